@@ -1,0 +1,90 @@
+"""Canonical JSON, and the SHA-256 identities made from it."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from hashlib import sha256
+from math import isfinite
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from dfah_protocol.frozen import FrozenDict
+
+_SCALARS = frozenset({str, int, bool, type(None)})
+# The standard library's float text is the canonical one: msgspec writes 1e16 for 1e+16.
+_encode = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, allow_nan=False, sort_keys=True, separators=(",", ":")
+).encode
+
+
+def to_plain(value: Any) -> Any:
+    """Reduce a value to dicts, lists and scalars. ValueError if it has no stable JSON form."""
+    kind = type(value)
+    if kind in _SCALARS:
+        return value
+    if kind is dict or kind is FrozenDict:
+        members = {}
+        for key, member in value.items():
+            if not isinstance(key, str):
+                raise ValueError(f"JSON keys are text, not {type(key).__name__}")
+            members[key] = member if type(member) in _SCALARS else to_plain(member)
+        return members
+    if kind is float:
+        if not isfinite(value):
+            raise ValueError("JSON has no NaN or infinity")
+        return value
+    if kind is list or kind is tuple:
+        return [item if type(item) in _SCALARS else to_plain(item) for item in value]
+    return to_plain(_simplify(value))
+
+
+def _simplify(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, (date, time)):
+        return value.isoformat()
+    if isinstance(value, Decimal) and not value.is_finite():
+        raise ValueError("JSON has no NaN or infinity")
+    if isinstance(value, (PurePath, UUID, Decimal)):
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, (bytes, bytearray, memoryview)):
+        return list(value)
+    if not isinstance(value, type):
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if hasattr(type(value), "model_dump"):
+            return value.model_dump()
+    raise ValueError(f"{type(value).__name__} has no stable JSON form")
+
+
+def encode_plain(plain: Any) -> bytes:
+    """Canonical JSON of a value that `to_plain` has already reduced."""
+    return _encode(plain).encode()
+
+
+def canonical_json(value: Any) -> bytes:
+    return encode_plain(to_plain(value))
+
+
+def content_hash(value: Any) -> str:
+    return sha256(canonical_json(value)).hexdigest()
+
+
+def bytes_hash(data: bytes) -> str:
+    return sha256(data).hexdigest()

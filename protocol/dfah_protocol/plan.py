@@ -1,0 +1,72 @@
+"""The plan, which is frozen and hashed, and the controls, which may change while a run lives."""
+
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta, Struct
+
+from dfah_protocol.records.manifest import Manifest
+from dfah_protocol.records.states import ReplayMode
+
+PLAN_FORMAT = 1
+MAX_REPLAYS = 10_000
+MAX_EPISODES = 50_000_000
+_EPISODES_PER_BLOCK = 1024
+
+_Positive = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class Attempt(NamedTuple):
+    """One paid call. `episode` is group × replays + replay; `number` is 0 unless it is a refill."""
+
+    episode: int
+    number: int = 0
+
+
+class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How the cases are replayed. Fields at their default are not stored."""
+
+    replays: Annotated[int, Meta(ge=2, le=MAX_REPLAYS)]
+    seed: int
+    sample_rate: Annotated[float, Meta(gt=0, le=1)]
+    episode_timeout_s: _Positive | None
+    capture_tool_arguments: bool = False
+
+
+class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a run will do. Groups are released in the order of `case_ids`."""
+
+    format: int = PLAN_FORMAT
+    manifest: Manifest
+    design: Design
+    suite_cases_total: int
+    case_ids: Annotated[tuple[str, ...], Meta(min_length=1)]
+    tasks: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.tasks) != len(self.case_ids):
+            raise ValueError("tasks and case_ids differ in length")
+
+    @property
+    def groups(self) -> int:
+        return len(self.case_ids)
+
+    @property
+    def episodes(self) -> int:
+        return len(self.case_ids) * self.design.replays
+
+    @property
+    def block_episodes(self) -> int:
+        """Episodes in a block, the unit in which the store is listed. It holds whole groups."""
+        return max(1, _EPISODES_PER_BLOCK // self.design.replays) * self.design.replays
+
+
+class Controls(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Limits and gating. They live in the journal, so changing them keeps the plan's hash."""
+
+    budget_micros: Annotated[int, Meta(ge=0)] | None = None
+    reservation_micros: Annotated[int, Meta(ge=0)] = 0
+    refill: Annotated[int, Meta(ge=0)] = 0
+    max_rate: _Positive | None = None
+    max_in_flight: Annotated[int, Meta(ge=1)] | None = None
+    mode: ReplayMode = ReplayMode.SHADOW
+    policy: dict[str, Any] | None = None

@@ -1,0 +1,149 @@
+"""The manifest that pins an agent, and the request that an adapter attests."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from msgspec import Meta
+
+from dfah_protocol.canonical import canonical_json, content_hash, to_plain
+from dfah_protocol.frozen import EMPTY
+from dfah_protocol.records.base import JsonObject, Number, Record, Sha256, Text
+from dfah_protocol.redaction import has_secret
+
+GitSha = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})\Z")]
+
+_ECHOED_FIELDS = ("provider", "model", "adapter", "adapter_version", "endpoint")
+SAMPLING_FIELDS = ("temperature", "top_p", "seed")
+_SUITE_FIELDS = ("suite_id", "suite_version", "fixture_hash", "decision_ontology")
+
+
+def _refuse_secrets(record: Record, names: Sequence[str]) -> None:
+    for name in names:
+        value = getattr(record, name)
+        if value and has_secret(value if type(value) is str else repr(value)):
+            raise ValueError(f"{name} holds what looks like a credential; keep it out of records")
+
+
+def _value_at(payload: Mapping[str, Any], path: Sequence[str]) -> Any:
+    value: Any = payload
+    for key in path:
+        try:
+            value = value[key]
+        except (KeyError, IndexError, TypeError):
+            raise ValueError(f"the payload has no {'.'.join(map(str, path))}") from None
+    return value
+
+
+class WireRequest(Record, frozen=True, kw_only=True):
+    """What an adapter sent to its provider: the settings, and a hash of the whole payload."""
+
+    provider: Text
+    model: Text
+    endpoint: str | None = None
+    parameters: JsonObject = EMPTY
+    parameters_attested: bool = False
+    payload_hash: Sha256
+    adapter: Text
+    adapter_version: str | None = None
+
+    def _check(self) -> None:
+        _refuse_secrets(self, (*_ECHOED_FIELDS, "parameters"))
+
+    @classmethod
+    def from_payload(
+        cls,
+        *,
+        provider: str,
+        model: str,
+        payload: Mapping[str, Any],
+        parameters: Mapping[str, Any],
+        parameter_paths: Mapping[str, Sequence[str]] | None = None,
+        adapter: str,
+        endpoint: str | None = None,
+        adapter_version: str | None = None,
+    ) -> Self:
+        """Attest that each parameter is in the payload, at the top level or at its key path."""
+        for name, declared in parameters.items():
+            path = parameter_paths.get(name, (name,)) if parameter_paths else (name,)
+            sent = _value_at(payload, path)
+            if sent is not declared and canonical_json(sent) != canonical_json(declared):
+                raise ValueError(f"parameter {name!r} differs from its value in the payload")
+        return cls(
+            provider=provider,
+            model=model,
+            endpoint=endpoint,
+            parameters=parameters,
+            parameters_attested=True,
+            payload_hash=content_hash(payload),
+            adapter=adapter,
+            adapter_version=adapter_version,
+        )
+
+
+class Manifest(Record, frozen=True, kw_only=True, dict=True):
+    """Everything that must stay the same for replays to be comparable."""
+
+    suite_id: Text
+    suite_version: Text
+    decision_ontology: tuple[str, ...]
+    provider: Text
+    model: Text
+    endpoint: str | None = None
+    temperature: Number | None = None
+    top_p: Number | None = None
+    seed: int | None = None
+    tool_schema_hash: Sha256
+    fixture_hash: Sha256
+    request_parameters: JsonObject = EMPTY
+    adapter: Text
+    adapter_version: str | None = None
+    library_version: Text
+    git_sha: GitSha | None = None
+    implementation_hash: Sha256 | None = None
+    capture_raw_content: bool = False
+
+    def _check(self) -> None:
+        if self.git_sha is None and self.implementation_hash is None:
+            raise ValueError("pin the agent's code: give git_sha or implementation_hash")
+        _refuse_secrets(self, self.__struct_fields__)
+
+    @cached_property
+    def hash(self) -> str:
+        return content_hash(self)
+
+    def validate_wire_request(self, request: WireRequest) -> None:
+        """Raise ValueError, naming the field, unless the request is attested and as pinned."""
+        if not request.parameters_attested:
+            raise ValueError("the request is not attested; build it with WireRequest.from_payload")
+        for name in _ECHOED_FIELDS:
+            if getattr(request, name) != getattr(self, name):
+                raise ValueError(f"the request's {name} differs from the manifest's")
+        if request.parameters != self.request_parameters:
+            raise ValueError("the request's parameters differ from the manifest's")
+        for name in SAMPLING_FIELDS:
+            if request.parameters.get(name) != getattr(self, name):
+                raise ValueError(f"the request's {name} differs from the manifest's")
+
+
+def build_of(manifest: Manifest) -> dict[str, Any]:
+    """The fields that say which code and settings an agent is, whatever suite it replays."""
+    build: dict[str, Any] = to_plain(manifest)
+    for name in _SUITE_FIELDS:
+        del build[name]
+    if manifest.implementation_hash is not None:
+        build["git_sha"] = None
+    return build
+
+
+def route_of(manifest: Manifest) -> str:
+    """The name under which tickets reach the workers of this build."""
+    return content_hash(build_of(manifest))[:24]
+
+
+def differing_fields(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    return [
+        name
+        for name in {**ours, **theirs}
+        if canonical_json(ours.get(name)) != canonical_json(theirs.get(name))
+    ]

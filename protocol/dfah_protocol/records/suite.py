@@ -1,0 +1,119 @@
+"""A suite: the cases to replay, the decisions allowed and the tools on offer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from hashlib import sha256
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from dfah_protocol.canonical import canonical_json, content_hash, to_plain
+from dfah_protocol.frozen import EMPTY
+from dfah_protocol.records.base import Json, JsonObject, Record, Text
+from dfah_protocol.schemas import ArgumentCheck, compile_schema
+
+_SEMVER = re.compile(
+    r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?"
+)
+_LABEL = re.compile(r"[a-z][a-z0-9_]*")
+_CHANNELS = ("decision", "trajectory")
+_CASES_PER_CHUNK = 256
+
+
+def normal_label(label: str) -> str:
+    return label.strip().lower()
+
+
+class Case(Record, frozen=True, kw_only=True):
+    """One input. Set `artifact_case_id` to keep a sensitive `case_id` out of the evidence."""
+
+    case_id: Text
+    artifact_case_id: Text | None = None
+    input: Json
+    task: Text = "default"
+    metadata: JsonObject = EMPTY
+
+    @property
+    def effective_case_id(self) -> str:
+        return self.artifact_case_id or self.case_id
+
+
+class ToolSpec(Record, frozen=True, kw_only=True, dict=True):
+    """A tool's name and the JSON Schema (2020-12) of its keyword arguments."""
+
+    name: Text
+    description: str = ""
+    input_schema: JsonObject = EMPTY
+
+    def _check(self) -> None:
+        _ = self._argument_check
+
+    @cached_property
+    def _argument_check(self) -> ArgumentCheck:
+        return compile_schema(to_plain(self.input_schema))
+
+    def argument_problem(self, plain_arguments: dict[str, Any]) -> str | None:
+        """What is wrong with arguments that are plain JSON already, if anything."""
+        return self._argument_check(plain_arguments)
+
+    def validate_arguments(self, arguments: Mapping[str, Any]) -> None:
+        if problem := self.argument_problem(to_plain(arguments)):
+            raise ValueError(f"tool {self.name!r}: {problem}")
+
+
+def tool_schema_hash(specs: Iterable[ToolSpec]) -> str:
+    return content_hash(sorted(specs, key=lambda spec: spec.name))
+
+
+def _require_unique(what: str, values: list[str]) -> None:
+    if len(set(values)) != len(values):
+        repeated = Counter(values).most_common(1)[0][0]
+        raise ValueError(f"{what} {repeated!r} occurs more than once; each must be unique")
+
+
+class Suite(Record, frozen=True, kw_only=True, dict=True):
+    suite_id: Text
+    suite_version: str
+    decisions: Annotated[tuple[str, ...], Meta(min_length=2)]
+    cases: Annotated[tuple[Case, ...], Meta(min_length=1)]
+    tools: tuple[ToolSpec, ...] = ()
+    required_channels: tuple[str, ...] = _CHANNELS
+    description: str = ""
+
+    def _check(self) -> None:
+        if not _SEMVER.fullmatch(self.suite_version):
+            raise ValueError(f"suite_version {self.suite_version!r} must look like 1.0.0")
+        labels = [normal_label(label) for label in self.decisions]
+        for label in labels:
+            if not _LABEL.fullmatch(label):
+                raise ValueError(
+                    f"decision {label!r} must start with a letter and hold only a-z, 0-9 and _"
+                )
+        _require_unique("decision", labels)
+        _require_unique("case id", [case.effective_case_id for case in self.cases])
+        _require_unique("tool", [tool.name for tool in self.tools])
+        if tuple(sorted(self.required_channels)) != _CHANNELS:
+            raise ValueError("required_channels must be decision and trajectory")
+
+    @cached_property
+    def fixture_hash(self) -> str:
+        """Identity of the cases and decisions."""
+        # Hashed in pieces, so that a large suite is never in memory twice. "cases" sorts first.
+        digest = sha256(b'{"cases":[')
+        for start in range(0, len(self.cases), _CASES_PER_CHUNK):
+            chunk = canonical_json(self.cases[start : start + _CASES_PER_CHUNK])
+            digest.update((b"," if start else b"") + chunk[1:-1])
+        rest = {
+            "decisions": self.decisions,
+            "required_channels": self.required_channels,
+            "suite_id": self.suite_id,
+            "suite_version": self.suite_version,
+        }
+        digest.update(b"]," + canonical_json(rest)[1:])
+        return digest.hexdigest()
+
+    @cached_property
+    def tool_schema_hash(self) -> str:
+        return tool_schema_hash(self.tools)
