@@ -1,0 +1,150 @@
+"""A store in a directory. A value is written aside, synced, and then hard-linked into place."""
+
+import errno
+import os
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio.to_thread
+
+from dfah_protocol.errors import StoreError
+from dfah_storage.store import Store
+
+_Result = TypeVar("_Result")
+_STAGING_PREFIX = ".staging-"
+# Below the link limit of every common file system.
+_LINKS_PER_FILE = 1000
+_REMEDIES = {
+    errno.ENOSPC: "free some space",
+    errno.EDQUOT: "free some space or raise the quota",
+    errno.EFBIG: "raise the limit on file size",
+    errno.EACCES: "fix its permissions or choose another folder",
+    errno.EPERM: "choose a writable folder on a file system with hard links",
+}
+
+
+def explain_os_error(root: str, error: OSError) -> StoreError:
+    remedy = _REMEDIES.get(error.errno or 0, "choose a folder that can be written")
+    return StoreError(f"cannot use the store {root}: {error.strerror}; {remedy}")
+
+
+class DirectoryStore(Store):
+    def __init__(self, root: str | Path) -> None:
+        self.url = str(root)
+        # An agent may change the working directory while a run is under way.
+        self.path = Path(root).absolute()
+        self._root = str(self.path)
+
+    async def create(self, key: str, value: bytes) -> bool:
+        return (await self._in_thread(self._link, [key], value))[0]
+
+    async def create_each(self, keys: Sequence[str], value: bytes) -> list[bool]:
+        created: list[bool] = []
+        for start in range(0, len(keys), _LINKS_PER_FILE):
+            names = keys[start : start + _LINKS_PER_FILE]
+            created += await self._in_thread(self._link, names, value)
+        return created
+
+    async def get(self, key: str) -> bytes | None:
+        return await self._in_thread(self._read, key)
+
+    async def get_each(self, keys: Sequence[str]) -> list[bytes | None]:
+        return await self._in_thread(lambda: [self._read(key) for key in keys]) if keys else []
+
+    async def keys(self, folder: str) -> list[str]:
+        return await self._in_thread(lambda: sorted(self._walk(folder)))
+
+    async def folders(self, folder: str = "") -> list[str]:
+        return await self._in_thread(
+            lambda: sorted(entry.name for entry in self._scan(folder) if entry.is_dir())
+        )
+
+    async def delete(self, key: str) -> None:
+        await self._in_thread(lambda: (self.path / key).unlink(missing_ok=True))
+
+    def child(self, folder: str) -> "DirectoryStore":
+        child = DirectoryStore(self.path / folder)
+        child.url = os.path.join(self.url, folder)
+        return child
+
+    async def _in_thread(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        try:
+            return await anyio.to_thread.run_sync(work, *arguments)
+        except OSError as error:
+            raise explain_os_error(self.url, error) from error
+
+    def _link(self, keys: Sequence[str], value: bytes) -> list[bool]:
+        paths = [f"{self._root}/{key}" for key in keys]
+        parents = {path.rpartition("/")[0] for path in paths}
+        for parent in parents:
+            make_folder(parent)
+        staged = f"{self._root}/{_STAGING_PREFIX}{secrets.token_hex(8)}"
+        try:
+            with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(value)
+                file.flush()
+                os.fsync(file.fileno())
+            try:
+                return [_link_if_absent(staged, path) for path in paths]
+            finally:
+                # Also after a failure, since the caller may read back the links that were made.
+                for parent in parents:
+                    _sync_folder(parent)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(staged)
+
+    def _read(self, key: str) -> bytes | None:
+        try:
+            with open(f"{self._root}/{key}", "rb", buffering=0) as file:
+                return file.readall()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+
+    def _scan(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(f"{self._root}/{folder}") as entries:
+                return [entry for entry in entries if not entry.name.startswith(_STAGING_PREFIX)]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def _walk(self, folder: str) -> Iterator[str]:
+        for entry in self._scan(folder):
+            key = f"{folder}/{entry.name}" if folder else entry.name
+            if entry.is_dir(follow_symlinks=False):
+                yield from self._walk(key)
+            else:
+                yield key
+
+
+def _link_if_absent(source: str, target: str) -> bool:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        return False
+    return True
+
+
+def make_folder(path: str) -> None:
+    """Create a private folder and any missing parents, durably."""
+    if os.path.isdir(path):
+        return
+    parent = os.path.dirname(path)
+    make_folder(parent)
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        if not os.path.isdir(path):
+            raise NotADirectoryError(errno.ENOTDIR, f"{path} is not a folder") from None
+    _sync_folder(parent)
+
+
+def _sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,93 @@
+"""The store interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.waiting import task_group
+from dfah_storage import keys
+
+_Result = TypeVar("_Result")
+_REQUESTS_AT_ONCE = 64
+
+
+class Store(ABC):
+    """Immutable values under slash-separated keys.
+
+    A value is whole and durable once it is visible, and is never overwritten. Every method may
+    raise StoreError, and a write that raised may still take effect, even later.
+    """
+
+    url: str
+
+    @abstractmethod
+    async def create(self, key: str, value: bytes) -> bool:
+        """Store the value if the key is free.
+
+        False usually means that the key was taken, but a back end that retries can also say so
+        about the caller's own write, or about none. Use `create_checked` to know.
+        """
+
+    @abstractmethod
+    async def get(self, key: str) -> bytes | None: ...
+
+    @abstractmethod
+    async def keys(self, folder: str) -> list[str]:
+        """Every key below a folder, at any depth, sorted."""
+
+    @abstractmethod
+    async def folders(self, folder: str = "") -> list[str]:
+        """Names of the folders directly inside a folder, sorted."""
+
+    @abstractmethod
+    async def delete(self, key: str) -> None:
+        """Remove a key if it is there. Never used on evidence or claims."""
+
+    @abstractmethod
+    def child(self, folder: str) -> "Store":
+        """The same store, seen from inside a folder."""
+
+    async def create_each(self, keys: Sequence[str], value: bytes) -> list[bool]:
+        """`create` for many keys with one value."""
+        return await _for_each(keys, lambda key: self.create(key, value))
+
+    async def get_each(self, keys: Sequence[str]) -> list[bytes | None]:
+        return await _for_each(keys, self.get)
+
+    async def create_checked(self, key: str, value: bytes) -> bytes:
+        """Store the value if the key is free, and return what the key now holds."""
+        while True:
+            if await self.create(key, value):
+                return value
+            if (stored := await self.get(key)) is not None:
+                return stored
+
+
+async def _for_each(
+    keys: Sequence[str], request: Callable[[str], Awaitable[_Result]]
+) -> list[_Result]:
+    results: dict[int, _Result] = {}
+    remaining = iter(enumerate(keys))
+
+    async def work() -> None:
+        for position, key in remaining:
+            results[position] = await request(key)
+
+    async with task_group() as tasks:
+        for _ in range(min(len(keys), _REQUESTS_AT_ONCE)):
+            tasks.start_soon(work)
+    return [results[position] for position in range(len(keys))]
+
+
+async def probe(store: Store, nonce: str) -> None:
+    """Refuse a store that cannot be written, or that lets a key be created twice."""
+    key = keys.probe(nonce)
+    await store.create_checked(key, b"1")
+    overwritten = await store.create(key, b"2")
+    await store.delete(key)
+    if overwritten:
+        raise ConfigurationError(
+            f"{store.url} ignores create-if-absent, so an episode could be paid for twice; "
+            "use a store that supports conditional writes"
+        )
