@@ -1,0 +1,1 @@
+"""The only place an agent is called: its interface, tool capture, admission and commits."""

@@ -1,0 +1,156 @@
+"""Turns what an agent returned or raised into an outcome. No exception text gets through."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from dfah_protocol.canonical import canonical_json, to_plain
+from dfah_protocol.errors import AgentContractError, ToolExecutionError
+from dfah_protocol.money import to_usd
+from dfah_protocol.outcome import TIMED_OUT, Extras, Outcome, path_fields
+from dfah_protocol.records.episode import AgentResult, ToolCall
+from dfah_protocol.records.states import (
+    OBSERVED_STATES,
+    ChannelState,
+    EpisodeStatus,
+    ToolExecutionState,
+)
+from dfah_protocol.redaction import has_secret, redact
+from dfah_worker.decisions import marked_label
+from dfah_worker.jobs import Job
+from dfah_worker.pressure import provider_trouble
+
+_LONGEST_UNKNOWN_NAME = 128
+
+
+class Played(NamedTuple):
+    """An attempt that has ended. `calls` is None when the agent has no tool registry."""
+
+    job: Job
+    started_us: int
+    latency_us: int
+    calls: tuple[ToolCall, ...] | None
+
+
+def raised(played: Played, error: BaseException) -> Outcome:
+    """The outcome of an agent that raised. Its cost is unknown, so it pays the reservation."""
+    status, kind = EpisodeStatus.PROVIDER_ERROR, type(error).__name__
+    if isinstance(error, TimeoutError):
+        kind = TIMED_OUT
+    elif isinstance(error, ToolExecutionError):
+        status = EpisodeStatus.TOOL_ERROR
+    elif isinstance(error, AgentContractError):
+        status = EpisodeStatus.CONTRACT_ERROR
+    elif trouble := provider_trouble(error):
+        kind = trouble.kind
+    return _outcome(played, status, played.calls, error_kind=kind)
+
+
+def returned(played: Played, result: object) -> tuple[Outcome, Exception | None]:
+    """The outcome of an agent that returned and, if it broke its contract, the explanation."""
+    if not isinstance(result, AgentResult):
+        breach = AgentContractError(f"the agent returned {type(result).__name__}, not AgentResult")
+        return raised(played, breach), breach
+    manifest = played.job.stage.manifest
+    try:
+        manifest.validate_wire_request(result.wire_request)
+        _check_trajectory(played, result)
+    except (ValueError, AgentContractError) as error:
+        kind = type(error).__name__
+        return _outcome(played, EpisodeStatus.CONTRACT_ERROR, None, result, error_kind=kind), error
+    calls = result.trajectory.tool_calls
+    decision = marked_label(result.output_text, manifest.decision_ontology)
+    status, error_kind = EpisodeStatus.VALID, None
+    if any(call.execution_state is not ToolExecutionState.EXECUTED for call in calls):
+        status, error_kind = EpisodeStatus.TOOL_ERROR, "tool_capture_incomplete"
+    elif decision is None:
+        status, error_kind = EpisodeStatus.PARSE_FAILURE, "parse_failure"
+    outcome = _outcome(
+        played,
+        status,
+        calls,
+        result,
+        error_kind=error_kind,
+        decision=decision,
+        payload_hash=bytes.fromhex(result.wire_request.payload_hash),
+    )
+    return outcome, None
+
+
+def _check_trajectory(played: Played, result: AgentResult) -> None:
+    trajectory = result.trajectory
+    if trajectory.state not in OBSERVED_STATES:
+        raise AgentContractError(f"the trajectory is {trajectory.state}, so no path was observed")
+    if played.calls is not None:
+        if trajectory.tool_calls != played.calls:
+            raise AgentContractError("return context.tools.trajectory(), after the last tool call")
+        return
+    for call in trajectory.tool_calls:
+        spec = played.job.stage.tool_specs.get(call.name)
+        if spec is None:
+            raise AgentContractError(f"the suite declares no tool named {call.name!r}")
+        if call.arguments_redacted:
+            raise AgentContractError("without a ToolRegistry, each call must carry its arguments")
+        if problem := spec.argument_problem(to_plain(call.arguments)):
+            raise AgentContractError(f"tool {call.name!r}: {problem}")
+
+
+def _outcome(
+    played: Played,
+    status: EpisodeStatus,
+    calls: Sequence[ToolCall] | None,
+    result: AgentResult | None = None,
+    **fields: Any,
+) -> Outcome:
+    job = played.job
+    cost_usd = None if result is None else result.cost_usd
+    if calls:
+        fields |= path_fields(calls)
+        fields["trajectory_state"] = ChannelState.OBSERVED_NONEMPTY
+        if not job.stage.tool_specs.keys() >= set(fields["tool_names"]):
+            fields["tool_names"] = tuple(_storable_name(job, call.name) for call in calls)
+    elif calls is not None:
+        fields["trajectory_state"] = ChannelState.OBSERVED_EMPTY
+    if result is not None:
+        usage = result.usage
+        fields["tokens"] = (
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cached_input_tokens,
+            usage.reasoning_tokens,
+        )
+    return Outcome(
+        job.attempt.episode,
+        job.attempt.number,
+        status,
+        played.started_us,
+        played.latency_us,
+        to_usd(job.reservation_micros) if cost_usd is None else cost_usd,
+        cost_usd is not None,
+        extras=_extras(played, calls or (), result),
+        **fields,
+    )
+
+
+def _storable_name(job: Job, name: str) -> str:
+    if name in job.stage.tool_specs:
+        return name
+    # A model made this name up, so it could be any text at all.
+    return str(redact(name))[:_LONGEST_UNKNOWN_NAME].encode(errors="replace").decode()
+
+
+def _clean_json(value: Any) -> str:
+    text = canonical_json(value).decode()
+    return canonical_json(redact(value)).decode() if has_secret(text) else text
+
+
+def _extras(played: Played, calls: Sequence[ToolCall], result: AgentResult | None) -> Extras | None:
+    fields: dict[str, Any] = {}
+    if calls and played.job.stage.design.capture_tool_arguments:
+        fields["arguments_json"] = tuple(
+            None if call.arguments_redacted else _clean_json(call.arguments) for call in calls
+        )
+    if calls and played.calls is None:
+        fields["call_ids"] = tuple(redact(call.call_id) for call in calls)
+    if result is not None and result.usage.provider_usage:
+        fields["provider_usage_json"] = _clean_json(result.usage.provider_usage)
+    return Extras(**fields) if fields else None

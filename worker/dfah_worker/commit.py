@@ -1,0 +1,59 @@
+"""Group commit: results that finish during one write go into the next."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from dfah_protocol.messages import Topic
+from dfah_protocol.outcome import Outcome
+from dfah_protocol.queue import Queue
+from dfah_protocol.waiting import Wakeup, task_group
+from dfah_storage.packs import Pack, build_pack, encode_outcome
+from dfah_worker.admission import AdmittedRun
+from dfah_worker.patience import Patience
+
+
+class Committer:
+    def __init__(self, queue: Queue, patience: Patience, on_commit: Callable[[], None]) -> None:
+        self._queue = queue
+        self._patience = patience
+        self._on_commit = on_commit
+        self._waiting: defaultdict[tuple[AdmittedRun, int], list[bytes]] = defaultdict(list)
+        self._packed: dict[Pack, tuple[AdmittedRun, int]] = {}
+        self._wakeup = Wakeup()
+        self.uncommitted = 0
+
+    def add(self, run: AdmittedRun, outcome: Outcome) -> None:
+        self._waiting[run, outcome.episode // run.block_episodes].append(encode_outcome(outcome))
+        self.uncommitted += 1
+        self._wakeup.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wakeup.wait()
+            await self.flush()
+
+    async def flush(self) -> None:
+        """Write everything that has finished. Not to be called while `run` is running."""
+        self._pack_waiting()
+        async with task_group() as writes:
+            for pack in self._packed:
+                writes.start_soon(self._write, pack)
+
+    def unwritten(self) -> list[tuple[str, Pack]]:
+        """The packs that the store never took, each with its run's id."""
+        self._pack_waiting()
+        return [(run.stage.run_id, pack) for pack, (run, _) in self._packed.items()]
+
+    def _pack_waiting(self) -> None:
+        # A pack is built once, so that a retry writes the same bytes under the same name.
+        for (run, block), outcomes in self._waiting.items():
+            self._packed[build_pack(run.stage.run_id, block, outcomes)] = (run, len(outcomes))
+        self._waiting.clear()
+
+    async def _write(self, pack: Pack) -> None:
+        run, outcomes = self._packed[pack]
+        await self._patience.keep_trying(lambda: run.store.create_checked(pack.key, pack.stored))
+        del self._packed[pack]
+        self.uncommitted -= outcomes
+        self._on_commit()
+        await self._queue.broadcast(Topic.WAKE, run.stage.run_name.encode())

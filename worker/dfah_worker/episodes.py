@@ -1,0 +1,129 @@
+"""Plays episodes in this process, each under its timeout."""
+
+import asyncio
+
+from dfah_protocol.canonical import bytes_hash
+from dfah_protocol.errors import AgentContractError
+from dfah_protocol.outcome import Outcome
+from dfah_protocol.records.episode import episode_id
+from dfah_protocol.waiting import SYSTEM, Sources
+from dfah_worker import classify
+from dfah_worker.agents import RunContext
+from dfah_worker.failures import FailureLog
+from dfah_worker.jobs import Finish, Job
+
+
+def context_for(job: Job) -> RunContext:
+    stage, case_id = job.stage, job.case.effective_case_id
+    session = None
+    if stage.served.tools is not None:
+        session = stage.served.tools.session(
+            id_prefix=episode_id(stage.manifest.hash, case_id, job.replay_index),
+            capture_arguments=stage.design.capture_tool_arguments,
+        )
+    # Scoped by run and attempt, so that a provider never answers one replay from another.
+    scope = f"{stage.run_id}/{job.attempt.episode}/{job.attempt.number}"
+    return RunContext(
+        manifest_hash=stage.manifest.hash,
+        case_id=case_id,
+        replay_index=job.replay_index,
+        seed=stage.design.seed,
+        idempotency_key=bytes_hash(scope.encode()),
+        tools=session,
+    )
+
+
+class InProcessRunner:
+    """Each episode is a bare task, outside any task group: one that ignores its cancellation
+    must be left behind at its timeout, not waited for.
+    """
+
+    def __init__(self, sources: Sources = SYSTEM) -> None:
+        self.sources = sources
+        self.failures = FailureLog()
+        self.playing: set[_Episode] = set()
+
+    def start(self, job: Job, finish: Finish) -> None:
+        self.playing.add(_Episode(self, job, finish))
+
+    def abort(self) -> None:
+        for episode in list(self.playing):
+            episode.abandon()
+
+
+class _Episode:
+    def __init__(self, runner: InProcessRunner, job: Job, finish: Finish) -> None:
+        self._runner = runner
+        self._job = job
+        self._finish = finish
+        self._context = context_for(job)
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_over = False
+        self._task = self._loop.create_task(self._play())
+
+    async def _play(self) -> None:
+        job, timeout_s = self._job, self._job.stage.design.episode_timeout_s
+        self._started_us = int(self._runner.sources.wall_clock() * 1e6)
+        self._started = self._loop.time()
+        if timeout_s is not None:
+            self._timer = self._loop.call_later(timeout_s, self._time_out)
+        result, error = None, None
+        try:
+            result = await job.stage.served.agent.arun(job.case, self._context)
+        except GeneratorExit:
+            raise
+        except BaseException as raised:  # Even sys.exit() in an agent ends only its episode.
+            error = raised
+        if self._is_over:
+            return
+        if timeout_s is not None and self._loop.time() - self._started > timeout_s:
+            # It held the event loop, so the timer had no chance to fire.
+            error = self._timeout_error()
+        self._conclude(result, error)
+
+    def _timeout_error(self) -> TimeoutError:
+        return TimeoutError(f"no answer within {self._job.stage.design.episode_timeout_s:g} s")
+
+    def _time_out(self) -> None:
+        self._conclude(None, self._timeout_error())
+        self._task.cancel()
+
+    def abandon(self) -> None:
+        self._end()
+        self._task.cancel()
+
+    def _end(self) -> None:
+        self._is_over = True
+        self._runner.playing.discard(self)
+        if self._timer is not None:
+            self._timer.cancel()
+        if self._context.tools is not None:
+            self._context.tools.close()
+
+    def _conclude(self, result: object, error: BaseException | None) -> None:
+        self._end()
+        session = self._context.tools
+        played = classify.Played(
+            self._job,
+            self._started_us,
+            int((self._loop.time() - self._started) * 1e6),
+            None if session is None else session.calls,
+        )
+        outcome, error = _classify(played, result, error)
+        if outcome.error_kind is not None:
+            self._runner.failures.note(self._job, outcome, error)
+        self._finish(self._job, outcome)
+
+
+def _classify(
+    played: classify.Played, result: object, error: BaseException | None
+) -> tuple[Outcome, BaseException | None]:
+    try:
+        if error is not None:
+            return classify.raised(played, error), error
+        return classify.returned(played, result)
+    except Exception as cause:  # An episode must end, whatever the agent handed over.
+        breach = AgentContractError("the agent's result cannot be recorded")
+        breach.__cause__ = cause
+        return classify.raised(played._replace(calls=None), breach), breach

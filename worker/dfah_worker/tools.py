@@ -1,0 +1,199 @@
+"""Runs an agent's tools and records each call as hashes."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar
+
+from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain, to_plain
+from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
+from dfah_protocol.frozen import EMPTY
+from dfah_protocol.records.episode import ToolCall, Trajectory
+from dfah_protocol.records.states import ChannelState, ToolExecutionState
+from dfah_protocol.records.suite import ToolSpec, tool_schema_hash
+from dfah_worker.threads import in_thread, is_async
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_EMPTY_RESULTS = frozenset({b"null", b'""', b"[]", b"{}"})
+_UNHASHABLE_ARGUMENTS = content_hash("arguments with no JSON form")
+_NO_CALLS = Trajectory(state=ChannelState.OBSERVED_EMPTY)
+
+
+class ToolDefinition(NamedTuple):
+    spec: ToolSpec
+    function: Callable[..., Any]
+    is_async: bool
+
+
+class _Request(NamedTuple):
+    name: str
+    arguments_hash: str
+    captured_arguments: Mapping[str, Any] | None
+    call_id: str
+
+    def record(
+        self,
+        execution_state: ToolExecutionState,
+        result_state: ChannelState,
+        output_hash: str | None = None,
+        latency_ms: float | None = None,
+    ) -> ToolCall:
+        return ToolCall(
+            name=self.name,
+            arguments=self.captured_arguments or EMPTY,
+            arguments_hash=self.arguments_hash,
+            arguments_redacted=self.captured_arguments is None,
+            call_id=self.call_id,
+            output_hash=output_hash,
+            result_state=result_state,
+            execution_state=execution_state,
+            latency_ms=latency_ms,
+        )
+
+
+class ToolSession:
+    """The tool calls of one episode, in the order they were requested."""
+
+    def __init__(
+        self,
+        *,
+        definitions: Mapping[str, ToolDefinition],
+        id_prefix: str,
+        capture_arguments: bool,
+        otel: bool,
+    ) -> None:
+        self._definitions = definitions
+        self._id_prefix = id_prefix
+        self._capture_arguments = capture_arguments
+        self._otel = otel
+        self._calls: list[_Request | ToolCall] = []
+        self._is_closed = False
+        self._loop = asyncio._get_running_loop()
+
+    async def call(self, name: str, /, **arguments: Any) -> Any:
+        """Validate the arguments, run the tool, and return what it returned.
+
+        Raises ToolExecutionError for an unknown tool, arguments that break the schema, a tool that
+        raises, and a result with no stable JSON form.
+        """
+        position = len(self._calls)
+        request, definition = self._admit(name, arguments)
+        started = perf_counter()
+        try:
+            if definition.is_async:
+                result = await definition.function(**arguments)
+            else:
+                result = await in_thread(definition.function, **arguments)
+            encoded = encode_plain(to_plain(result))
+        except Exception as error:
+            self._calls[position] = request.record(
+                ToolExecutionState.ERROR,
+                ChannelState.MALFORMED,
+                latency_ms=(perf_counter() - started) * 1000,
+            )
+            raise ToolExecutionError(f"tool {name!r} failed: {type(error).__name__}") from error
+        is_empty = encoded in _EMPTY_RESULTS if len(encoded) < 5 else False
+        self._calls[position] = request.record(
+            ToolExecutionState.EXECUTED,
+            ChannelState.OBSERVED_EMPTY if is_empty else ChannelState.OBSERVED_NONEMPTY,
+            bytes_hash(encoded),
+            (perf_counter() - started) * 1000,
+        )
+        return result
+
+    def call_sync(self, name: str, /, **arguments: Any) -> Any:
+        """`call`, for a synchronous agent."""
+        if asyncio._get_running_loop() is not None:
+            raise AgentContractError("call_sync blocks; in an async agent, use `await call(...)`")
+        if self._loop is None:
+            return asyncio.run(self.call(name, **arguments))
+        return asyncio.run_coroutine_threadsafe(self.call(name, **arguments), self._loop).result()
+
+    def _admit(self, name: str, arguments: dict[str, Any]) -> tuple[_Request, ToolDefinition]:
+        if self._is_closed:
+            raise AgentContractError("this episode has ended, so its tools can no longer be called")
+        try:
+            plain = to_plain(arguments)
+            arguments_hash, problem = bytes_hash(encode_plain(plain)), None
+        except (ValueError, RecursionError) as error:
+            plain, arguments_hash, problem = None, _UNHASHABLE_ARGUMENTS, str(error)
+        request = _Request(
+            name,
+            arguments_hash,
+            plain if self._capture_arguments else None,
+            f"{self._id_prefix}-{len(self._calls):04d}",
+        )
+        definition = self._definitions.get(name)
+        if definition is None:
+            unknown = request._replace(name=str(name) or "unnamed")
+            self._calls.append(
+                unknown.record(ToolExecutionState.REJECTED, ChannelState.UNAVAILABLE)
+            )
+            raise ToolExecutionError(f"no tool named {name!r} is registered")
+        if problem := problem or definition.spec.argument_problem(plain):
+            self._calls.append(request.record(ToolExecutionState.REJECTED, ChannelState.MALFORMED))
+            raise ToolExecutionError(f"tool {name!r} was not run: {problem}")
+        self._calls.append(request)
+        return request, definition
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(
+            [
+                call.record(ToolExecutionState.REQUESTED, ChannelState.UNAVAILABLE)
+                if isinstance(call, _Request)
+                else call
+                for call in self._calls
+            ]
+        )
+
+    def trajectory(self) -> Trajectory:
+        if not self._calls:
+            return _NO_CALLS
+        return Trajectory(state=ChannelState.OBSERVED_NONEMPTY, tool_calls=self.calls)
+
+    def close(self) -> None:
+        self._is_closed = True
+
+
+class ToolRegistry:
+    """The functions behind a suite's tools. They may be synchronous or asynchronous."""
+
+    def __init__(self) -> None:
+        self._definitions: dict[str, ToolDefinition] = {}
+        self._is_frozen = False
+
+    def register(self, spec: ToolSpec, function: Callable[..., Any]) -> None:
+        if self._is_frozen:
+            raise ConfigurationError(f"register {spec.name!r} before the registry is first used")
+        if spec.name in self._definitions:
+            raise ConfigurationError(f"tool {spec.name!r} is already registered")
+        self._definitions[spec.name] = ToolDefinition(spec, function, is_async(function))
+
+    def tool(self, spec: ToolSpec) -> Callable[[_Function], _Function]:
+        def register(function: _Function) -> _Function:
+            self.register(spec, function)
+            return function
+
+        return register
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return tuple(self._definitions[name].spec for name in sorted(self._definitions))
+
+    @property
+    def schema_hash(self) -> str:
+        return tool_schema_hash(self.specs)
+
+    def freeze(self) -> None:
+        self._is_frozen = True
+
+    def session(
+        self, *, id_prefix: str = "tool", capture_arguments: bool = False, otel: bool = False
+    ) -> ToolSession:
+        return ToolSession(
+            definitions=self._definitions,
+            id_prefix=id_prefix,
+            capture_arguments=capture_arguments,
+            otel=otel,
+        )

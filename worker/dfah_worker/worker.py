@@ -1,0 +1,234 @@
+"""The worker: pull tickets, claim them in the store, play them, commit the results."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+
+from dfah_protocol import messages
+from dfah_protocol.errors import StoreError
+from dfah_protocol.log import log
+from dfah_protocol.messages import HEARTBEAT_S, Offer, Presence, Ticket, Topic
+from dfah_protocol.outcome import Outcome
+from dfah_protocol.queue import Delivery, Queue, Subscription
+from dfah_protocol.records.manifest import build_of
+from dfah_protocol.waiting import SYSTEM, Sources, Wakeup, task_group
+from dfah_storage.claims import ClaimBatch
+from dfah_storage.store import Store
+from dfah_worker.admission import Admission, AdmittedRun, RefusalError
+from dfah_worker.commit import Committer
+from dfah_worker.episodes import InProcessRunner
+from dfah_worker.jobs import Job, Runner, ServedAgent
+from dfah_worker.patience import Patience
+
+_LARGEST_PULL = 128
+_DRAIN_PATIENCE_S = 30.0
+_LAST_FLUSH_S = 3.0
+_REFUSALS_KEPT = 100
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    worker_id: str
+    concurrency: int = 16
+    # How long a failing store is tried before the worker gives up. A service never does.
+    store_patience_s: float | None = None
+
+
+class Worker:
+    def __init__(
+        self,
+        agents: Sequence[ServedAgent],
+        queue: Queue,
+        run_folder: Callable[[str], Store],
+        settings: WorkerSettings,
+        runner: Runner | None = None,
+        sources: Sources = SYSTEM,
+    ) -> None:
+        self._admissions = [Admission(served, run_folder) for served in agents]
+        self._queue = queue
+        self._settings = settings
+        self._runner = runner or InProcessRunner(sources)
+        self._sources = sources
+        self._patience = Patience(settings.store_patience_s)
+        self._subscriptions: list[Subscription] = []
+        self._waiting_for_room: list[Wakeup] = []
+        self._heartbeat = Wakeup()
+        self._refusals: dict[str, str] = {}
+        self._store_error: StoreError | None = None
+        self.committer = Committer(queue, self._patience, self._note_room)
+        self.busy_slots = 0
+        self.episodes_played = 0
+        self.is_ready = False
+        self.is_draining = False
+
+    async def run(self) -> None:
+        """Serve until `drain`. If cancelled instead, running episodes are lost.
+
+        Raises StoreError, after draining, if the store fails for longer than its patience.
+        """
+        await self._queue.listen(Topic.ROLLCALL, lambda _: self._heartbeat.set())
+        for admission in self._admissions:
+            self._subscriptions.append(await self._queue.subscribe(admission.route))
+        self.is_ready = True
+        try:
+            async with task_group() as background:
+                background.start_soon(self._drain_on_store_error, self.committer.run)
+                background.start_soon(self._announce)
+                async with task_group() as pullers:
+                    for route in zip(self._admissions, self._subscriptions, strict=True):
+                        pullers.start_soon(self._drain_on_store_error, partial(self._serve, *route))
+                await self._wait_until(self._is_drained)
+                background.cancel_scope.cancel()
+        finally:
+            self._runner.abort()
+            with anyio.move_on_after(_LAST_FLUSH_S, shield=True):
+                await self._leave()
+        if self._store_error is not None:
+            raise self._store_error
+
+    def drain(self) -> None:
+        """Stop pulling, finish and commit what is claimed, and then return from `run`."""
+        self.is_draining = True
+        if self._patience.limit_s is None:
+            self._patience.limit_s = _DRAIN_PATIENCE_S
+        self._note_room()
+        self._heartbeat.set()
+        for subscription in self._subscriptions:
+            subscription.interrupt()
+
+    async def _drain_on_store_error(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except StoreError as error:
+            # Episodes under way are paid for, so they are allowed to finish.
+            self._store_error = error
+            self.drain()
+
+    def _is_drained(self) -> bool:
+        return not self.busy_slots and bool(self._store_error or not self.committer.uncommitted)
+
+    async def _leave(self) -> None:
+        self.is_draining = True
+        await self._queue.broadcast(Topic.WORKERS, self._presence())
+        self._patience.limit_s = 0
+        try:
+            await self.committer.flush()
+        except StoreError:
+            return  # The caller finds them in `committer.unwritten`.
+
+    def _free_slots(self) -> int:
+        # Results that wait for the store are lost in a crash too, so their number is bounded.
+        if self.committer.uncommitted > self._settings.concurrency:
+            return 0
+        return self._settings.concurrency - self.busy_slots
+
+    def _note_room(self) -> None:
+        for wakeup in self._waiting_for_room:
+            wakeup.set()
+
+    async def _wait_until(self, is_met: Callable[[], bool]) -> None:
+        wakeup = Wakeup()
+        self._waiting_for_room.append(wakeup)
+        try:
+            while not is_met():
+                await wakeup.wait()
+        finally:
+            self._waiting_for_room.remove(wakeup)
+
+    async def _serve(self, admission: Admission, subscription: Subscription) -> None:
+        while True:
+            await self._wait_until(lambda: self.is_draining or self._free_slots() > 0)
+            if self.is_draining:
+                break
+            share = max(1, self._free_slots() // len(self._admissions))
+            deliveries = await subscription.pull(min(share, _LARGEST_PULL))
+            # Another agent's tickets may have taken the slots during the pull.
+            room = 0 if self.is_draining else self._settings.concurrency - self.busy_slots
+            taken, surplus = deliveries[: max(0, room)], deliveries[max(0, room) :]
+            self.busy_slots += len(taken)
+            try:
+                await subscription.give_back(surplus)
+                await self._start(admission, taken)
+            finally:
+                # Each episode that started now holds a slot of its own.
+                self.busy_slots -= len(taken)
+                self._note_room()
+            await subscription.ack(taken)
+        await subscription.close()
+
+    async def _start(self, admission: Admission, deliveries: list[Delivery]) -> None:
+        by_run: defaultdict[tuple[str, str], list[Ticket]] = defaultdict(list)
+        for delivery in deliveries:
+            if ticket := messages.decode(delivery.body, Ticket):
+                by_run[ticket.run, ticket.run_id].append(ticket)
+            else:
+                log.warning("ticket_dropped", cause="malformed", size=len(delivery.body))
+        for (name, run_id), tickets in by_run.items():
+            try:
+                run = await self._patience.keep_trying(partial(admission.run_of, name, run_id))
+                jobs = await self._patience.keep_trying(partial(_jobs_for, run, tickets))
+            except RefusalError as refusal:
+                self._refuse(name, str(refusal))
+                continue
+            if self._refusals.pop(name, None):
+                self._heartbeat.set()
+            await self._claim_and_play(run, jobs)
+
+    async def _claim_and_play(self, run: AdmittedRun, jobs: list[Job]) -> None:
+        by_attempt = {job.attempt: job for job in jobs}
+        owner, nonce = self._settings.worker_id, self._sources.nonce()
+        claims = ClaimBatch(run.store, run.block_episodes, by_attempt, owner, nonce)
+        finish = partial(self._finish, run)
+        try:
+            await self._patience.keep_trying(claims.settle)
+        finally:
+            # Even if the rest cannot be settled: a claim that is won but never played is a loss.
+            self.busy_slots += len(claims.won)
+            for attempt in claims.won:
+                self._runner.start(by_attempt[attempt], finish)
+
+    def _finish(self, run: AdmittedRun, _job: Job, outcome: Outcome) -> None:
+        self.committer.add(run, outcome)
+        self.busy_slots -= 1
+        self.episodes_played += 1
+        self._note_room()
+
+    def _refuse(self, run_name: str, reason: str) -> None:
+        # The tickets are dropped. The coordinator sends them again, and shows the reason.
+        if self._refusals.get(run_name) != reason:
+            log.error("run_refused", run=run_name, cause=reason)
+            self._refusals[run_name] = reason
+            if len(self._refusals) > _REFUSALS_KEPT:
+                del self._refusals[next(iter(self._refusals))]
+            self._heartbeat.set()
+
+    def _presence(self) -> bytes:
+        offers = tuple(
+            Offer(
+                admission.route,
+                build_of(admission.served.agent.manifest),
+                tuple(suite.fixture_hash for suite in admission.served.suites),
+            )
+            for admission in self._admissions
+        )
+        settings = self._settings
+        return messages.encode(
+            Presence(
+                settings.worker_id, settings.concurrency, offers, self._refusals, self.is_draining
+            )
+        )
+
+    async def _announce(self) -> None:
+        while True:
+            await self._queue.broadcast(Topic.WORKERS, self._presence())
+            await self._heartbeat.wait(HEARTBEAT_S)
+
+
+async def _jobs_for(run: AdmittedRun, tickets: list[Ticket]) -> list[Job]:
+    jobs = [job for ticket in tickets if (job := await run.job_for(ticket))]
+    if unpaid := len(tickets) - len(jobs):
+        log.warning("ticket_dropped", cause="never released", run=run.stage.run_name, count=unpaid)
+    return jobs
