@@ -1,0 +1,1 @@
+"""From stored results to measures: agreement, eligibility, the report and its verification."""

@@ -1,0 +1,121 @@
+"""The agreement measures."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from math import fsum
+from typing import Any
+
+from dfah_protocol.records.episode import ToolCall, Trajectory
+from dfah_protocol.records.report import CaseReport, TARReport
+from dfah_protocol.records.suite import normal_label
+
+ToolPath = Trajectory | Sequence[ToolCall]
+
+
+class PathMode(StrEnum):
+    """What must match for two paths to agree."""
+
+    SEQ = auto()  # The names, in order.
+    BAG = auto()  # How often each name occurs.
+    SET = auto()  # Which names occur.
+    STRONG = auto()  # In order: name, arguments, result and states.
+
+
+@dataclass(frozen=True)
+class AgreementResult:
+    value: float
+    denominator: int
+    modes: tuple[Any, ...]
+    tied: bool
+
+
+@dataclass(frozen=True)
+class ConfigReport:
+    dar: float
+    tar: TARReport
+    gap: float
+    n_tasks: int
+    n_cases: int
+
+
+def _nonempty(values: Iterable[Any]) -> list[Any]:
+    if not (listed := list(values)):
+        raise ValueError("agreement needs at least one value")
+    return listed
+
+
+def modal_share(values: list[Any]) -> float:
+    """The share of the most common value, in a list that is not empty."""
+    if values.count(values[0]) == len(values):
+        return 1.0
+    return max(Counter(values).values()) / len(values)
+
+
+def modal_agreement(values: Iterable[Hashable]) -> AgreementResult:
+    counts = Counter(_nonempty(values))
+    top = max(counts.values())
+    modes = tuple(sorted((value for value, count in counts.items() if count == top), key=repr))
+    return AgreementResult(top / counts.total(), counts.total(), modes, len(modes) > 1)
+
+
+def first_anchored_agreement(values: Iterable[Any]) -> float:
+    listed = _nonempty(values)
+    return listed.count(listed[0]) / len(listed)
+
+
+def path_key(path: ToolPath, mode: PathMode | str = PathMode.SEQ) -> Hashable:
+    if isinstance(path, Trajectory):
+        if not path.state.observed:
+            raise ValueError(f"a trajectory that is {path.state} has no path to compare")
+        path = path.tool_calls
+    mode = PathMode(mode)
+    if mode is PathMode.STRONG:
+        return tuple(
+            (c.name, c.argument_hash, c.output_hash, c.result_state, c.execution_state)
+            for c in path
+        )
+    names = tuple(call.name for call in path)
+    if mode is PathMode.SEQ:
+        return names
+    return tuple(sorted(names)) if mode is PathMode.BAG else frozenset(names)
+
+
+def dar(decisions: Iterable[str]) -> float:
+    """Decision agreement: the share of replays that gave the most common decision."""
+    return modal_share(_nonempty(map(normal_label, decisions)))
+
+
+def tar(paths: Iterable[ToolPath], mode: PathMode | str = PathMode.SEQ) -> float:
+    """Tool-path agreement: the share of replays that took the most common path."""
+    return modal_share(_nonempty(path_key(path, mode) for path in paths))
+
+
+def delta_dt(decisions: Iterable[str], paths: Iterable[ToolPath]) -> float:
+    """The gap: DAR minus TAR by sequence."""
+    return dar(decisions) - tar(paths)
+
+
+def _mean(values: Sequence[float]) -> float:
+    return fsum(values) / len(values)
+
+
+def task_weighted(case_reports: Iterable[CaseReport]) -> ConfigReport:
+    """The mean within each task, and then the mean of the tasks."""
+    by_task = defaultdict(list)
+    for case in _nonempty(case_reports):
+        by_task[case.task].append(case)
+    tasks = by_task.values()
+    mean_dar = _mean([_mean([case.dar for case in cases]) for cases in tasks])
+    mean_tar = {
+        mode: _mean([_mean([getattr(case.tar, mode) for case in cases]) for cases in tasks])
+        for mode in map(str, PathMode)
+    }
+    return ConfigReport(
+        dar=mean_dar,
+        tar=TARReport.model_validate(mean_tar),
+        gap=mean_dar - mean_tar["seq"],
+        n_tasks=len(tasks),
+        n_cases=sum(map(len, tasks)),
+    )

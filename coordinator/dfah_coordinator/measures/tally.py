@@ -1,0 +1,75 @@
+"""Adds groups up into the measures of a run. The sums are exact, so their order does not matter."""
+
+from array import array
+from collections import Counter
+from math import fsum
+from operator import attrgetter
+from typing import Any
+
+from dfah_coordinator.measures.agreement import task_weighted
+from dfah_coordinator.measures.groups import Group
+from dfah_protocol.records.report import CaseReport, EligibilityReasonCount
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.case_reports: list[CaseReport] = []
+        self.ineligible_groups = 0
+        self.reasons: Counter[str] = Counter()
+        self.episodes = 0
+        # Episodes that failed, and attempts that were lost to infrastructure, by cause.
+        self.failures: Counter[str] = Counter()
+        self.lost_attempts: Counter[str] = Counter()
+        self.refillable_groups = 0
+        self.unknown_costs = 0
+        self.highest_cost_usd = 0.0
+        self.has_tool_calls = False
+        self._costs = array("d")
+        self._latency_us = 0
+
+    def add(self, group: Group) -> None:
+        outcomes = [outcome for outcome in group.replays if outcome is not None]
+        self.episodes += len(outcomes)
+        if group.report is not None:
+            self.case_reports.append(group.report)
+        else:
+            self.ineligible_groups += 1
+            self.reasons.update(group.reasons)
+            failed = [outcome for outcome in outcomes if outcome.error_kind is not None]
+            self.failures.update(str(outcome.error_kind) for outcome in failed)
+            self.refillable_groups += bool(failed) and all(outcome.lost for outcome in failed)
+        for outcome in outcomes + group.superseded:
+            self._latency_us += outcome.latency_us
+            if outcome.cost_usd:
+                self._costs.append(outcome.cost_usd)
+                self.highest_cost_usd = max(self.highest_cost_usd, outcome.cost_usd)
+            if not outcome.cost_known:
+                self.unknown_costs += 1
+                if outcome.lost:
+                    self.lost_attempts[str(outcome.error_kind)] += 1
+            if outcome.tool_names:
+                self.has_tool_calls = True
+
+    def report_fields(self) -> dict[str, Any]:
+        """The fields of a report that follow from its episodes alone."""
+        self.case_reports.sort(key=attrgetter("task", "case_id"))
+        cases = self.case_reports
+        means = task_weighted(cases) if cases else None
+        return {
+            "episodes_completed": self.episodes,
+            "episodes_eligible": sum(case.replay_count for case in cases),
+            "episode_artifact_count": self.episodes,
+            "case_reports": tuple(cases),
+            "dar": means and means.dar,
+            "tar": means and means.tar,
+            "gap": means and means.gap,
+            "total_cost_usd": fsum(self._costs),
+            "total_latency_ms": self._latency_us / 1000,
+            "flagged_groups": sum(case.unanimous_with_path_change for case in cases),
+            "observed_groups": len(cases),
+            "ineligible_groups": self.ineligible_groups,
+            "ineligibility_reasons": tuple(
+                EligibilityReasonCount(reason=reason, groups=groups)
+                for reason, groups in sorted(self.reasons.items())
+            ),
+        }

@@ -1,0 +1,1 @@
+"""The life of a run: freeze, release, gather, sweep, seal."""

@@ -1,0 +1,65 @@
+"""What a run does next: release, wait or seal."""
+
+from dfah_coordinator.runs.ledger import Ledger
+from dfah_storage.entries import Release, Stop
+
+_LARGEST_RELEASE = 4096
+
+
+def forced_stop(ledger: Ledger) -> Stop | None:
+    """Why nothing more may be released, whatever money and work are left."""
+    history = ledger.history
+    if history.is_cancelled:
+        return Stop.CANCELLED
+    if history.halt_reason is not None:
+        return Stop.HALTED
+    has_budget = history.controls.budget_micros is not None
+    if has_budget and ledger.highest_cost_micros > history.controls.reservation_micros:
+        return Stop.OVERRUN
+    return None
+
+
+def affordable_attempts(ledger: Ledger) -> int | None:
+    """How many more reservations fit under the cap. None without a cap."""
+    controls = ledger.history.controls
+    if controls.budget_micros is None:
+        return None
+    free = controls.budget_micros - ledger.spent_micros - ledger.reserved_micros
+    return max(0, free // max(1, controls.reservation_micros))
+
+
+def next_release(ledger: Ledger, room: int) -> Release | None:
+    """The attempts to release now: about `room` of them, rounded up to whole groups.
+
+    Refills go first, since each may rescue a group that is already mostly paid for.
+    """
+    if room <= 0 or forced_stop(ledger) is not None:
+        return None
+    plan, history = ledger.plan, ledger.history
+    affordable = affordable_attempts(ledger)
+    refills = ledger.wanted_refills()[: room if affordable is None else min(room, affordable)]
+    groups = min(
+        -((len(refills) - room) // plan.design.replays), plan.groups - history.released_groups
+    )
+    if affordable is not None:
+        groups = min(groups, (affordable - len(refills)) // plan.design.replays)
+    if not groups and not refills:
+        return None
+    reservation = history.controls.reservation_micros
+    return Release(history.released_groups, groups, reservation, tuple(refills))
+
+
+def decide(ledger: Ledger, window: int) -> Release | Stop | None:
+    """Release, seal for this reason, or wait (None). `window` bounds the open attempts."""
+    room = max(1, window) - ledger.open_count
+    # Waiting for a quarter of the window keeps the journal short.
+    if 4 * room >= window and (release := next_release(ledger, min(room, _LARGEST_RELEASE))):
+        return release
+    if ledger.open_count:
+        return None
+    forced = forced_stop(ledger)
+    if forced is Stop.CANCELLED:
+        return forced
+    if ledger.history.released_groups == ledger.plan.groups and not ledger.wanted_refills():
+        return Stop.HALTED if forced is Stop.HALTED else Stop.FINISHED
+    return forced or Stop.BUDGET

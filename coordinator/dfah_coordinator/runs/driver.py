@@ -1,0 +1,205 @@
+"""Drives one run to its seal. Any number of drivers may do so at once."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+
+from dfah_coordinator.runs.decide import decide, forced_stop
+from dfah_coordinator.runs.ledger import Fate
+from dfah_coordinator.runs.roster import Roster
+from dfah_coordinator.runs.sealing import seal, write_missing_reports
+from dfah_coordinator.runs.sweep import Sweeper
+from dfah_coordinator.runs.view import RunView
+from dfah_protocol import messages
+from dfah_protocol.errors import QueueError, StoreError
+from dfah_protocol.log import log
+from dfah_protocol.messages import Ticket
+from dfah_protocol.plan import Attempt
+from dfah_protocol.queue import Queue
+from dfah_protocol.records.manifest import route_of
+from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
+from dfah_storage.entries import Release, Stop, WriteOff
+from dfah_storage.notes import write_note
+
+_POLL_S = 1.0
+_SWEEP_S = 1.0
+# The window holds this much of the recent throughput, so that fast agents never wait for a pass.
+_LOOKAHEAD_S = 0.5
+_FIRST_RESEND_S = 30.0
+_UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class DriverSettings:
+    # How long after its timeout a claim with no result is written off as interrupted.
+    grace_s: float = 15.0
+    # The least time between two passes, which bounds the requests made to the store.
+    pause_s: float = 0.03
+    # Only a local run knows this about a worker's id.
+    is_gone: Callable[[str], bool] | None = None
+
+
+class RunDriver:
+    def __init__(
+        self,
+        name: str,
+        view: RunView,
+        queue: Queue,
+        roster: Roster,
+        settings: DriverSettings,
+        sources: Sources = SYSTEM,
+    ) -> None:
+        self.name = name
+        self.view = view
+        self.route = route_of(view.plan.manifest)
+        self.wakeup = Wakeup()
+        self._queue = queue
+        self._roster = roster
+        self._settings = settings
+        self._sources = sources
+        self._now = asyncio.get_running_loop().time
+        self._sweeper = Sweeper(view, settings.grace_s, settings.is_gone)
+        self._recent_results: deque[tuple[float, int]] = deque()
+        self._next_sweep = self._now()
+        self._open_at_last_sweep: set[Attempt] | None = None
+        self._resend_pause_s = _FIRST_RESEND_S
+        self._next_resend = self._now() + _FIRST_RESEND_S
+        self._noted: str | None = _UNKNOWN
+
+    async def drive(self) -> None:
+        """Return once the run is sealed. After a StoreError it may be called again."""
+        while not await self.step():
+            await asyncio.sleep(self._settings.pause_s)
+            await self.wakeup.wait(_POLL_S)
+
+    async def step(self) -> bool:
+        """One pass. True if the run is sealed."""
+        try:
+            return await self._step()
+        except StoreError:
+            self._sweeper.restart_timers()
+            raise
+
+    async def _step(self) -> bool:
+        view = self.view
+        await view.refresh_journal()
+        if view.history.seal is None:
+            self._recent_results.append((self._now(), len(await view.refresh())))
+        if view.history.seal is None:
+            await self._advance()
+        if view.history.seal is None:
+            return False
+        await write_missing_reports(view)
+        await self.note(None)
+        return True
+
+    async def _advance(self) -> None:
+        view = self.view
+        if forced_stop(view.ledger) in (Stop.CANCELLED, Stop.HALTED):
+            attempts = list(view.ledger.open_attempts())
+            await self._write_off(await self._sweeper.withdraw(attempts, self._sources.nonce()))
+        if self._now() >= self._next_sweep:
+            await self._sweep()
+        if view.history.seal is not None:
+            return
+        decision = decide(view.ledger, self._window())
+        if isinstance(decision, Release):
+            if await view.append(decision, self._at_us()):
+                await self._publish(decision.attempts(view.plan.design.replays))
+            self.wakeup.set()
+        elif decision is not None:
+            await self._seal(decision)
+
+    async def _seal(self, stop: Stop) -> None:
+        view = self.view
+        # A late result frees its reservation, or spends more, and either may change the decision.
+        head = view.journal.head
+        view.recheck_interrupted()
+        if (
+            await view.refresh()
+            or view.journal.head != head
+            or not await seal(view, stop, self._at_us())
+        ):
+            self.wakeup.set()
+
+    def _window(self) -> int:
+        """How many attempts may be open: enough to keep the workers busy, and no more."""
+        while self._recent_results and self._recent_results[0][0] < self._now() - _LOOKAHEAD_S:
+            self._recent_results.popleft()
+        slots = self._roster.slots(self.route)
+        if not self.view.ledger.result_count:
+            # Nothing is known yet about what an episode costs, or whether any works.
+            return slots
+        return 2 * slots + sum(count for _, count in self._recent_results)
+
+    async def _publish(self, attempts: list[Attempt]) -> None:
+        view = self.view
+        # So that a case's replays do not share a worker, and with it a provider's cache.
+        Random(f"{view.plan.design.seed}/{view.journal.head.number}").shuffle(attempts)
+        run_id, release_of = view.journal.opening.run_id, view.history.release_of
+        tickets = [
+            messages.encode(Ticket(1, self.name, run_id, release_of(attempt)[0], *attempt))
+            for attempt in attempts
+        ]
+        try:
+            await self._queue.publish(self.route, tickets)
+        except QueueError as error:
+            await self.note(f"the broker: {error}")
+
+    async def _sweep(self) -> None:
+        # Most attempts finish between two sweeps, and are never looked up.
+        open_now = list(self.view.ledger.open_attempts())
+        earlier = self._open_at_last_sweep
+        stale = [each for each in open_now if earlier is None or each in earlier]
+        findings = await self._sweeper.sweep(stale, self._now)
+        await self._write_off(findings.write_off)
+        try:
+            await self._resend(findings.unclaimed)
+            if earlier is not None:
+                await self.note(self._roster.obstacle(self.name, self.view.plan.manifest))
+        except QueueError as error:
+            await self.note(f"the broker: {error}")
+        self._open_at_last_sweep = set(open_now)
+        self._next_sweep = self._now() + _SWEEP_S
+
+    async def _resend(self, unclaimed: list[Attempt]) -> None:
+        is_empty = await self._queue.backlog(self.route) == 0
+        if not unclaimed:
+            self._resend_pause_s = _FIRST_RESEND_S
+            self._next_resend = self._now() + _FIRST_RESEND_S
+            return
+        # Other runs may keep the queue from ever being empty.
+        is_due = self._now() >= self._next_resend and self._roster.slots(self.route) > 0
+        if is_due:
+            self._resend_pause_s *= 2
+            self._next_resend = self._now() + self._resend_pause_s
+        if is_empty or is_due:
+            await self._publish(unclaimed)
+
+    async def _write_off(self, found: WriteOff | None) -> None:
+        if found is None:
+            return
+        # A result may have been stored while the claims were being read.
+        await self.view.refresh()
+        fate = self.view.ledger.fate
+        entry = WriteOff(
+            tuple(each for each in found.interrupted if fate(each) == Fate.OPEN),
+            tuple(each for each in found.withdrawn if fate(each) == Fate.OPEN),
+        )
+        is_written = entry != WriteOff() and await self.view.append(entry, self._at_us())
+        if is_written and entry.interrupted:
+            log.warning("episodes_interrupted", run=self.name, count=len(entry.interrupted))
+
+    async def note(self, waiting_for: str | None) -> None:
+        """Say in the store what the run waits for, if that has changed."""
+        if waiting_for == self._noted or self.view.journal.opening.local:
+            return
+        if waiting_for is not None:
+            log.warning("run_waiting", run=self.name, waiting_for=waiting_for)
+        await write_note(self.view.run, waiting_for, self._at_us())
+        self._noted = waiting_for
+
+    def _at_us(self) -> int:
+        return int(self._sources.wall_clock() * 1e6)

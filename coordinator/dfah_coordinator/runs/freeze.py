@@ -1,0 +1,72 @@
+"""Freezes a manifest, a suite and a design into a plan."""
+
+from random import Random
+
+from msgspec.structs import asdict
+
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.money import format_usd
+from dfah_protocol.plan import MAX_EPISODES, Controls, Design, Plan
+from dfah_protocol.records.manifest import Manifest, differing_fields
+from dfah_protocol.records.suite import Suite
+from dfah_protocol.redaction import has_secret
+
+
+def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
+    cases = list(suite.cases)
+    if design.sample_rate < 1:
+        cases = Random(design.seed).sample(cases, max(1, round(len(cases) * design.sample_rate)))
+    if len(cases) * design.replays > MAX_EPISODES:
+        raise ConfigurationError(
+            f"{len(cases) * design.replays:,} episodes are more than the {MAX_EPISODES:,} that one "
+            "run holds; lower --replays or --sample-rate"
+        )
+    cases.sort(key=lambda case: case.effective_case_id)
+    # A budget that runs out then leaves a random sample of the cases, not the first of the file.
+    Random(design.seed).shuffle(cases)
+    case_ids = tuple(case.effective_case_id for case in cases)
+    tasks = tuple(case.task for case in cases)
+    if has_secret(" ".join((*case_ids, *set(tasks), *(tool.name for tool in suite.tools)))):
+        raise ConfigurationError(
+            "a case id, task or tool name looks like a credential, and would be stored; "
+            "rename it, or give the case an artifact_case_id"
+        )
+    return Plan(
+        manifest=manifest,
+        design=design,
+        suite_cases_total=len(suite.cases),
+        case_ids=case_ids,
+        tasks=tasks,
+    )
+
+
+def check_controls(plan: Plan, controls: Controls) -> None:
+    if controls.budget_micros is None:
+        return
+    if not controls.reservation_micros:
+        raise ConfigurationError(
+            "a budget needs the most that one episode can cost: give --max-episode-cost-usd "
+            "(estimated_max_episode_cost_usd in Python)"
+        )
+    group_micros = plan.design.replays * controls.reservation_micros
+    if controls.budget_micros < group_micros:
+        raise ConfigurationError(
+            f"a budget of {format_usd(controls.budget_micros)} buys no whole group: "
+            f"{plan.design.replays} replays reserve {format_usd(group_micros)}; "
+            "raise --budget-usd or lower --max-episode-cost-usd"
+        )
+
+
+def design_changes(stored: Plan, wanted: Plan) -> list[str]:
+    """Each field in which two plans differ, with both values where they are short."""
+    changes = []
+    for prefix, before, after in (
+        ("", asdict(stored.design), asdict(wanted.design)),
+        ("manifest.", asdict(stored.manifest), asdict(wanted.manifest)),
+    ):
+        for name in differing_fields(before, after):
+            values = f" (was {before[name]!r}, now {after[name]!r})"
+            changes.append(f"{prefix}{name}{values if len(values) < 70 else ''}")
+    if not changes and (stored.case_ids, stored.tasks) != (wanted.case_ids, wanted.tasks):
+        changes.append("the selected cases")
+    return changes

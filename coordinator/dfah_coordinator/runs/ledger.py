@@ -1,0 +1,146 @@
+"""The state of a run, as a pure function of its journal and its results in any order."""
+
+from collections import Counter
+from collections.abc import Iterator
+from enum import IntEnum
+
+from dfah_coordinator.measures.history import History
+from dfah_protocol.money import cost_micros
+from dfah_protocol.outcome import Outcome
+from dfah_protocol.plan import Attempt, Plan
+from dfah_storage.entries import Entry, Release, WriteOff
+
+
+class Fate(IntEnum):
+    """What became of an attempt. An episode has the highest fate among its attempts."""
+
+    UNRELEASED = 0
+    WITHDRAWN = 1
+    INTERRUPTED = 2
+    LOST = 3
+    OPEN = 4
+    FAILED = 5
+    VALID = 6
+
+
+_PAID_LOSSES = (Fate.INTERRUPTED, Fate.LOST)
+
+
+class Ledger:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.history = History(plan)
+        self.spent_micros = 0
+        self.reserved_micros = 0
+        self.highest_cost_micros = 0
+        self.open_count = 0
+        self.result_count = 0
+        self.episodes_by_fate = Counter({Fate.UNRELEASED: plan.episodes})
+        # One byte an episode. Only the few that were refilled need more.
+        self._first_fates = bytearray(plan.episodes)
+        self._refill_fates: dict[int, list[int]] = {}
+        self._unfilled: set[int] = set()
+
+    def apply(self, entry: Entry) -> None:
+        self.history.apply(entry)
+        if isinstance(entry, Release):
+            self._release(entry)
+        elif isinstance(entry, WriteOff):
+            for attempt in entry.interrupted:
+                if self.fate(attempt) == Fate.OPEN:
+                    self.spent_micros += self._close(attempt, Fate.INTERRUPTED)
+            for attempt in entry.withdrawn:
+                if self.fate(attempt) == Fate.OPEN:
+                    self._close(attempt, Fate.WITHDRAWN)
+
+    def record(self, outcome: Outcome) -> bool:
+        """Count the result of a released attempt. False if it was counted before."""
+        attempt = outcome.attempt
+        before = self.fate(attempt)
+        after = Fate.VALID
+        if outcome.error_kind is not None:
+            after = Fate.LOST if outcome.lost else Fate.FAILED
+        if before == Fate.OPEN:
+            self._close(attempt, after)
+        elif before == Fate.INTERRUPTED:
+            self.spent_micros -= self.history.release_of(attempt)[1]
+            self._set_fate(attempt, after)
+        else:
+            return False
+        cost = cost_micros(outcome.cost_usd)
+        self.spent_micros += cost
+        self.highest_cost_micros = max(self.highest_cost_micros, cost)
+        self.result_count += 1
+        return True
+
+    def fate(self, attempt: Attempt) -> int:
+        if attempt.number == 0:
+            return self._first_fates[attempt.episode]
+        return self._refill_fates[attempt.episode][attempt.number - 1]
+
+    def open_attempts(self) -> Iterator[Attempt]:
+        episode = self._first_fates.find(Fate.OPEN)
+        while episode >= 0:
+            yield Attempt(episode)
+            episode = self._first_fates.find(Fate.OPEN, episode + 1)
+        yield from self._open_refills()
+
+    def open_blocks(self) -> set[int]:
+        size = self.plan.block_episodes
+        blocks = {attempt.episode // size for attempt in self._open_refills()}
+        episode = self._first_fates.find(Fate.OPEN)
+        while episode >= 0:
+            blocks.add(episode // size)
+            episode = self._first_fates.find(Fate.OPEN, (episode // size + 1) * size)
+        return blocks
+
+    def wanted_refills(self) -> list[Attempt]:
+        """The next attempt of each episode with only lost or withdrawn ones, up to the limit."""
+        wanted = []
+        for episode in sorted(self._unfilled):
+            fates = self._fates_of(episode)
+            if sum(fate in _PAID_LOSSES for fate in fates) <= self.history.controls.refill:
+                wanted.append(Attempt(episode, len(fates)))
+        return wanted
+
+    def _open_refills(self) -> Iterator[Attempt]:
+        for episode, fates in self._refill_fates.items():
+            if Fate.OPEN in fates:
+                yield from (Attempt(episode, n) for n, f in enumerate(fates, 1) if f == Fate.OPEN)
+
+    def _fates_of(self, episode: int) -> list[int]:
+        return [self._first_fates[episode], *self._refill_fates.get(episode, ())]
+
+    def _release(self, release: Release) -> None:
+        first = release.first_episodes(self.plan.design.replays)
+        self._first_fates[first.start : first.stop] = bytes([Fate.OPEN]) * len(first)
+        self.episodes_by_fate[Fate.UNRELEASED] -= len(first)
+        self.episodes_by_fate[Fate.OPEN] += len(first)
+        for attempt in release.refills:
+            self._refill_fates.setdefault(attempt.episode, []).append(Fate.UNRELEASED)
+            self._set_fate(attempt, Fate.OPEN)
+        released = len(first) + len(release.refills)
+        self.open_count += released
+        self.reserved_micros += released * release.reservation_micros
+
+    def _close(self, attempt: Attempt, fate: Fate) -> int:
+        reservation = self.history.release_of(attempt)[1]
+        self.open_count -= 1
+        self.reserved_micros -= reservation
+        self._set_fate(attempt, fate)
+        return reservation
+
+    def _set_fate(self, attempt: Attempt, fate: Fate) -> None:
+        episode = attempt.episode
+        before = max(self._fates_of(episode))
+        if attempt.number == 0:
+            self._first_fates[episode] = fate
+        else:
+            self._refill_fates[episode][attempt.number - 1] = fate
+        after = max(self._fates_of(episode))
+        self.episodes_by_fate[Fate(before)] -= 1
+        self.episodes_by_fate[Fate(after)] += 1
+        if after < Fate.OPEN:
+            self._unfilled.add(episode)
+        else:
+            self._unfilled.discard(episode)

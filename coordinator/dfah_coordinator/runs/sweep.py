@@ -1,0 +1,76 @@
+"""Finds open attempts whose ticket was lost, or whose worker was."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dfah_coordinator.runs.view import RunView
+from dfah_protocol.plan import Attempt
+from dfah_storage.claims import WITHDRAWN, ClaimBatch, claimed_among, owners_of
+from dfah_storage.entries import WriteOff
+
+
+@dataclass(frozen=True)
+class Findings:
+    unclaimed: list[Attempt]
+    write_off: WriteOff | None
+
+
+class Sweeper:
+    """Times claims on this process's own clock, so no two machines' clocks are ever compared.
+
+    `is_gone` is for a local run, which knows for certain which of its workers are alive.
+    """
+
+    def __init__(
+        self, view: RunView, grace_s: float, is_gone: Callable[[str], bool] | None = None
+    ) -> None:
+        self._view = view
+        self._grace_s = grace_s
+        self._is_gone = is_gone
+        self._claimed_since: dict[Attempt, float] = {}
+        self._owners: dict[Attempt, str] = {}
+
+    def restart_timers(self) -> None:
+        """While the store was down for us, it was probably down for the workers too."""
+        self._claimed_since.clear()
+
+    async def sweep(self, attempts: list[Attempt], now: Callable[[], float]) -> Findings:
+        """Look at these open attempts. What was known of any other is forgotten."""
+        run, size = self._view.run, self._view.plan.block_episodes
+        since = {
+            each: self._claimed_since[each] for each in attempts if each in self._claimed_since
+        }
+        newly_claimed = await claimed_among(run, size, [a for a in attempts if a not in since])
+        self._claimed_since = since = since | dict.fromkeys(newly_claimed, now())
+        timeout_s = self._view.plan.design.episode_timeout_s
+        overdue = set()
+        if timeout_s is not None:
+            overdue = {each for each in since if now() - since[each] > timeout_s + self._grace_s}
+        owners = await self._owners_of(list(since if self._is_gone else overdue))
+        withdrawn = {each for each, owner in owners.items() if owner == WITHDRAWN}
+        if self._is_gone is not None:
+            overdue |= {each for each, owner in owners.items() if self._is_gone(owner)}
+        unclaimed = [attempt for attempt in attempts if attempt not in since]
+        return Findings(unclaimed, _write_off(overdue - withdrawn, withdrawn))
+
+    async def withdraw(self, attempts: list[Attempt], nonce: str) -> WriteOff | None:
+        """Claim what no worker has, so that none can."""
+        run, size = self._view.run, self._view.plan.block_episodes
+        untaken = [attempt for attempt in attempts if attempt not in self._owners]
+        await ClaimBatch(run, size, untaken, WITHDRAWN, nonce).settle()
+        # This also finds those of a coordinator that died before it wrote them off.
+        owners = await self._owners_of(attempts)
+        return _write_off(set(), {each for each, owner in owners.items() if owner == WITHDRAWN})
+
+    async def _owners_of(self, attempts: list[Attempt]) -> dict[Attempt, str]:
+        unread = [attempt for attempt in attempts if attempt not in self._owners]
+        read = await owners_of(self._view.run, self._view.plan.block_episodes, unread)
+        known = self._owners | dict(zip(unread, read, strict=True))
+        self._owners = {attempt: known[attempt] for attempt in attempts}
+        return self._owners
+
+
+def _write_off(interrupted: set[Attempt], withdrawn: set[Attempt]) -> WriteOff | None:
+    if not interrupted and not withdrawn:
+        return None
+    return WriteOff(tuple(sorted(interrupted)), tuple(sorted(withdrawn)))

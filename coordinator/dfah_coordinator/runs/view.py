@@ -1,0 +1,93 @@
+"""Keeps a ledger up to date with the store."""
+
+from collections import defaultdict
+from typing import Self
+
+from dfah_coordinator.measures.reading import open_run
+from dfah_coordinator.runs.ledger import Ledger
+from dfah_protocol.errors import ArtifactError
+from dfah_protocol.outcome import Outcome
+from dfah_storage import keys
+from dfah_storage.entries import Entry
+from dfah_storage.journal import Journal
+from dfah_storage.packs import read_packs
+from dfah_storage.plans import StoredPlan
+from dfah_storage.store import Store
+
+
+class RunView:
+    """One process's knowledge of a run. It may lag behind the store, but is never wrong."""
+
+    def __init__(self, run: Store, stored: StoredPlan, journal: Journal) -> None:
+        self.run = run
+        self.stored = stored
+        self.plan = stored.plan
+        self.journal = journal
+        self.ledger = Ledger(stored.plan)
+        self.history = self.ledger.history
+        self._seen_packs: defaultdict[int, set[str]] = defaultdict(set)
+        # Blocks where a result may have arrived for an attempt that was written off.
+        self._blocks_to_recheck: set[int] = set()
+        self._apply_new_entries()
+        self.recheck_interrupted()
+
+    @classmethod
+    async def open(cls, run: Store) -> Self:
+        """The plan and the journal. Results are not counted until `refresh`."""
+        return cls(run, *await open_run(run))
+
+    async def append(self, entry: Entry, at_us: int) -> bool:
+        """False if someone else appended first, in which case refresh and decide again."""
+        appended = await self.journal.append(entry, at_us)
+        self._apply_new_entries()
+        return appended
+
+    async def refresh_journal(self) -> None:
+        try:
+            await self.journal.catch_up()
+        finally:
+            self._apply_new_entries()
+
+    async def refresh(self) -> list[Outcome]:
+        """Read what is new, and return the results among it."""
+        await self.refresh_journal()
+        fresh: list[Outcome] = []
+        blocks = sorted(self.ledger.open_blocks() | self._blocks_to_recheck)
+        for block in blocks:
+            # A first look at a long run would otherwise hold all of its results at once.
+            fresh = fresh[-4 * self.plan.block_episodes :] + await self._gather(block)
+            self._blocks_to_recheck.discard(block)
+        wanted = self.ledger.open_blocks()
+        wanted.add(self.history.released_episodes // self.plan.block_episodes)
+        for block in self._seen_packs.keys() - wanted:
+            del self._seen_packs[block]
+        return fresh
+
+    def recheck_interrupted(self) -> None:
+        """Have the next refresh look for late results too."""
+        size = self.plan.block_episodes
+        self._blocks_to_recheck |= {attempt.episode // size for attempt in self.history.interrupted}
+
+    def _apply_new_entries(self) -> None:
+        for page in self.journal.pages[self.history.entries :]:
+            self.ledger.apply(page.entry)
+
+    async def _gather(self, block: int) -> list[Outcome]:
+        seen = self._seen_packs[block]
+        names = [key for key in await self.run.keys(keys.pack_block(block)) if key not in seen]
+        fresh = []
+        packs = await read_packs(self.run, self.journal.opening.run_id, names)
+        for key, outcomes in packs.items():
+            for outcome in outcomes:
+                if not self.history.is_released(outcome.attempt):
+                    await self._catch_up_with(key, outcome)
+                if self.ledger.record(outcome):
+                    fresh.append(outcome)
+            seen.add(key)
+        return fresh
+
+    async def _catch_up_with(self, key: str, outcome: Outcome) -> None:
+        # Another coordinator may have released it since the journal was read.
+        await self.refresh_journal()
+        if not self.history.is_released(outcome.attempt):
+            raise ArtifactError(f"{key} holds episode {outcome.episode}, which was never released")
