@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+TOOLS := $(CURDIR)/.tools
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
+
+.PHONY: demo test lint tools
+
+demo: .venv/.product
+	@rm -rf .dfah/demo
+	$(BIN)/dfah run --agent dfah.demo:triage_agent --concurrency 16 --out .dfah/demo
+	$(BIN)/dfah analyze .dfah/demo --report .dfah/demo.html
+	@echo "The report is at $(CURDIR)/.dfah/demo.html"
+
+test: tools
+	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools: .venv/.development
+	@for script in scripts/install-*.sh; do bash "$$script" "$(TOOLS)" || exit 1; done
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.development: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(INSTALL) -e '.[dev,frameworks]'
+	@touch $@ .venv/.product

@@ -1,0 +1,15 @@
+"""Reads a run spec from a file."""
+
+from pathlib import Path
+from typing import Any
+
+_PATH_KEYS = ("suite", "policy")
+
+
+def spec_settings(document: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The settings in a spec. Keys may be written as flags, and paths are relative to the file."""
+    settings = {str(key).lstrip("-").replace("-", "_"): value for key, value in document.items()}
+    for key in _PATH_KEYS:
+        if isinstance(settings.get(key), str) and (path.parent / settings[key]).exists():
+            settings[key] = str(path.parent / settings[key])
+    return settings

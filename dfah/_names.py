@@ -1,0 +1,97 @@
+"""The public names of `dfah`, and the only list of them."""
+
+from dfah.replay import Replay
+from dfah.report import Report
+from dfah.suite import Suite
+from dfah_protocol import __version__
+from dfah_protocol.errors import (
+    AgentContractError,
+    ArtifactError,
+    BudgetExceededError,
+    ConfigurationError,
+    DFAHError,
+    EligibilityError,
+    GateViolationError,
+    ManifestMismatchError,
+    ProviderUnavailableError,
+    SuiteVersionMismatchError,
+    ToolExecutionError,
+)
+from dfah_protocol.records.episode import (
+    AgentResult,
+    Decision,
+    Episode,
+    ParseProvenance,
+    ToolCall,
+    Trajectory,
+    Usage,
+)
+from dfah_protocol.records.manifest import Manifest, WireRequest
+from dfah_protocol.records.report import (
+    CaseExplanation,
+    CaseReport,
+    Eligibility,
+    EligibilityReasonCount,
+    TARReport,
+)
+from dfah_protocol.records.states import (
+    ChannelState,
+    ConformanceStatus,
+    DispatchState,
+    EpisodeStatus,
+    PathVariationKind,
+    ReplayMode,
+    ToolExecutionState,
+)
+from dfah_protocol.records.suite import Case, ToolSpec
+from dfah_worker.agents import Agent, CallableAgent, RunContext, agent
+from dfah_worker.manifests import build_manifest
+from dfah_worker.tools import ToolRegistry, ToolSession
+
+__all__ = [
+    "Agent",
+    "AgentContractError",
+    "AgentResult",
+    "ArtifactError",
+    "BudgetExceededError",
+    "CallableAgent",
+    "Case",
+    "CaseExplanation",
+    "CaseReport",
+    "ChannelState",
+    "ConfigurationError",
+    "ConformanceStatus",
+    "DFAHError",
+    "Decision",
+    "DispatchState",
+    "Eligibility",
+    "EligibilityError",
+    "EligibilityReasonCount",
+    "Episode",
+    "EpisodeStatus",
+    "GateViolationError",
+    "Manifest",
+    "ManifestMismatchError",
+    "ParseProvenance",
+    "PathVariationKind",
+    "ProviderUnavailableError",
+    "Replay",
+    "ReplayMode",
+    "Report",
+    "RunContext",
+    "Suite",
+    "SuiteVersionMismatchError",
+    "TARReport",
+    "ToolCall",
+    "ToolExecutionError",
+    "ToolExecutionState",
+    "ToolRegistry",
+    "ToolSession",
+    "ToolSpec",
+    "Trajectory",
+    "Usage",
+    "WireRequest",
+    "__version__",
+    "agent",
+    "build_manifest",
+]

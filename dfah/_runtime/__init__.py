@@ -1,0 +1,1 @@
+"""Wiring: turns flags and arguments into running coordinators and workers."""

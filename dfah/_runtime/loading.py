@@ -1,0 +1,102 @@
+"""Finds the user's agent and suite, and checks that they belong together."""
+
+import os
+import sys
+import traceback
+from importlib import import_module
+
+from dfah.suite import Suite
+from dfah_protocol.errors import AgentContractError, ConfigurationError, DFAHError
+from dfah_protocol.log import log
+from dfah_protocol.records import suite as records
+from dfah_protocol.records.manifest import Manifest
+from dfah_worker.agents import Agent
+from dfah_worker.jobs import ServedAgent
+from dfah_worker.manifests import suite_fields
+
+
+class AgentImportError(ConfigurationError):
+    """What `--agent` names cannot be loaded."""
+
+
+def import_object(reference: str) -> object:
+    """Import `module:name`. Modules in the current folder are found."""
+    module_name, _, attribute = reference.rpartition(":")
+    if not module_name or not attribute:
+        raise AgentImportError(f"{reference!r} must look like module:name")
+    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        found: object = import_module(module_name)
+    except ModuleNotFoundError as error:
+        if f"{module_name}.".startswith(f"{error.name}."):
+            cause = f"there is no module {error.name!r} in this folder or environment"
+        else:
+            cause = f"it needs the module {error.name!r}; install that in this environment"
+        raise AgentImportError(f"cannot import {reference}: {cause}") from None
+    except DFAHError as error:
+        raise AgentImportError(f"cannot import {reference}: {error}") from None
+    except Exception as error:
+        log.error("import_failed", reference=reference, exception=traceback.format_exc().rstrip())
+        raise AgentImportError(
+            f"cannot import {reference}: {type(error).__name__}: {error}"
+        ) from None
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            raise AgentImportError(f"module {module_name!r} has no {attribute!r}")
+        found = getattr(found, name)
+    return found
+
+
+def require_agent(candidate: object) -> Agent:
+    if not isinstance(candidate, Agent) or not isinstance(candidate.manifest, Manifest):
+        raise AgentContractError(
+            f"{type(candidate).__name__} is not an agent: it needs `manifest` and `arun`; "
+            "wrap a function with dfah.agent"
+        )
+    return candidate
+
+
+def load_agent(reference: str) -> Agent:
+    try:
+        return require_agent(import_object(reference))
+    except AgentContractError as error:
+        raise AgentImportError(f"{reference}: {error}") from None
+
+
+def suite_for(agent: Agent, source: str | os.PathLike[str] | records.Suite | None) -> records.Suite:
+    """The suite that was asked for, or else the agent's own."""
+    if isinstance(source, records.Suite):
+        return source
+    if source is not None:
+        return Suite.load(os.fspath(source))
+    if isinstance(bound := getattr(agent, "suite", None), records.Suite):
+        return bound
+    try:
+        return Suite.load(agent.manifest.suite_id)
+    except ConfigurationError:
+        raise ConfigurationError("the agent is bound to no suite; give --suite") from None
+
+
+def manifest_for(served: ServedAgent, suite: records.Suite, *, any_suite: bool = False) -> Manifest:
+    """The manifest of a run of this agent on this suite.
+
+    With `any_suite`, the agent may replay a suite that its manifest does not name, if the tools are
+    the same. That is how one fleet serves each new suite.
+    """
+    manifest, fields = served.agent.manifest, suite_fields(suite)
+    if any_suite or getattr(served.agent, "replays_any_suite", False):
+        manifest = manifest.model_copy(update=fields)
+    for name, value in {**fields, "tool_schema_hash": suite.tool_schema_hash}.items():
+        if getattr(manifest, name) != value:
+            raise ConfigurationError(
+                f"the agent's manifest and the suite {suite.suite_id!r} differ in {name}; "
+                "build the manifest from this suite"
+            )
+    if served.tools is not None and served.tools.schema_hash != suite.tool_schema_hash:
+        raise ConfigurationError(
+            f"the agent's tool registry does not match the tools of the suite {suite.suite_id!r}; "
+            "register exactly the suite's ToolSpecs"
+        )
+    return manifest

@@ -1,0 +1,117 @@
+"""The worker processes of `dfah run --workers N`."""
+
+import asyncio
+import subprocess
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+
+from dfah._runtime.crew import Crew
+from dfah._runtime.private_nats import private_nats
+from dfah._runtime.private_worker import STORE_FAILED, Orders
+from dfah._runtime.spec import RunSpec
+from dfah._runtime.workers import DEFAULT_CONCURRENCY, new_worker_id
+from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
+from dfah_protocol.log import log
+from dfah_protocol.queue.jetstream import open_jetstream
+from dfah_protocol.records.manifest import route_of
+from dfah_protocol.records.suite import Suite
+from dfah_storage.directory import DirectoryStore
+from dfah_storage.plans import encode_suite
+from dfah_worker.jobs import ServedAgent
+
+_WATCH_S = 0.02
+_RESTARTS_PER_WORKER = 10
+
+
+class _Processes:
+    def __init__(self, orders: Orders, count: int) -> None:
+        self._orders = orders
+        self._count = count
+        self._restarts_left = _RESTARTS_PER_WORKER * count
+        self.alive: dict[str, subprocess.Popen[bytes]] = {}
+
+    def _start_one(self) -> None:
+        orders = msgspec.structs.replace(self._orders, worker_id=new_worker_id())
+        # In its own session, so that Ctrl-C reaches only us. It exits when its stdin closes.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "dfah._runtime.private_worker"],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self.alive[orders.worker_id] = process
+        if process.stdin is not None:
+            with suppress(BrokenPipeError):
+                process.stdin.write(msgspec.json.encode(orders) + b"\n")
+                process.stdin.flush()
+
+    def _reap(self) -> list[int]:
+        ended = [name for name, process in self.alive.items() if process.poll() is not None]
+        return [_finish(self.alive.pop(name)) for name in ended]
+
+    def _judge(self, code: int) -> DFAHError | None:
+        if code == STORE_FAILED:
+            return StoreError(f"a worker cannot write to {self._orders.run}; see its line above")
+        self._restarts_left -= 1
+        if code == 2 or self._restarts_left < 0:
+            return ConfigurationError(f"worker processes cannot run (exit code {code}); see above")
+        log.warning("worker_died", exit_code=code, action="restarting")
+        return None
+
+    async def work(self, drain: asyncio.Event) -> None:
+        failure = None
+        while not drain.is_set() and failure is None:
+            while len(self.alive) < self._count:
+                self._start_one()
+            await asyncio.sleep(_WATCH_S)
+            for code in self._reap():
+                failure = failure or self._judge(code)
+        for process in self.alive.values():
+            process.terminate()
+        while self.alive:
+            await asyncio.sleep(_WATCH_S)
+            self._reap()
+        if failure is not None:
+            raise failure
+
+    def kill(self) -> None:
+        for process in self.alive.values():
+            process.kill()
+            _finish(process)
+
+
+def _finish(process: subprocess.Popen[bytes]) -> int:
+    if process.stdin is not None:
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+    return process.wait()
+
+
+@asynccontextmanager
+async def private_fleet(
+    spec: RunSpec, served: ServedAgent, suite: Suite, run: DirectoryStore
+) -> AsyncIterator[Crew]:
+    async with private_nats() as (nats, folder), open_jetstream(nats) as queue:
+        suite_file = None
+        if suite is not getattr(served.agent, "suite", None):
+            # Not in the run's folder, which never holds the inputs of a local run.
+            suite_file = folder / "suite"
+            suite_file.write_bytes(encode_suite(suite))
+        orders = Orders(
+            agent=str(spec.agent),
+            route=route_of(served.agent.manifest),
+            fixture_hash=suite.fixture_hash,
+            suite_file=str(suite_file) if suite_file else None,
+            run=str(run.path),
+            nats_url=nats.servers[0],
+            nats_token=nats.token,
+            concurrency=spec.concurrency or DEFAULT_CONCURRENCY,
+            isolation=spec.isolation,
+        )
+        processes = _Processes(orders, spec.workers)
+        try:
+            yield Crew(queue, processes.work, lambda worker: worker not in processes.alive)
+        finally:
+            processes.kill()

@@ -1,0 +1,81 @@
+"""A run spec: the flags of `dfah run`, whether they come from flags, a file or `Replay`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.money import cap_micros, cost_micros
+from dfah_protocol.plan import MAX_REPLAYS, Controls, Design
+from dfah_protocol.records.states import ReplayMode
+
+_Positive = Annotated[float, Meta(gt=0, le=1e9)]
+_Usd = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    agent: str | None = None
+    suite: str | None = None
+
+    # The design. Changing any of it makes another run.
+    replays: Annotated[int, Meta(ge=2, le=MAX_REPLAYS)] = 3
+    seed: int = 42
+    sample_rate: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    episode_timeout_s: _Positive | None = None
+    capture_tool_arguments: bool = False
+
+    # The controls. They may change when a run is resumed.
+    budget_usd: _Usd | None = None
+    max_episode_cost_usd: _Usd | None = None
+    refill: Annotated[int, Meta(ge=0, le=100)] = 0
+    max_rate: _Positive | None = None
+    max_in_flight: Annotated[int, Meta(ge=1)] | None = None
+    mode: ReplayMode = ReplayMode.SHADOW
+    policy: str | None = None
+
+    # How this machine runs it. A fleet ignores these.
+    out: str | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    workers: Annotated[int, Meta(ge=0, le=256)] = 0
+    isolation: Literal["none", "process"] = "none"
+    otel: bool = False
+    recover_stale_lease: bool = False
+
+    def design(self) -> Design:
+        return Design(
+            replays=self.replays,
+            seed=self.seed,
+            sample_rate=self.sample_rate,
+            episode_timeout_s=self.episode_timeout_s,
+            capture_tool_arguments=self.capture_tool_arguments,
+        )
+
+    def controls(self, policy: dict[str, Any] | None = None) -> Controls:
+        return Controls(
+            budget_micros=None if self.budget_usd is None else cap_micros(self.budget_usd),
+            reservation_micros=cost_micros(self.max_episode_cost_usd or 0.0),
+            refill=self.refill,
+            max_rate=self.max_rate,
+            max_in_flight=self.max_in_flight,
+            mode=self.mode,
+            policy=policy,
+        )
+
+
+def make_spec(settings: Mapping[str, Any]) -> RunSpec:
+    """Validate settings. Those that are None keep their default."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    try:
+        spec = msgspec.convert(given, RunSpec, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).replace("`", "").partition(" - at $.")
+        setting = f"{where} cannot be {given.get(where)!r}: " if where in given else ""
+        raise ConfigurationError(f"{setting}{problem[0].lower()}{problem[1:]}") from None
+    if spec.budget_usd is not None and not spec.max_episode_cost_usd:
+        raise ConfigurationError(
+            "a budget needs the most that one episode can cost: give --max-episode-cost-usd "
+            "(estimated_max_episode_cost_usd in Python)"
+        )
+    return spec

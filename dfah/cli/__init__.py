@@ -1,0 +1,84 @@
+"""The `dfah` command. A command's module is imported only when it runs, so help is quick."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from dfah_protocol import __version__
+
+# Command: its module in this package, and its line in the help.
+_COMMANDS = {
+    "run": ("_run", "Replay a suite on this machine."),
+    "analyze": ("_analyze", "Print a run's measures, and write its report."),
+    "inspect": ("_inspect", "Show how the replays of a case differ."),
+    "verify": ("_verify", "Check a sealed run against its evidence."),
+    "plan": ("_submit", "Freeze a run spec, and print its size and worst-case cost."),
+    "submit": ("_submit", "Hand a run to the fleet."),
+    "runs": ("_operate", "List the runs in a store."),
+    "status": ("_operate", "Show a run's progress, and what it waits for."),
+    "cancel": ("_operate", "Stop a run for good."),
+    "resume": ("_operate", "Continue a run, with new limits if given."),
+    "coordinator": ("_services", "Service: drive every open run in a store."),
+    "worker": ("_services", "Service: play episodes of the given agents."),
+}
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"dfah.cli.{_COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+        except Exception as error:
+            from dfah.cli._errors import as_click_error
+
+            if (explained := as_click_error(error)) is None:
+                raise
+            raise explained from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="%(version)s")
+def cli() -> None:
+    """Replay tool-using agents, and measure whether they repeat their decisions and tool paths."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="dfah")
+    except SystemExit as done:
+        if _has_stuck_threads():
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(done.code if isinstance(done.code, int) else 1)
+        raise
+
+
+def _has_stuck_threads() -> bool:
+    """An agent that timed out may have left a thread that Python would wait for without end."""
+    import threading
+    import time
+
+    deadline = time.monotonic() + 2
+    others = [t for t in threading.enumerate() if not t.daemon and t is not threading.main_thread()]
+    for thread in others:
+        thread.join(max(0, deadline - time.monotonic()))
+    return any(thread.is_alive() for thread in others)

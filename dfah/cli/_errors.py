@@ -1,0 +1,23 @@
+"""Turns an expected error into one line and an exit code."""
+
+import click
+
+from dfah._runtime.loading import AgentImportError
+from dfah_coordinator.measures.reading import NoRunError
+from dfah_protocol.errors import DFAHError, ValidationError
+from dfah_protocol.redaction import mask
+
+
+class _UsageError(click.ClickException):
+    exit_code = 2
+
+
+def as_click_error(error: Exception) -> click.ClickException | None:
+    """None for a bug, which keeps its traceback."""
+    if isinstance(error, (AgentImportError, NoRunError)):
+        return _UsageError(mask(str(error)))
+    if isinstance(error, (DFAHError, ValidationError)):
+        return click.ClickException(mask(" ".join(str(error).splitlines())))
+    if isinstance(error, OSError) and error.strerror and not isinstance(error, BrokenPipeError):
+        return click.ClickException(f"{error.filename or 'cannot write'}: {error.strerror}")
+    return None

@@ -1,0 +1,179 @@
+"""`dfah runs`, `status`, `cancel` and `resume`."""
+
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from dfah._runtime.loops import run_blocking
+from dfah._runtime.operating import cancel_run, current_status, resume_run
+from dfah._runtime.spec import make_spec
+from dfah.cli._nats_options import nats_options
+from dfah.cli._options import json_option, limit_options, run_argument
+from dfah.cli._output import print_json, print_table, say, warn
+from dfah.cli._progress import spending
+from dfah.cli._summary import conclude
+from dfah.cli._waiting import wait_for
+from dfah_coordinator.measures.reading import NoRunError
+from dfah_coordinator.runs.status import Status
+from dfah_coordinator.runs.view import RunView
+from dfah_protocol.errors import ArtifactError
+from dfah_protocol.messages import RUN_NAME
+from dfah_protocol.money import to_usd
+from dfah_protocol.plan import Controls
+from dfah_protocol.queue.connection import NatsSettings
+from dfah_storage.locations import open_store
+
+_store_option = click.option(
+    "--store",
+    envvar="DFAH_STORE",
+    show_envvar=True,
+    metavar="DIR|URL",
+    help="Lets RUN be just a name in this store.",
+)
+
+
+def _open(run: str, store: str | None) -> RunView:
+    try:
+        return run_blocking(RunView.open(open_store(run)))
+    except NoRunError:
+        if store is None or not RUN_NAME.match(run):
+            raise
+        return run_blocking(RunView.open(open_store(store).child(run)))
+
+
+def _state(status: Status) -> str:
+    return f"{status.state} ({status.stop})" if status.stop else str(status.state)
+
+
+def _print_status(status: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(status)
+        return
+    progress = status.progress
+    say(f"run={status.run}")
+    say(
+        f"{status.suite}: {_state(status)}, {progress.done}/{progress.planned} episodes done, "
+        f"{progress.failed} failed, {progress.outstanding} outstanding, {spending(progress)} spent"
+    )
+    if status.waiting_for:
+        say(f"waiting for {status.waiting_for}")
+
+
+@click.command("runs")
+@click.option(
+    "--store",
+    envvar="DFAH_STORE",
+    show_envvar=True,
+    default=".dfah/runs",
+    show_default=True,
+    metavar="DIR|URL",
+    help="Where runs are kept.",
+)
+@json_option
+def runs_command(store: str, as_json: bool) -> None:
+    """List the runs in a store."""
+
+    async def statuses() -> list[Status]:
+        runs, found = open_store(store), []
+        for name in await runs.folders():
+            try:
+                found.append(await current_status(await RunView.open(runs.child(name))))
+            except NoRunError:
+                continue
+            except ArtifactError as error:
+                warn(f"{name}: {error}")
+        return found
+
+    listed = run_blocking(statuses())
+    if as_json:
+        print_json(listed)
+    elif not listed:
+        say(f"no runs in {store}")
+    else:
+        rows = [
+            (
+                s.run,
+                s.suite,
+                _state(s),
+                f"{s.progress.done}/{s.progress.planned}",
+                spending(s.progress),
+            )
+            for s in listed
+        ]
+        print_table(("Run", "Suite", "State", "Episodes", "Spent"), rows)
+
+
+@click.command("status")
+@run_argument
+@click.option("--watch", is_flag=True, help="Follow the run until it is sealed.")
+@_store_option
+@nats_options(required=False)
+@json_option
+def status_command(
+    *, run: str, watch: bool, store: str | None, nats: NatsSettings | None, as_json: bool
+) -> None:
+    """Show a run's progress, and what it waits for. With --nats it asks the workers too."""
+    view = _open(run, store)
+    _print_status(wait_for(view) if watch else run_blocking(current_status(view, nats)), as_json)
+
+
+@click.command("cancel")
+@run_argument
+@_store_option
+@nats_options(required=False)
+@json_option
+def cancel_command(
+    *, run: str, store: str | None, nats: NatsSettings | None, as_json: bool
+) -> None:
+    """Stop a run for good. Running episodes finish, and what is done is sealed."""
+    view = _open(run, store)
+    cancelled = run_blocking(cancel_run(view, nats))
+    if as_json:
+        print_json({"run": view.run.url, "cancelled": view.history.is_cancelled})
+    else:
+        say(f"cancelled {view.run.url}" if cancelled else f"{view.run.url} had already ended")
+
+
+def _with_limits(controls: Controls, limits: dict[str, Any]) -> Controls:
+    cap = controls.budget_micros
+    current = {
+        "budget_usd": None if cap is None else to_usd(cap),
+        "max_episode_cost_usd": to_usd(controls.reservation_micros),
+        "refill": controls.refill,
+        "max_rate": controls.max_rate,
+        "max_in_flight": controls.max_in_flight,
+    }
+    given = {name: value for name, value in limits.items() if value is not None}
+    return replace(make_spec(current | given).controls(controls.policy), mode=controls.mode)
+
+
+@click.command("resume")
+@run_argument
+@limit_options
+@click.option("--wait", is_flag=True, help="Wait for the run, and print its measures.")
+@_store_option
+@nats_options(required=False)
+@json_option
+def resume_command(
+    *,
+    run: str,
+    wait: bool,
+    store: str | None,
+    nats: NatsSettings | None,
+    as_json: bool,
+    **limits: Any,
+) -> None:
+    """Continue a submitted run. A limit that is left out stays as it was."""
+    view = _open(run, store)
+    run_blocking(resume_run(view, _with_limits(view.history.controls, limits), nats))
+    is_open = view.history.seal is None
+    if not as_json:
+        say(f"run={view.run.url}")
+        if not is_open:
+            say("nothing is left to do within these limits")
+    elif not wait:
+        print_json({"run": view.run.url, "resumed": is_open})
+    if wait:
+        wait_for(view)
+        conclude(view.run.url, as_json=as_json)

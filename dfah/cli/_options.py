@@ -1,0 +1,73 @@
+"""Options that several commands share. A flag that is left out is None, so a spec's key shows."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Decorator = Callable[[Any], Any]
+
+
+def stacked(*options: _Decorator) -> Callable[[_Command], _Command]:
+    def apply(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+run_argument = click.argument("run")
+store_option = click.option(
+    "--store", envvar="DFAH_STORE", show_envvar=True, required=True, metavar="DIR|URL",
+    help="Where runs are kept.",
+)  # fmt: skip
+
+limit_options = stacked(
+    click.option("--budget-usd", type=float, help="Cap on the whole run. It buys whole groups."),
+    click.option("--max-episode-cost-usd", type=float, help="What is reserved for each episode."),
+    click.option(
+        "--refill",
+        type=int,
+        metavar="N",
+        help="New attempts for an episode lost to infrastructure.",
+    ),
+    click.option("--max-rate", type=float, help="Most episodes a second, over all workers."),
+    click.option("--max-in-flight", type=int, help="Most episodes open at once, over all workers."),
+)
+
+plan_options = stacked(
+    click.option("--suite", metavar="FILE|NAME", help="The suite.  [default: the agent's own]"),
+    click.option("--replays", type=int, help="Replays of each case.  [default: 3]"),
+    click.option("--seed", type=int, help="Seeds the sample and the order.  [default: 42]"),
+    click.option("--sample-rate", type=float, help="Share of the cases to replay.  [default: 1.0]"),
+    click.option(
+        "--episode-timeout-s",
+        type=float,
+        help="Time limit of an episode.  [default: none for run, 300 for a fleet]",
+    ),
+    click.option(
+        "--capture-tool-arguments",
+        is_flag=True,
+        default=None,
+        help="Store tool arguments, not only their hashes.",
+    ),
+    limit_options,
+    click.option(
+        "--mode",
+        type=click.Choice(["shadow", "blocking"], case_sensitive=False),
+        help="Whether a failed policy fails the command.  [default: shadow]",
+    ),
+    click.option("--policy", metavar="FILE", help="A gate policy to evaluate."),
+    click.option("--otel/--no-otel", default=None, help="Emit OpenTelemetry spans."),
+)
+
+isolation_option = click.option(
+    "--isolation",
+    type=click.Choice(["none", "process"]),
+    default="none",
+    show_default=True,
+    help="With process, a hang or crash costs one episode. It is no security boundary.",
+)

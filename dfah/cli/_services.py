@@ -1,0 +1,103 @@
+"""`dfah coordinator` and `dfah worker`."""
+
+import asyncio
+import secrets
+
+import click
+
+from dfah._runtime.loading import load_agent
+from dfah._runtime.loops import run_until_stopped
+from dfah._runtime.workers import (
+    DEFAULT_CONCURRENCY,
+    WorkerSetup,
+    build_worker,
+    new_worker_id,
+    work_until,
+)
+from dfah.cli._nats_options import nats_options
+from dfah.cli._options import isolation_option, store_option
+from dfah_coordinator.runs.driver import DriverSettings
+from dfah_coordinator.runs.service import Coordinator
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.log import log
+from dfah_protocol.queue.connection import NatsSettings
+from dfah_protocol.queue.jetstream import open_jetstream
+from dfah_protocol.records.manifest import route_of
+from dfah_protocol.waiting import task_group
+from dfah_storage.locations import open_store
+from dfah_storage.store import probe
+from dfah_worker.jobs import ServedAgent
+from dfah_worker.worker import WorkerSettings
+
+
+@click.command("coordinator")
+@click.option(
+    "--grace-s",
+    type=click.FloatRange(min=0),
+    default=DriverSettings.grace_s,
+    show_default=True,
+    help="How long after its timeout an episode with no result counts as interrupted.",
+)
+@store_option
+@nats_options()
+def coordinator_command(*, grace_s: float, store: str, nats: NatsSettings) -> None:
+    """Drive every open run in a store. It keeps no state of its own, and two may run at once."""
+    log.as_json = True
+
+    async def serve(stop: asyncio.Event) -> None:
+        runs = open_store(store)
+        await probe(runs, secrets.token_hex(8))
+        async with open_jetstream(nats) as queue, task_group() as tasks:
+            tasks.start_soon(Coordinator(runs, queue, DriverSettings(grace_s=grace_s)).run)
+            log.info("coordinator_ready", store=runs.url)
+            await stop.wait()
+            tasks.cancel_scope.cancel()
+        log.info("coordinator_stopped")
+
+    run_until_stopped(serve)
+
+
+@click.command("worker")
+@click.option(
+    "--agent",
+    "references",
+    multiple=True,
+    required=True,
+    metavar="MODULE:NAME",
+    help="An agent to serve. May be repeated.",
+)
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 100_000),
+    default=DEFAULT_CONCURRENCY,
+    show_default=True,
+    help="Episodes at once.",
+)
+@isolation_option
+@store_option
+@nats_options()
+def worker_command(
+    *, references: tuple[str, ...], concurrency: int, isolation: str, store: str, nats: NatsSettings
+) -> None:
+    """Play episodes of the given agents. SIGTERM lets running episodes finish."""
+    log.as_json = True
+    agents = [ServedAgent.of(load_agent(reference)) for reference in references]
+    routes = [route_of(served.agent.manifest) for served in agents]
+    for position, route in enumerate(routes):
+        if (first := routes.index(route)) != position:
+            raise ConfigurationError(
+                f"{references[first]} and {references[position]} are the same build, so their "
+                "tickets cannot be told apart; give each its own model or adapter name"
+            )
+    setup = WorkerSetup(agents, references, WorkerSettings(new_worker_id(), concurrency), isolation)
+
+    async def serve(stop: asyncio.Event) -> None:
+        runs = open_store(store)
+        await probe(runs, secrets.token_hex(8))
+        async with open_jetstream(nats) as queue:
+            worker = build_worker(setup, queue, runs.child)
+            log.info("worker_ready", worker=setup.settings.worker_id, builds=routes)
+            await work_until(stop, worker)
+        log.info("worker_stopped", episodes=worker.episodes_played)
+
+    run_until_stopped(serve)

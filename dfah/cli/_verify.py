@@ -1,0 +1,42 @@
+"""`dfah verify`."""
+
+import click
+
+from dfah._runtime.loops import run_blocking
+from dfah.cli._options import json_option, run_argument
+from dfah.cli._output import print_json, say, warn
+from dfah.report._reading import read_report
+from dfah_protocol.errors import ArtifactError
+
+
+@click.command("verify")
+@run_argument
+@click.option("--plan-sha256", metavar="HASH", help="The plan's hash, as anchored elsewhere.")
+@click.option("--root-sha256", metavar="HASH", help="The root hash, as anchored elsewhere.")
+@json_option
+def verify_command(
+    run: str, plan_sha256: str | None, root_sha256: str | None, as_json: bool
+) -> None:
+    """Regenerate a sealed run's report, and name any evidence that was changed, added or removed.
+
+    Someone who can rewrite the whole run can make it consistent. Only an anchored hash shows that.
+    """
+    report, reading = run_blocking(read_report(run))
+    if not report.artifacts_verified:
+        raise ArtifactError(f"{run} is not sealed: it is unfinished, or its seal was removed")
+    hashes = {
+        "plan_sha256": report.run_plan_sha256,
+        "root_sha256": report.episode_artifact_root_sha256,
+    }
+    for (name, found), anchored in zip(hashes.items(), (plan_sha256, root_sha256), strict=True):
+        if anchored is not None and anchored.strip().lower() != found:
+            raise ArtifactError(f"the run's {name} is {found}, not the anchored {anchored}")
+    if as_json:
+        episodes = report.episode_artifact_count
+        print_json({"verified": True, "report_id": report.report_id, "episodes": episodes} | hashes)
+    else:
+        say(f"verified {report.episode_artifact_count} episodes, report {report.report_id}")
+        for name, found in hashes.items():
+            say(f"{name}={found}")
+    if reading.late_results:
+        warn(f"{reading.late_results} results came after the seal; resume to count them")

@@ -1,0 +1,84 @@
+"""The public Report: the record of measures, with the methods that touch files."""
+
+import json
+import os
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import asdict
+
+from dfah._runtime.loops import run_blocking
+from dfah.report._html import render_html
+from dfah.report._reading import Location, read_case, read_report
+from dfah_coordinator.measures.episodes import explain
+from dfah_coordinator.measures.reading import Reading
+from dfah_protocol.canonical import canonical_json
+from dfah_protocol.errors import ArtifactError
+from dfah_protocol.records.report import CaseExplanation, ReportRecord, mark_verified
+from dfah_storage import keys
+
+
+def write_text(path: Location, text: str) -> Path:
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(text, encoding="utf-8")
+    return target
+
+
+class Report(ReportRecord, frozen=True, kw_only=True):
+    """What a run measured. The measures are of repeatability, not of correctness or safety."""
+
+    def to_json(self, path: Location | None = None) -> str:
+        text = canonical_json(self).decode() + "\n"
+        if path is not None:
+            write_text(path, text)
+        return text
+
+    def to_html(self, path: Location) -> Path:
+        return write_text(path, render_html(self))
+
+    def verify_artifacts(self, run_dir: Location) -> Self:
+        """Regenerate this report from the run's evidence. ArtifactError unless it is the same."""
+        stored = run_blocking(read_report(run_dir, report_id=self.report_id)).report
+        for name in self.__struct_fields__:
+            if name != "run_dir" and getattr(self, name) != getattr(stored, name):
+                raise ArtifactError(f"this report's {name} is not what {run_dir} gives")
+        self.__dict__.update(stored.__dict__)
+        return self
+
+    def explain_case(self, run_dir: Location, case_id: str) -> CaseExplanation:
+        """Each replay of one case, after verifying this report against the run."""
+        self.verify_artifacts(run_dir)
+        group = run_blocking(read_case(run_dir, case_id, report_id=self.report_id))
+        return explain(self.manifest, group)
+
+    @classmethod
+    def from_json(cls, path: Location, *, allow_unverified: bool = False) -> "Report":
+        """The latest report of a run, or a report file. One inside a run is always verified."""
+        file = Path(path)
+        if "://" in os.fspath(path) or not file.is_file():
+            report = run_blocking(read_report(path)).report
+            if not report.artifacts_verified and not allow_unverified:
+                raise FileNotFoundError(f"{path} is unfinished, so it has no report yet")
+            return report
+        is_in_run = file.absolute().parent.name == keys.REPORTS
+        if not is_in_run and not allow_unverified:
+            raise ArtifactError(
+                f"{path} is outside its run, so it cannot be verified; give the run's folder"
+            )
+        try:
+            fields = json.loads(file.read_bytes())
+            # `analyze --json` adds derived figures beside the fields.
+            report = cls(**{name: fields[name] for name in cls.__struct_fields__ if name in fields})
+        except (ValueError, TypeError) as error:
+            raise ArtifactError(f"{path} is not a report: {error}") from None
+        return report.verify_artifacts(file.absolute().parent.parent) if is_in_run else report
+
+
+def public_report(reading: Reading, location: str) -> Report:
+    report = Report(**asdict(reading.report))
+    # What renderings may draw on beyond the fields. A copy of the report starts without it.
+    report.__dict__.update(_reading=reading, _location=location)
+    if reading.report.artifacts_verified:
+        mark_verified(report)
+    return report

@@ -1,0 +1,29 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from support.fleet import Fleet
+from support.nats_server import NatsServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# A developer's own settings must never point a test at a real broker, bucket or collector.
+for _name in list(os.environ):
+    if _name.startswith(("DFAH_", "OTEL_", "AWS_", "AZURE_", "GOOGLE_", "OPENAI_")):
+        del os.environ[_name]
+
+
+@pytest.fixture
+def nats_server(tmp_path_factory):
+    server = NatsServer(tmp_path_factory.mktemp("nats"))
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def fleet(nats_server, tmp_path):
+    with Fleet(tmp_path, nats_server.url, str(tmp_path / "store")) as running:
+        yield running

@@ -1,0 +1,64 @@
+"""Coordinator and worker processes around one broker and one store."""
+
+from support.processes import dfah, dfah_json, eventually, start_dfah
+from support.scripted import AGENT, read_calls
+
+
+class Fleet:
+    """Put SCRIPT_* settings for the scripted agent in `env` before starting anything."""
+
+    def __init__(self, folder, nats_url, store, env=None):
+        self.folder = folder
+        self.store = store
+        self.env = {
+            "DFAH_NATS": nats_url,
+            "DFAH_STORE": store,
+            "SCRIPT_CALL_LOG": folder / "calls.log",
+            **(env or {}),
+        }
+        self.processes = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_error):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+            print(f"--- {process.log.name}\n{process.log.read_text()[-3000:]}")
+
+    def start(self, command, *arguments, env=None):
+        log = self.folder / f"{command}-{len(self.processes)}.log"
+        settings = {**self.env, **(env or {})}
+        process = start_dfah(command, *arguments, log=log, cwd=self.folder, env=settings)
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def coordinator(self, *arguments, env=None):
+        return self.start("coordinator", *arguments, env=env)
+
+    def worker(self, *arguments, agent=AGENT, env=None):
+        return self.start("worker", "--agent", agent, *arguments, env=env)
+
+    def ready(self, *processes):
+        for process in processes:
+            eventually(lambda log=process.log: '_ready"' in log.read_text(), process.log.name)
+
+    def dfah(self, *arguments, env=None, **options):
+        return dfah(*arguments, cwd=self.folder, env={**self.env, **(env or {})}, **options)
+
+    def json(self, *arguments, **options):
+        return dfah_json(*arguments, cwd=self.folder, env=self.env, **options)
+
+    def submit(self, *arguments, agent=AGENT):
+        """Submit without waiting, and return RUN."""
+        return self.json("submit", "--agent", agent, *arguments)["run"]
+
+    def report(self, run):
+        """Wait for the seal, and return the verified report."""
+        assert self.json("status", run, "--watch")["state"] == "sealed"
+        return self.json("analyze", run)
+
+    def calls(self):
+        return read_calls(self.env["SCRIPT_CALL_LOG"])
