@@ -1,0 +1,1 @@
+"""Applies policies to reports, and keeps the records of that."""

@@ -1,0 +1,111 @@
+"""Evaluates a policy on a report. Limits have no tolerance, and a missing measure fails."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from math import fsum
+from operator import attrgetter
+
+from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
+from dfah_protocol.records.report import CaseReport, ReportRecord
+from dfah_protocol.records.states import ReportStatus
+
+_NO_GROUPS = "undefined (zero observed groups)"
+
+# Text in place of a number says why there is none.
+_Observed = float | str | None
+
+
+def evaluate(policy: GatePolicy, report: ReportRecord, *, unpriced_episodes: int = 0) -> GateResult:
+    """`unpriced_episodes` answered without a cost, so the report's total does not bound them."""
+    checks = [*_run_checks(policy, report, unpriced_episodes)]
+    if policy.by_task:
+        cases_of: defaultdict[str, list[CaseReport]] = defaultdict(list)
+        for case in report.case_reports:
+            cases_of[case.task].append(case)
+        for limits in policy.by_task:
+            checks += _task_checks(limits, cases_of[limits.task])
+    return GateResult(passed=all(check.passed for check in checks), checks=tuple(checks))
+
+
+def _bounded(
+    limits: GatePolicy | TaskGatePolicy, observed: dict[str, _Observed], prefix: str = ""
+) -> Iterator[GateCheck]:
+    """A check for each limit that is set. `min_x` and `max_x` both give a check named `x`."""
+    for field, value in observed.items():
+        if (limit := getattr(limits, field)) is None:
+            continue
+        side, _, name = field.partition("_")
+        if value is None or isinstance(value, str):
+            passed, value = False, value or _NO_GROUPS
+        else:
+            passed = value >= limit if side == "min" else value <= limit
+        yield GateCheck(name=prefix + name, passed=passed, observed=value, expected=limit)
+
+
+def _equal(name: str, observed: float | str, expected: float | str) -> GateCheck:
+    return GateCheck(name=name, passed=observed == expected, observed=observed, expected=expected)
+
+
+def _enough_groups(observed: int, least: int, prefix: str = "") -> GateCheck:
+    return GateCheck(
+        name=f"{prefix}observed_groups",
+        passed=observed >= least,
+        observed=observed,
+        expected=f">={least}",
+    )
+
+
+def _mean(cases: Sequence[CaseReport], measure: Callable[[CaseReport], float]) -> float | None:
+    return fsum(map(measure, cases)) / len(cases) if cases else None
+
+
+def _flip_rate(cases: Sequence[CaseReport]) -> float | None:
+    return _mean(cases, lambda case: case.dar < 1)
+
+
+def _cost_per_case(report: ReportRecord, unpriced_episodes: int) -> _Observed:
+    if not report.observed_groups:
+        return None
+    if unpriced_episodes:
+        return f"unknown ({unpriced_episodes} episodes reported no cost)"
+    return report.total_cost_usd / report.observed_groups
+
+
+def _run_checks(policy: GatePolicy, report: ReportRecord, unpriced: int) -> Iterator[GateCheck]:
+    if policy.require_artifact_verification:
+        state = "verified" if report.artifacts_verified else "unverified"
+        yield _equal("artifact_verification", state, "verified")
+    yield from _bounded(
+        policy,
+        {
+            "min_dar": report.dar,
+            "min_tar_seq": report.tar.seq if report.tar else None,
+            "min_tar_strong": report.tar.strong if report.tar else None,
+            "max_gap": report.gap,
+            "max_decision_flip_rate": _flip_rate(report.case_reports),
+            "max_unanimous_path_change_rate": report.unanimous_with_path_change_rate,
+            "max_flags_per_100_cases": report.flags_per_100_cases,
+            "max_cost_per_case_usd": _cost_per_case(report, unpriced),
+            "min_eligible_fraction": report.eligible_fraction,
+        },
+    )
+    if policy.required_replays is not None:
+        yield _equal("replays", report.replays_requested, policy.required_replays)
+    if policy.min_observed_groups is not None:
+        yield _enough_groups(report.observed_groups, policy.min_observed_groups)
+    if policy.require_complete:
+        yield _equal("report_complete", report.status.value, ReportStatus.COMPLETE.value)
+
+
+def _task_checks(limits: TaskGatePolicy, cases: Sequence[CaseReport]) -> Iterator[GateCheck]:
+    prefix = f"task[{limits.task}]."
+    yield _enough_groups(len(cases), limits.min_observed_groups, prefix)
+    observed: dict[str, _Observed] = {
+        "min_dar": _mean(cases, attrgetter("dar")),
+        "min_tar_seq": _mean(cases, attrgetter("tar.seq")),
+        "min_tar_strong": _mean(cases, attrgetter("tar.strong")),
+        "max_gap": _mean(cases, attrgetter("gap")),
+        "max_decision_flip_rate": _flip_rate(cases),
+        "max_unanimous_path_change_rate": _mean(cases, attrgetter("unanimous_with_path_change")),
+    }
+    yield from _bounded(limits, observed, prefix)

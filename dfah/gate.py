@@ -1,0 +1,46 @@
+"""Gates: policies that a report must keep."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from dfah_coordinator.gates.evaluation import evaluate
+from dfah_coordinator.gates.records import unpriced_episodes
+from dfah_protocol.records import gate as records
+from dfah_protocol.records.gate import GateResult, TaskGatePolicy
+from dfah_protocol.records.report import ReportRecord
+
+__all__ = ["Gate", "GatePolicy", "GateRecord", "GateResult", "TaskGatePolicy"]
+
+
+class GatePolicy(records.GatePolicy, frozen=True, kw_only=True):
+    """Limits that a report must keep. One that is None is not checked."""
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a YAML or JSON policy file."""
+        from dfah._files import read_document
+
+        return cls.model_validate(read_document(Path(path)))
+
+
+class GateRecord(records.GateRecord, frozen=True, kw_only=True):
+    """Which policy was applied to which report, and with what result."""
+
+    policy: GatePolicy
+
+    @classmethod
+    def from_json(cls, path: str | os.PathLike[str]) -> Self:
+        return cls.model_validate_json(Path(path).read_bytes())
+
+
+class Gate:
+    """Evaluates a policy on reports. Passing says that an agent repeats itself, nothing more."""
+
+    def __init__(self, policy: records.GatePolicy) -> None:
+        self.policy = policy
+
+    def evaluate(self, report: ReportRecord) -> GateResult:
+        reading = report.__dict__.get("_reading")
+        unpriced = 0 if reading is None else unpriced_episodes(reading)
+        return evaluate(self.policy, report, unpriced_episodes=unpriced)

@@ -1,0 +1,117 @@
+"""Gate policies, and what evaluating one gave."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, field
+
+from dfah_protocol.canonical import content_hash
+from dfah_protocol.errors import GateViolationError
+from dfah_protocol.records.base import Amount, Gap, Record, Sha256, Share, Text
+from dfah_protocol.records.states import ReplayMode
+
+_AtLeastOne = Annotated[int, Meta(ge=1)]
+# dfah-bench has no such limits. They are written only when set, so that a policy without them
+# keeps its hash and can still be read there.
+_OPTIONAL_LIMITS = frozenset(
+    {"min_tar_strong", "max_decision_flip_rate", "min_dar_low", "min_tar_seq_low", "max_gap_high"}
+)
+
+
+def _without_unset_limits(dumped: Any) -> Any:
+    if isinstance(dumped, dict):
+        return {
+            name: _without_unset_limits(value)
+            for name, value in dumped.items()
+            if value is not None or name not in _OPTIONAL_LIMITS
+        }
+    if isinstance(dumped, (list, tuple)):
+        return type(dumped)(map(_without_unset_limits, dumped))
+    return dumped
+
+
+class _HoldsLimits(Record, frozen=True, kw_only=True):
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        return dict(_without_unset_limits(super().model_dump(**options)))
+
+
+class TaskGatePolicy(_HoldsLimits, frozen=True, kw_only=True):
+    """Limits on the cases of one task."""
+
+    task: Text
+    min_dar: Share | None = None
+    min_tar_seq: Share | None = None
+    max_gap: Gap | None = None
+    max_unanimous_path_change_rate: Share | None = None
+    min_observed_groups: _AtLeastOne = 1
+    min_tar_strong: Share | None = None
+    max_decision_flip_rate: Share | None = None
+
+
+class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
+    """Limits that a report must keep. One that is None is not checked."""
+
+    min_dar: Share | None = None
+    min_tar_seq: Share | None = None
+    max_gap: Gap | None = None
+    max_unanimous_path_change_rate: Share | None = None
+    max_flags_per_100_cases: Annotated[float, Meta(ge=0, le=100)] | None = None
+    max_cost_per_case_usd: Amount | None = None
+    required_replays: Annotated[int, Meta(ge=2)] | None = None
+    min_eligible_fraction: Share | None = None
+    min_observed_groups: _AtLeastOne | None = None
+    require_complete: bool = True
+    require_artifact_verification: bool = True
+    by_task: tuple[TaskGatePolicy, ...] = ()
+    min_tar_strong: Share | None = None
+    max_decision_flip_rate: Share | None = None
+
+    def _check(self) -> None:
+        for task, count in Counter(limits.task for limits in self.by_task).items():
+            if count > 1:
+                raise ValueError(f"by_task names the task {task!r} more than once")
+
+
+def policy_hash(policy: GatePolicy) -> str:
+    return content_hash(policy.model_dump())
+
+
+class GateCheck(Record, frozen=True, kw_only=True):
+    name: Text
+    passed: bool
+    observed: float | str
+    expected: float | str
+
+
+class GateResult(Record, frozen=True, kw_only=True):
+    passed: bool
+    checks: tuple[GateCheck, ...]
+
+    def raise_for_failures(self) -> None:
+        if not self.passed:
+            raise GateViolationError(describe_failure(self))
+
+
+def failed_checks(result: GateResult) -> str:
+    return ", ".join(check.name for check in result.checks if not check.passed)
+
+
+def describe_failure(result: GateResult) -> str:
+    return f"DFAH gate failed: {failed_checks(result)}"
+
+
+class GateRecord(_HoldsLimits, frozen=True, kw_only=True):
+    """Which policy was applied to which report, and with what result."""
+
+    report_id: Text
+    manifest_hash: Sha256
+    mode: ReplayMode
+    policy: GatePolicy
+    policy_sha256: Sha256
+    result: GateResult
+    evaluated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def _check(self) -> None:
+        if self.policy_sha256 != policy_hash(self.policy):
+            raise ValueError("policy_sha256 is not the hash of the policy")
