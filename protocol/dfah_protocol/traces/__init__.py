@@ -1,0 +1,1 @@
+"""Reads OpenTelemetry spans, as agent frameworks emit them, into agent runs."""
