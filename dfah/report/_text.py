@@ -14,6 +14,20 @@ def format_metric(value: float | None, *, digits: int = 3) -> str:
     return f"{round(value, digits) or 0.0:.{digits}f}"
 
 
+def format_change(value: float | None, *, digits: int = 3) -> str:
+    text = format_metric(value, digits=digits)
+    return f"+{text}" if value and round(value, digits) > 0 else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(text: str, most: int = 120) -> str:
+    """Users' text, with its middle cut if it is long. Ids tend to differ at either end."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
 def format_ineligibility_reasons(report: ReportRecord) -> str:
     return ", ".join(f"{each.reason}={each.groups}" for each in report.ineligibility_reasons)
 
