@@ -1,0 +1,149 @@
+"""Reads a suite file, and the CSV, TSV, JSON or JSONL file that its `cases:` may name."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dfah._files.documents import Document, described
+from dfah._files.json_values import parse_json
+from dfah._files.shapes import Misfit, Where, fit
+from dfah._files.tables import read_table
+from dfah._files.text import FileError, normal_name, read_text, shown
+from dfah._files.yaml_values import line_of
+from dfah_protocol.records.suite import Case, Suite
+
+AnySuite = TypeVar("AnySuite", bound=Suite)
+# A case's fields, and a way to find its line, which can be slow.
+_Entry = tuple[Any, Callable[[Where], int | None]]
+
+_LABELS = ("case_id", "artifact_case_id", "task", "schema_version")
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
+_JSON_START = re.compile(r'\{\s*["“”\']|\[\s*[{"]')
+
+
+def read_suite(path: Path, shape: type[AnySuite]) -> AnySuite:
+    document = Document.read(path)
+    fields = document.value if isinstance(document.value, dict) else {}
+    key = next((key for key in fields if normal_name(key) == "cases"), "cases")
+    listed = fields.get(key)
+    if isinstance(listed, str):
+        source = path.parent / listed.strip().replace("\\", "/")
+        entries = _READERS.get(source.suffix.lower())
+        if entries is None:
+            kinds = ".csv, .tsv, .json or .jsonl"
+            raise document.error((key,), f"list the cases, or name a {kinds} file")
+        if not source.exists():
+            raise document.error((key,), f"there is no file {source}")
+        cases = _cases(source, entries(source), spread=True)
+    elif isinstance(listed, list):
+        cases = _cases(path, _listed(document, listed, key), spread=False)
+    else:
+        return document.fit(shape)
+    return replace(document, value=fields | {key: cases}).fit(shape)
+
+
+def _cases(path: Path, entries: Iterator[_Entry], *, spread: bool) -> list[Case]:
+    cases: list[Case] = []
+    first_use: dict[str, Callable[[Where], int | None]] = {}
+    for fields, line in entries:
+        try:
+            case = fit(_gathered(fields) if spread else fields, Case)
+        except Misfit as misfit:
+            cause = described(misfit.where, misfit.cause)
+            raise FileError(path, line(misfit.where), cause) from None
+        if (first := first_use.setdefault(case.effective_case_id, line)) is not line:
+            cause = f"the case id {shown(case.effective_case_id)} is on line {first(())} too"
+            raise FileError(path, line(()), f"{cause}; each must be unique")
+        cases.append(case)
+    if not cases:
+        raise FileError(path, None, "there are no cases in it")
+    return cases
+
+
+def _gathered(row: Any) -> Any:
+    """A row's fields as a case: whatever is not about the case itself is its input."""
+    if not isinstance(row, dict):
+        return row
+    fields = {key: value for key, value in row.items() if normal_name(key) in _LABELS}
+    others = {key: value for key, value in row.items() if key not in fields}
+    fields = {key: value for key, value in fields.items() if value not in ("", None)}
+    names = set(map(normal_name, others))
+    if "input" not in names:
+        return fields | {"input": others} if others else fields
+    if extra := sorted(names - {"input", "metadata"}):
+        raise Misfit(
+            f"there is both `input` and {shown(extra[0])}, so it is unclear what the agent gets; "
+            "remove one, or rename `input`"
+        )
+    return fields | others
+
+
+def _line_within(document: Document, start: Where, where: Where) -> int | None:
+    return line_of(document.text, start + where)
+
+
+def _listed(document: Document, cases: list[Any], *key: str) -> Iterator[_Entry]:
+    for position, fields in enumerate(cases):
+        yield fields, partial(_line_within, document, (*key, position))
+
+
+def _on_line(line: int, where: Where) -> int:
+    return line
+
+
+def _json_entries(path: Path) -> Iterator[_Entry]:
+    document = Document.read(path)
+    if isinstance(document.value, list):
+        return _listed(document, document.value)
+    if isinstance(document.value, dict) and isinstance(document.value.get("cases"), list):
+        return _listed(document, document.value["cases"], "cases")
+    raise FileError(path, 1, "expected a list of cases")
+
+
+def _jsonl_entries(path: Path) -> Iterator[_Entry]:
+    for line, text in enumerate(read_text(path).split("\n"), 1):
+        text = text.lstrip("\ufeff").strip().removesuffix(",")
+        if text and not text.startswith(("#", "//")):
+            yield parse_json(path, text, line), partial(_on_line, line)
+
+
+def _table_entries(path: Path) -> Iterator[_Entry]:
+    for line, cells in read_table(path, ["case_id"]):
+        if _ROUNDED_ID.fullmatch(case_id := cells["case_id"]):
+            cause = f"a spreadsheet has rounded the id {case_id}; format that column as text"
+            raise FileError(path, line, cause)
+        if not case_id:
+            raise FileError(path, line, "case_id is empty; fill it in, or remove the row")
+        if not any(cell for name, cell in cells.items() if name not in _LABELS):
+            cause = f"the case {shown(case_id)} has no input; fill it in, or remove the row"
+            raise FileError(path, line, cause)
+        fields: dict[str, Any] = dict(cells)
+        for name in ("input", "metadata") if "input" in cells else ():
+            fields[name] = _structured(path, line, name, cells.get(name, ""))
+        yield fields, partial(_on_line, line)
+
+
+def _structured(path: Path, line: int, column: str, cell: str) -> Any:
+    """A JSON object or list if the cell holds one, and otherwise its text."""
+    if not cell.startswith(("{", "[")):
+        return cell or None
+    try:
+        return parse_json(path, cell)
+    except FileError as error:
+        if _JSON_START.match(cell) or cell.startswith("[[["):
+            raise FileError(path, line, f"{column}: {error.args[2]}") from None
+        return cell
+
+
+_READERS = {
+    ".csv": _table_entries,
+    ".tsv": _table_entries,
+    ".tab": _table_entries,
+    ".txt": _table_entries,
+    ".json": _json_entries,
+    ".jsonl": _jsonl_entries,
+    ".ndjson": _jsonl_entries,
+}
