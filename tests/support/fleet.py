@@ -42,8 +42,11 @@ class Fleet:
         return self.start("worker", "--agent", agent, *arguments, env=env)
 
     def ready(self, *processes):
-        for process in processes:
-            eventually(lambda log=process.log: '_ready"' in log.read_text(), process.log.name)
+        def is_ready(process):
+            assert process.poll() is None, process.log.read_text()
+            return '_ready"' in process.log.read_text()
+
+        eventually(lambda: all(map(is_ready, processes)), "the services to start")
 
     def dfah(self, *arguments, env=None, **options):
         return dfah(*arguments, cwd=self.folder, env={**self.env, **(env or {})}, **options)
