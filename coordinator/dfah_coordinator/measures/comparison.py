@@ -1,0 +1,225 @@
+"""Compares two runs of one suite, case by case. A is the baseline: differences are B minus A."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from msgspec.structs import asdict
+
+from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.intervals import (
+    AGREEMENT,
+    DRAWS,
+    GAP,
+    LEVEL,
+    MEASURES,
+    YES_OR_NO,
+    Difference,
+    Verdict,
+    paired_difference,
+    weighted_mean,
+)
+from dfah_protocol.errors import EligibilityError, ManifestMismatchError, SuiteVersionMismatchError
+from dfah_protocol.plan import Plan
+from dfah_protocol.records.manifest import differing_fields
+from dfah_protocol.records.report import CaseReport
+
+ELIGIBLE = "eligible"
+# The gap is left out of the verdict, since it also narrows when decisions get less stable.
+DECIDING = ("dar", "tar_seq", "tar_strong", ELIGIBLE)
+_SCALES = {"gap": GAP, ELIGIBLE: YES_OR_NO}
+_Value = TypeVar("_Value", str, tuple[str, ...])
+# How many cases of each task had each value in A and in B.
+_Pairs = Counter[tuple[str, float, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Modes:
+    """What a case did most often. A tie gives several."""
+
+    decisions: tuple[str, ...]
+    paths: tuple[tuple[str, ...], ...]
+
+
+def _modes(values: list[_Value]) -> tuple[_Value, ...]:
+    if values.count(values[0]) == len(values):
+        return (values[0],)
+    counts = Counter(values)
+    top = max(counts.values())
+    return tuple(sorted(value for value, count in counts.items() if count == top))
+
+
+class Side:
+    """An observer that keeps what a comparison needs of one run."""
+
+    def __init__(self) -> None:
+        self.eligible: dict[str, tuple[CaseReport, Modes]] = {}
+        # The task of each case that is ineligible although all of its replays ran.
+        self.failed: dict[str, str] = {}
+        self._shared: dict[Modes, Modes] = {}
+
+    def __call__(self, group: Group) -> None:
+        if group.report is not None:
+            modes = Modes(
+                _modes([each.decision for each in group.replays if each and each.decision]),
+                _modes([each.tool_names for each in group.replays if each]),
+            )
+            self.eligible[group.case_id] = group.report, self._shared.setdefault(modes, modes)
+        elif all(group.replays):
+            self.failed[group.case_id] = group.task
+
+
+@dataclass(frozen=True)
+class Measured(Difference):
+    """A difference, with each run's mean over the paired cases."""
+
+    a: float
+    b: float
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedCase:
+    case_id: str
+    task: str
+    decision_changed: bool
+    path_changed: bool
+    # Both runs were unanimous, so chance is an unlikely cause.
+    unanimous: bool
+    a: Modes
+    b: Modes
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: Verdict
+    # The measures that gave the verdict, and the level at which they were judged.
+    decided_by: list[str]
+    verdict_level: float
+    cases_paired: int
+    eligible_only_in_a: int
+    eligible_only_in_b: int
+    differences: dict[str, Measured]
+    decisions_changed: int
+    paths_changed: int
+    changed_cases: list[ChangedCase]
+    manifest_differences: dict[str, dict[str, Any]]
+    design_differences: dict[str, dict[str, Any]]
+
+
+def require_comparable(a: Plan, b: Plan) -> None:
+    for name in ("suite_id", "suite_version", "fixture_hash"):
+        ours, theirs = getattr(a.manifest, name), getattr(b.manifest, name)
+        if ours != theirs:
+            error = SuiteVersionMismatchError if name == "suite_version" else ManifestMismatchError
+            raise error(
+                f"the runs are of different suites: {name} is {ours} in A and {theirs} in B; "
+                "run both agents on one suite"
+            )
+    if a.design.replays != b.design.replays:
+        raise ManifestMismatchError(
+            f"replays is {a.design.replays} in A and {b.design.replays} in B, and agreement "
+            "depends on it; run both with the same --replays"
+        )
+
+
+def _pairs(a: Side, b: Side, paired: list[str]) -> dict[str, _Pairs]:
+    cases = [(a.eligible[case_id][0], b.eligible[case_id][0]) for case_id in paired]
+    pairs = {}
+    for name, field in MEASURES.items():
+        value = attrgetter(field)
+        pairs[name] = Counter((ours.task, value(ours), value(theirs)) for ours, theirs in cases)
+    # Otherwise a run that fails on its hard cases would look no worse.
+    pairs[ELIGIBLE] = Counter((ours.task, 1.0, 1.0) for ours, _ in cases)
+    pairs[ELIGIBLE].update((task, 1, 0) for case, task in b.failed.items() if case in a.eligible)
+    pairs[ELIGIBLE].update(
+        (task, 0, int(case in b.eligible))
+        for case, task in a.failed.items()
+        if case in b.eligible or case in b.failed
+    )
+    return pairs
+
+
+def _sample(pairs: _Pairs, of_a: int, of_b: int) -> Counter[tuple[str, float]]:
+    sample: Counter[tuple[str, float]] = Counter()
+    for (task, a, b), count in pairs.items():
+        # Rounded, so that 1 - 2/3 and 2/3 - 1/3 are one value.
+        sample[task, round(of_a * a + of_b * b, 14)] += count
+    return sample
+
+
+def _difference(name: str, pairs: _Pairs, level: float, draws: int) -> Difference:
+    scale, sample = _SCALES.get(name, AGREEMENT), _sample(pairs, -1, 1)
+    return paired_difference(
+        sample, scale, higher_is_better=name != "gap", level=level, draws=draws
+    )
+
+
+def _measured(name: str, pairs: _Pairs, draws: int) -> Measured:
+    a, b = weighted_mean(_sample(pairs, 1, 0)), weighted_mean(_sample(pairs, 0, 1))
+    return Measured(**vars(_difference(name, pairs, LEVEL, draws)), a=a, b=b)
+
+
+def _overall(
+    pairs: dict[str, _Pairs], measured: dict[str, Measured], draws: int
+) -> tuple[Verdict, list[str], float]:
+    """The measures share one 5% risk of a false verdict. Worse in any one of them is worse."""
+    samples = [_sample(pairs[name], -1, 1) for name in DECIDING]
+    # A measure that never moved, or that moved exactly as another did, adds no risk.
+    tests = {frozenset(sample.items()) for sample in samples if any(moved for _, moved in sample)}
+    level = 1 - (1 - LEVEL) / max(1, len(tests))
+    verdicts = {
+        name: _difference(name, pairs[name], level, draws).verdict
+        for name in DECIDING
+        if measured[name].verdict is not Verdict.INCONCLUSIVE
+    }
+    for verdict in (Verdict.WORSE, Verdict.BETTER):
+        if names := [name for name in verdicts if verdicts[name] is verdict]:
+            return verdict, names, level
+    return Verdict.INCONCLUSIVE, [], level
+
+
+def _changed_cases(a: Side, b: Side, paired: list[str]) -> list[ChangedCase]:
+    """A tie has changed only if none of its modes is a mode of the other run."""
+    changed = []
+    for case_id in paired:
+        (case, ours), (other, theirs) = a.eligible[case_id], b.eligible[case_id]
+        decision = set(ours.decisions).isdisjoint(theirs.decisions)
+        path = set(ours.paths).isdisjoint(theirs.paths)
+        if decision or path:
+            unanimous = (
+                case.dar == other.dar == 1 if decision else case.tar.seq == other.tar.seq == 1
+            )
+            changed.append(ChangedCase(case_id, case.task, decision, path, unanimous, ours, theirs))
+    return sorted(
+        changed, key=lambda c: (not c.decision_changed, not c.unanimous, c.task, c.case_id)
+    )
+
+
+def _differing(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    return {name: {"a": a[name], "b": b[name]} for name in differing_fields(a, b)}
+
+
+def compare(plan_a: Plan, a: Side, plan_b: Plan, b: Side, *, draws: int = DRAWS) -> Comparison:
+    require_comparable(plan_a, plan_b)
+    paired = [case_id for case_id in a.eligible if case_id in b.eligible]
+    if not paired:
+        raise EligibilityError(
+            f"no case is eligible in both runs (A has {len(a.eligible)}, B has {len(b.eligible)}); "
+            "`dfah analyze` gives each run's coverage"
+        )
+    pairs, changed = _pairs(a, b, paired), _changed_cases(a, b, paired)
+    measured = {name: _measured(name, each, draws) for name, each in pairs.items()}
+    return Comparison(
+        *_overall(pairs, measured, draws),
+        cases_paired=len(paired),
+        eligible_only_in_a=len(a.eligible) - len(paired),
+        eligible_only_in_b=len(b.eligible) - len(paired),
+        differences=measured,
+        decisions_changed=sum(case.decision_changed for case in changed),
+        paths_changed=sum(case.path_changed for case in changed),
+        changed_cases=changed,
+        manifest_differences=_differing(asdict(plan_a.manifest), asdict(plan_b.manifest)),
+        design_differences=_differing(asdict(plan_a.design), asdict(plan_b.design)),
+    )

@@ -1,0 +1,97 @@
+"""The measures of a run with their intervals. They are derived on reading, and never sealed."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from heapq import nsmallest
+from math import comb
+from operator import attrgetter
+from statistics import fmean
+
+from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.intervals import (
+    MEASURES,
+    Interval,
+    Scale,
+    mean_interval,
+    measure_interval,
+    pairwise_agreement,
+    wilson,
+)
+from dfah_protocol.records.report import CaseReport, ReportRecord
+
+# One dissenting replay in three spoils two of the three pairs.
+_PAIRWISE = Scale(0.0, 1.0, 2 / 3)
+
+
+@dataclass(frozen=True)
+class TaskEstimate:
+    task: str
+    cases: int
+    dar: Interval
+    tar_seq: Interval
+
+
+def run_intervals(report: ReportRecord) -> dict[str, Interval | None]:
+    """Each of MEASURES, `flag_rate` and `flip_rate`. They are None with no eligible case."""
+    if not (cases := report.case_reports):
+        return dict.fromkeys([*MEASURES, "flag_rate", "flip_rate"])
+    return {
+        # The report's own figure is the point, since another order of sums may round otherwise.
+        **{
+            name: replace(measure_interval(cases, name), point=attrgetter(field)(report))
+            for name, field in MEASURES.items()
+        },
+        "flag_rate": wilson(report.flagged_groups, len(cases)),
+        "flip_rate": wilson(sum(case.dar < 1 for case in cases), len(cases)),
+    }
+
+
+def task_estimates(report: ReportRecord, most: int) -> tuple[list[TaskEstimate], int]:
+    """The tasks that agree least, and how many tasks have an eligible case."""
+    tasks: defaultdict[str, list[CaseReport]] = defaultdict(list)
+    for case in report.case_reports:
+        tasks[case.task].append(case)
+    lowest = nsmallest(
+        most, tasks.items(), key=lambda pair: fmean(case.dar + case.tar.seq for case in pair[1])
+    )
+    return [
+        TaskEstimate(task, len(c), measure_interval(c, "dar"), measure_interval(c, "tar_seq"))
+        for task, c in lowest
+    ], len(tasks)
+
+
+def coin_score(replays: int) -> float:
+    """The DAR that tossing a fair coin is expected to score."""
+    return 0.5 + comb(replays - 1, (replays - 1) // 2) / (1 << replays)
+
+
+def pairwise_of(group: Group) -> tuple[float, float]:
+    """The pairwise agreement of an eligible group's decisions, and of its tool sequences."""
+    case, replays = group.report, group.replays
+    if case is None:
+        raise ValueError(f"{group.case_id!r} is ineligible, so it has no agreement")
+    return (
+        1.0 if case.dar == 1 else pairwise_agreement([o.decision for o in replays if o]),
+        1.0 if case.tar.seq == 1 else pairwise_agreement([o.tool_names for o in replays if o]),
+    )
+
+
+class PairwiseTally:
+    """An observer: a case's modal share does not determine its pairwise agreement."""
+
+    def __init__(self) -> None:
+        self._decisions: Counter[tuple[str, float]] = Counter()
+        self._paths: Counter[tuple[str, float]] = Counter()
+
+    def __call__(self, group: Group) -> None:
+        if group.report is not None:
+            decisions, paths = pairwise_of(group)
+            self._decisions[group.task, decisions] += 1
+            self._paths[group.task, paths] += 1
+
+    def intervals(self) -> dict[str, Interval | None]:
+        samples = {"pairwise_dar": self._decisions, "pairwise_tar_seq": self._paths}
+        return {
+            name: mean_interval(sample, _PAIRWISE) if sample else None
+            for name, sample in samples.items()
+        }
