@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.errors import ConfigurationError, StoreError
 from dfah_protocol.waiting import task_group
 from dfah_storage import keys
 
 _Result = TypeVar("_Result")
 _REQUESTS_AT_ONCE = 64
+_TRIES_AFTER_FALSE_CONFLICTS = 20
 
 
 class Store(ABC):
@@ -50,23 +51,25 @@ class Store(ABC):
 
     async def create_each(self, keys: Sequence[str], value: bytes) -> list[bool]:
         """`create` for many keys with one value."""
-        return await _for_each(keys, lambda key: self.create(key, value))
+        return await for_each_key(keys, lambda key: self.create(key, value))
 
     async def get_each(self, keys: Sequence[str]) -> list[bytes | None]:
-        return await _for_each(keys, self.get)
+        return await for_each_key(keys, self.get)
 
     async def create_checked(self, key: str, value: bytes) -> bytes:
         """Store the value if the key is free, and return what the key now holds."""
-        while True:
+        for _ in range(_TRIES_AFTER_FALSE_CONFLICTS):
             if await self.create(key, value):
                 return value
             if (stored := await self.get(key)) is not None:
                 return stored
+        raise StoreError(f"{self.url} keeps refusing {key} as taken, yet holds no such key")
 
 
-async def _for_each(
+async def for_each_key(
     keys: Sequence[str], request: Callable[[str], Awaitable[_Result]]
 ) -> list[_Result]:
+    """Make one request for each key, several at once, and return the answers in order."""
     results: dict[int, _Result] = {}
     remaining = iter(enumerate(keys))
 

@@ -1,0 +1,94 @@
+"""Turns obstore's pages of diagnostics into one line with a remedy.
+
+Its text is never passed on whole: a server's answer may quote keys and signatures.
+"""
+
+import os
+import re
+from typing import NamedTuple
+
+from dfah_protocol.redaction import mask
+
+
+class Service(NamedTuple):
+    credentials: str
+    # In order of precedence.
+    endpoint_variables: tuple[str, ...]
+
+    def endpoint(self) -> str | None:
+        return next(filter(None, map(os.environ.get, self.endpoint_variables)), None)
+
+
+SERVICES = {
+    "s3": Service(
+        "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+    ),
+    "gs": Service("GOOGLE_APPLICATION_CREDENTIALS", ("GOOGLE_BASE_URL",)),
+    "az": Service(
+        "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
+        ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
+    ),
+}
+_CODE = re.compile(r"<Code>(\w+)</Code>")
+_STATUS = re.compile(r"status code: (\d{3})")
+_REQUEST = re.compile(r"Error performing [A-Z]+ (https?://[^/\s]+)([^\s?]*)")
+_TOKEN_PATHS = ("/latest/api/token", "/computeMetadata/", "/metadata/identity/", "/latest/meta-")
+_MISSING_BUCKET = ("NoSuchBucket", "ContainerNotFound")
+_NETWORK_CAUSES = {
+    "ConnectionRefused": "connection refused",
+    "ConnectionReset": "connection reset",
+    "dns error": "unknown host",
+    "InvalidCertificate": "its certificate is not trusted",
+    "InvalidContentType": "it does not speak TLS",
+    "TimedOut": "timed out",
+}
+
+
+def _found(pattern: re.Pattern[str], text: str) -> str:
+    return match[1] if (match := pattern.search(text)) else ""
+
+
+def _first_line(error: Exception) -> str:
+    return mask(str(error).partition("\n")[0].partition("<")[0][:200].rstrip(" :"))
+
+
+def is_missing_key(error: Exception) -> bool:
+    """A missing bucket is a 404 too, and must never read as an empty one."""
+    return isinstance(error, FileNotFoundError) and _found(_CODE, str(error)) not in _MISSING_BUCKET
+
+
+def explain_settings(url: str, error: Exception) -> str:
+    service = SERVICES[url.partition(":")[0]]
+    return f"cannot open {url} ({_first_line(error)}); check {service.credentials}"
+
+
+def explain(url: str, error: Exception) -> str:
+    return mask(f"cannot use the store {url}: {_cause(SERVICES[url.partition(':')[0]], error)}")
+
+
+def _cause(service: Service, error: Exception) -> str:
+    text = str(error)
+    code, status, request = _found(_CODE, text), _found(_STATUS, text), _REQUEST.search(text)
+    host = request[1] if request else service.endpoint() or "the service"
+    endpoint = next((name for name in service.endpoint_variables if name in os.environ), None)
+    route = f"{endpoint} and the network" if endpoint else f"the network and {service.credentials}"
+    if request and request[2].startswith(_TOKEN_PATHS):
+        return f"no credentials were found; set {service.credentials}"
+    if code in _MISSING_BUCKET:
+        return f"{host} has no such bucket; create it, or correct the URL"
+    if code == "RequestTimeTooSkewed":
+        return f"{host} finds this machine's clock wrong; set the clock"
+    if code == "AuthorizationHeaderMalformed" or "configured region" in text:
+        return "the bucket is in another region; set AWS_REGION"
+    if status in ("401", "403") or code in ("ExpiredToken", "InvalidToken"):
+        return f"{host} refused access ({code or status}); check {service.credentials}"
+    if status:
+        remedy = "try again later" if status >= "500" or status == "429" else "check the URL"
+        return f"{host} answered {status} {code}".rstrip() + f"; {remedy}"
+    if isinstance(error, TimeoutError):
+        return f"no answer from {host} (timed out); check {route}"
+    if request:
+        why = next((say for sign, say in _NETWORK_CAUSES.items() if sign in text), "it hung up")
+        return f"no answer from {host} ({why}); check {route}"
+    return _first_line(error)
