@@ -1,35 +1,70 @@
-"""The options that say where the broker is."""
+"""The options that say where the broker is, and how to get in."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
-from dfah_protocol.queue.connection import NatsSettings
+from dfah_protocol.queue.settings import NatsSettings
 
 _Command = Callable[..., Any]
+_FILE = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
+# By field of NatsSettings. No flag takes a secret, since anyone can read a command line.
+_ACCESS: dict[str, dict[str, Any]] = {
+    "token_file": {**_FILE, "help": "A token. Or put it in DFAH_NATS_TOKEN."},
+    "user": {"metavar": "NAME", "help": "A user's name."},
+    "password_file": {**_FILE, "help": "The user's password. Or put it in DFAH_NATS_PASSWORD."},
+    "creds": {**_FILE, "help": "A .creds file."},
+    "ca": {**_FILE, "help": "Require TLS, and trust these authorities."},
+    "cert": {**_FILE, "help": "A client certificate."},
+    "key": {**_FILE, "help": "The client certificate's key."},
+}
+_STREAM: dict[str, dict[str, Any]] = {
+    "replicas": {
+        "type": click.IntRange(1, 5),
+        "default": NatsSettings.replicas,
+        "help": "Copies of the ticket stream in a cluster.",
+    },
+    "ack_wait_s": {
+        "type": click.FloatRange(0.1, 3600),
+        "default": NatsSettings.ack_wait_s,
+        "help": "When a ticket that a worker took but never claimed goes to another.",
+    },
+}
 
 
-def nats_options(*, required: bool = True) -> Callable[[_Command], _Command]:
-    """Gives the command `nats`: NatsSettings, or None if it is optional and was left out."""
+def nats_options(*, required: bool = True, stream: bool = False) -> Callable[[_Command], _Command]:
+    """Gives the command `nats`: NatsSettings, or None if it is optional and was left out.
+
+    `stream` is for a command that creates the ticket stream.
+    """
+    fields = _ACCESS | _STREAM if stream else _ACCESS
 
     def decorate(command: _Command) -> _Command:
-        @click.option(
-            "--nats",
-            envvar="DFAH_NATS",
-            show_envvar=True,
-            required=required,
-            metavar="URL[,URL]",
-            help="The NATS servers.",
-        )
         @wraps(command)
         def with_settings(*, nats: str | None, **options: Any) -> Any:
-            servers = tuple(url.strip() for url in (nats or "").split(",") if url.strip())
+            servers = tuple((nats or "").replace(",", " ").split())
             if required and not servers:
                 raise click.UsageError("--nats needs a URL, such as nats://127.0.0.1:4222")
-            return command(nats=NatsSettings(servers) if servers else None, **options)
+            settings = NatsSettings(
+                servers,
+                token=os.environ.get("DFAH_NATS_TOKEN"),
+                password=os.environ.get("DFAH_NATS_PASSWORD"),
+                **{name: options.pop(f"nats_{name}") for name in fields},
+            )
+            return command(nats=settings if servers else None, **options)
 
-        return with_settings
+        for name, details in reversed(fields.items()):
+            _option(f"nats_{name}", **details)(with_settings)
+        servers = _option("nats", required=required, metavar="URL[,URL]", help="The NATS servers.")
+        return servers(with_settings)
 
     return decorate
+
+
+def _option(name: str, **details: Any) -> Callable[[_Command], _Command]:
+    flag, variable = f"--{name.replace('_', '-')}", f"DFAH_{name.upper()}"
+    return click.option(flag, envvar=variable, show_envvar=True, show_default=True, **details)
