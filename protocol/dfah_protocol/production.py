@@ -1,0 +1,49 @@
+"""What production did with the cases of a plan. It holds no content, and outlives the inputs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from math import fsum
+from typing import Any
+
+from msgspec import Struct
+
+from dfah_protocol.canonical import content_hash
+from dfah_protocol.recording import recording_of
+from dfah_protocol.records.suite import Suite, normal_label
+
+
+class ProductionRun(Struct, frozen=True, forbid_unknown_fields=True):
+    decision: str
+    tool_names: tuple[str, ...]
+    calls_sha256: str
+
+
+class Production(Struct, frozen=True, forbid_unknown_fields=True):
+    # How many runs the whole suite stands for. An estimate, if its traces were sampled.
+    traffic_runs: float
+    # In the order of the plan's cases. None for a case that did not come from production.
+    runs: tuple[ProductionRun | None, ...]
+
+
+def calls_hash(calls: Iterable[tuple[str, str]]) -> str:
+    """Identifies a path by the name and the arguments' hash of each call."""
+    return content_hash(list(calls))
+
+
+def production_of(
+    suite: Suite, case_ids: Sequence[str], identifying: Callable[[str, Any], Any]
+) -> Production | None:
+    """`identifying` reduces a tool's arguments to those that count."""
+    runs, weights = {}, []
+    for case in suite.cases:
+        if (recording := recording_of(case)) is None or recording.decision is None:
+            continue
+        weights.append(recording.weight)
+        runs[case.effective_case_id] = ProductionRun(
+            normal_label(recording.decision),
+            tuple(call.name for call in recording.calls),
+            calls_hash(
+                (call.name, content_hash(identifying(call.name, call.arguments)))
+                for call in recording.calls
+            ),
+        )
+    return Production(round(fsum(weights), 6), tuple(map(runs.get, case_ids))) if runs else None
