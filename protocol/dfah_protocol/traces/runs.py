@@ -19,6 +19,7 @@ class Gap(StrEnum):
     PARTIAL_RUN = "partial_run"
     NO_CONTENT = "no_content"
     DROPPED_ATTRIBUTES = "dropped_attributes"
+    NOT_TEXT = "not_text"
     RUN_FAILED = "run_failed"
     NO_USAGE = "no_usage"
 
@@ -53,6 +54,7 @@ _REMEDIES = {
         "The tracing SDK dropped or cut attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT "
         "(128 by default) and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
     ),
+    Gap.NOT_TEXT: "The input holds an image, audio or a file. Only text is read from a trace.",
     Gap.RUN_FAILED: "The run ended before it gave an answer. See the error in the trace.",
     Gap.NO_USAGE: "A model call reported no tokens. When streaming, ask the provider for usage.",
 }
@@ -105,7 +107,7 @@ class AgentRun(Struct, frozen=True, kw_only=True):
     def tokens(self) -> tuple[int, int, int, int] | None:
         """The sum over all model calls, nested ones too. None unless each reported its own."""
         known = [call.tokens for call in self.model_calls if call.tokens is not None]
-        if not known or len(known) < len(self.model_calls):
+        if "tokens" in self.missing:
             return None
         given, made, cached, reasoning = map(sum, zip(*known, strict=True))
         return given, made, cached, reasoning

@@ -1,0 +1,168 @@
+"""Joins what the model asked for with what the tools did, in the order of the asking."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import UNSET
+
+from dfah_protocol.traces.executions import Execution
+from dfah_protocol.traces.messages import Request, Response
+from dfah_protocol.traces.runs import TracedCall
+from dfah_protocol.traces.turns import Turn
+
+
+@dataclass
+class Step:
+    request: Request
+    asked_ns: int
+    response: Response | None = None
+    execution: Execution | None = None
+    # Known only from the history that a later model call was given.
+    is_recalled: bool = False
+
+    @property
+    def is_unanswered(self) -> bool:
+        return self.response is None and self.execution is None
+
+    def call(self) -> TracedCall:
+        request, response, execution = self.request, self.response, self.execution
+        failed = any(each.failed for each in (response, execution) if each)
+        # A failed tool's span may hold a stock sentence, so prefer what the model was told.
+        sources = (response, execution) if failed else (execution, response)
+        results = [each.result for each in sources if each and each.result is not UNSET]
+        arguments, latency_ms = request.arguments, None
+        if execution is not None:
+            arguments = execution.arguments if arguments is None else arguments
+            latency_ms = max(0, execution.span.end_ns - execution.span.start_ns) / 1e6
+        return TracedCall(
+            name=request.name,
+            call_id=request.call_id,
+            arguments=arguments,
+            result=results[0] if results else UNSET,
+            failed=failed,
+            latency_ms=latency_ms,
+        )
+
+
+def read_steps(turns: list[Turn], executions: list[Execution]) -> list[Step]:
+    steps = _asked(turns)
+    for key in (_by_id, _by_arguments, _by_name):
+        executions = _pair(steps, executions, key)
+    # What is left was called by the program itself, or asked for in a message that is not shown.
+    steps += [
+        Step(Request(each.name, each.call_id, each.arguments), each.span.start_ns, execution=each)
+        for each in executions
+    ]
+    return sorted(steps, key=lambda step: step.asked_ns)
+
+
+def _asked(turns: list[Turn]) -> list[Step]:
+    steps: list[Step] = []
+    waiting: dict[str, deque[Step]] = defaultdict(deque)
+    known: set[Hashable] = set()
+    previous: list[Step] = []
+
+    def ask(requests: list[Request], turn: Turn, *, is_recalled: bool) -> list[Step]:
+        asked = [Step(each, turn.span.start_ns, is_recalled=is_recalled) for each in requests]
+        for step in asked:
+            known.update((_by_id(step.request), _by_arguments(step.request)))
+            if step.request.call_id is not None:
+                waiting[step.request.call_id].append(step)
+        steps.extend(asked)
+        return asked
+
+    def answer(responses: list[Response], asked: list[Step]) -> None:
+        open_steps = iter([step for step in asked if step.response is None])
+        for response in responses:
+            if response.call_id is None or response.call_id not in waiting:
+                step = next(open_steps, None)
+                if step and None in (response.call_id, step.request.call_id):
+                    step.response = step.response or response
+            elif queue := waiting[response.call_id]:
+                queue.popleft().response = response
+
+    for turn in turns:
+        # The newest responses first, since a provider may use one id in every turn.
+        answer(turn.latest_responses, previous)
+        recalled: list[Step] = []
+        for message in turn.since_user:
+            unseen = [
+                each
+                for each in message.requests
+                if turn is turns[0]
+                or (each.call_id and known.isdisjoint((_by_id(each), _by_arguments(each))))
+            ]
+            if message.requests:
+                recalled = ask(unseen, turn, is_recalled=True)
+            answer(message.responses, recalled)
+        answer(turn.responses, [])
+        previous = ask(turn.requests, turn, is_recalled=False)
+        # A tool that the provider runs is answered within the same turn.
+        answer([each for message in turn.made for each in message.responses], previous)
+    return steps
+
+
+def _pair(
+    steps: list[Step],
+    executions: list[Execution],
+    key: Callable[[Request | Execution], Hashable | None],
+) -> list[Execution]:
+    """Give each step the first free execution with its key. Returns those still free."""
+    free: dict[Hashable, deque[Execution]] = defaultdict(deque)
+    for execution in executions:
+        free[key(execution)].append(execution)
+    free.pop(None, None)
+    taken = set()
+    for step in steps:
+        if step.execution is not None:
+            continue
+        queue = free.get(key(step.request))
+        # A tool that ended before the model was even called is not the one it asked for.
+        while queue and not step.is_recalled and queue[0].span.end_ns < step.asked_ns:
+            queue.popleft()
+        if queue:
+            step.execution = queue.popleft()
+            taken.add(id(step.execution))
+    return [each for each in executions if id(each) not in taken]
+
+
+def _by_id(call: Request | Execution) -> Hashable | None:
+    return None if call.call_id is None else (call.name, "id", call.call_id)
+
+
+def _by_arguments(call: Request | Execution) -> Hashable | None:
+    if call.arguments is None:
+        return None
+    # LangChain reduces a lone argument to its bare value.
+    values = list(call.arguments.values())
+    return call.name, _frozen(values[0] if len(values) == 1 else call.arguments)
+
+
+def _by_name(call: Request | Execution) -> Hashable:
+    return call.name
+
+
+def _frozen(value: Any) -> Hashable:
+    if isinstance(value, Mapping):
+        return frozenset((key, _frozen(member)) for key, member in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value  # type: ignore[no-any-return]
+
+
+def mark_side_conversations(turns: list[Turn]) -> None:
+    """Without tool spans, a model call made by a tool shows only by when it happens: after the
+    model has asked for the tool, before it gets the result, and in a conversation of its own.
+    """
+    last_told = {
+        response.call_id: turn.span.start_ns for turn in turns for response in turn.latest_responses
+    }
+    own_ids: set[str | None] = set()
+    busy_from = busy_until = 0
+    for turn in turns:
+        continues = any(each.call_id in own_ids for each in turn.responses)
+        if not continues and busy_from <= turn.span.start_ns and turn.span.end_ns < busy_until:
+            turn.is_nested = True
+        elif ids := {each.call_id for each in turn.requests if each.call_id}:
+            own_ids |= ids
+            busy_from, busy_until = turn.span.end_ns, max(last_told.get(each, 0) for each in ids)
