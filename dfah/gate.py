@@ -19,9 +19,9 @@ class GatePolicy(records.GatePolicy, frozen=True, kw_only=True):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a YAML or JSON policy file."""
-        from dfah._files import read_document
+        from dfah._files import read_as
 
-        return cls.model_validate(read_document(Path(path)))
+        return read_as(Path(path), cls)
 
 
 class GateRecord(records.GateRecord, frozen=True, kw_only=True):

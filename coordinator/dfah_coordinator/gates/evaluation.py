@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from math import fsum
 from operator import attrgetter
 
+from dfah_coordinator.measures.intervals import measure_interval
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.records.states import ReportStatus
 
 _NO_GROUPS = "undefined (zero observed groups)"
+_INTERVAL_LIMITS = ("min_dar_low", "min_tar_seq_low", "min_tar_strong_low", "max_gap_high")
 
+_Limits = GatePolicy | TaskGatePolicy
 # Text in place of a number says why there is none.
 _Observed = float | str | None
 
@@ -28,7 +31,7 @@ def evaluate(policy: GatePolicy, report: ReportRecord, *, unpriced_episodes: int
 
 
 def _bounded(
-    limits: GatePolicy | TaskGatePolicy, observed: dict[str, _Observed], prefix: str = ""
+    limits: _Limits, observed: dict[str, _Observed], prefix: str = ""
 ) -> Iterator[GateCheck]:
     """A check for each limit that is set. `min_x` and `max_x` both give a check named `x`."""
     for field, value in observed.items():
@@ -63,6 +66,16 @@ def _flip_rate(cases: Sequence[CaseReport]) -> float | None:
     return _mean(cases, lambda case: case.dar < 1)
 
 
+def _interval_ends(limits: _Limits, cases: Sequence[CaseReport]) -> dict[str, _Observed]:
+    """Only those that are limited, since each takes a bootstrap."""
+    ends: dict[str, _Observed] = {}
+    for field in _INTERVAL_LIMITS:
+        if getattr(limits, field) is not None:
+            measure, _, end = field.partition("_")[2].rpartition("_")
+            ends[field] = getattr(measure_interval(cases, measure), end) if cases else None
+    return ends
+
+
 def _cost_per_case(report: ReportRecord, unpriced_episodes: int) -> _Observed:
     if not report.observed_groups:
         return None
@@ -82,6 +95,7 @@ def _run_checks(policy: GatePolicy, report: ReportRecord, unpriced: int) -> Iter
             "min_tar_seq": report.tar.seq if report.tar else None,
             "min_tar_strong": report.tar.strong if report.tar else None,
             "max_gap": report.gap,
+            **_interval_ends(policy, report.case_reports),
             "max_decision_flip_rate": _flip_rate(report.case_reports),
             "max_unanimous_path_change_rate": report.unanimous_with_path_change_rate,
             "max_flags_per_100_cases": report.flags_per_100_cases,
@@ -105,6 +119,7 @@ def _task_checks(limits: TaskGatePolicy, cases: Sequence[CaseReport]) -> Iterato
         "min_tar_seq": _mean(cases, attrgetter("tar.seq")),
         "min_tar_strong": _mean(cases, attrgetter("tar.strong")),
         "max_gap": _mean(cases, attrgetter("gap")),
+        **_interval_ends(limits, cases),
         "max_decision_flip_rate": _flip_rate(cases),
         "max_unanimous_path_change_rate": _mean(cases, attrgetter("unanimous_with_path_change")),
     }

@@ -84,7 +84,10 @@ def path_key(path: ToolPath, mode: PathMode | str = PathMode.SEQ) -> Hashable:
 
 def dar(decisions: Iterable[str]) -> float:
     """Decision agreement: the share of replays that gave the most common decision."""
-    return modal_share(_nonempty(map(normal_label, decisions)))
+    labels = _nonempty(map(normal_label, decisions))
+    if not all(labels):
+        raise ValueError("a blank decision is missing, so it cannot agree with another")
+    return modal_share(labels)
 
 
 def tar(paths: Iterable[ToolPath], mode: PathMode | str = PathMode.SEQ) -> float:
@@ -94,6 +97,9 @@ def tar(paths: Iterable[ToolPath], mode: PathMode | str = PathMode.SEQ) -> float
 
 def delta_dt(decisions: Iterable[str], paths: Iterable[ToolPath]) -> float:
     """The gap: DAR minus TAR by sequence."""
+    decisions, paths = list(decisions), list(paths)
+    if len(decisions) != len(paths):
+        raise ValueError(f"{len(decisions)} decisions but {len(paths)} paths; give one of each")
     return dar(decisions) - tar(paths)
 
 

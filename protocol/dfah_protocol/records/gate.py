@@ -15,7 +15,14 @@ _AtLeastOne = Annotated[int, Meta(ge=1)]
 # dfah-bench has no such limits. They are written only when set, so that a policy without them
 # keeps its hash and can still be read there.
 _OPTIONAL_LIMITS = frozenset(
-    {"min_tar_strong", "max_decision_flip_rate", "min_dar_low", "min_tar_seq_low", "max_gap_high"}
+    {
+        "min_tar_strong",
+        "max_decision_flip_rate",
+        "min_dar_low",
+        "min_tar_seq_low",
+        "min_tar_strong_low",
+        "max_gap_high",
+    }
 )
 
 
@@ -47,6 +54,10 @@ class TaskGatePolicy(_HoldsLimits, frozen=True, kw_only=True):
     min_observed_groups: _AtLeastOne = 1
     min_tar_strong: Share | None = None
     max_decision_flip_rate: Share | None = None
+    min_dar_low: Share | None = None
+    min_tar_seq_low: Share | None = None
+    min_tar_strong_low: Share | None = None
+    max_gap_high: Gap | None = None
 
 
 class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
@@ -66,6 +77,11 @@ class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
     by_task: tuple[TaskGatePolicy, ...] = ()
     min_tar_strong: Share | None = None
     max_decision_flip_rate: Share | None = None
+    # On an end of the measure's 95% interval.
+    min_dar_low: Share | None = None
+    min_tar_seq_low: Share | None = None
+    min_tar_strong_low: Share | None = None
+    max_gap_high: Gap | None = None
 
     def _check(self) -> None:
         for task, count in Counter(limits.task for limits in self.by_task).items():
