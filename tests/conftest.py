@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from hypothesis import settings
@@ -27,3 +28,11 @@ def nats_server(tmp_path_factory):
 def fleet(nats_server, tmp_path):
     with Fleet(tmp_path, nats_server.url, str(tmp_path / "store")) as running:
         yield running
+
+
+@pytest.fixture
+def dead_port():
+    """A loopback port that is ours, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]

@@ -1,0 +1,33 @@
+"""Local runs in this process."""
+
+from pathlib import Path
+
+import dfah
+from dfah._runtime.loops import run_blocking
+from dfah.report._reading import read_report
+
+
+def replay(agent, out, **settings):
+    return dfah.Replay(suite=agent.suite, out=out, **settings).run(agent)
+
+
+def outcomes(run):
+    """Every counted outcome of a run, in plan order."""
+    groups = []
+    run_blocking(read_report(run, [groups.append]))
+    return [outcome for group in groups for outcome in group.replays if outcome]
+
+
+def stored_text(run):
+    """All that a run's folder holds, with packs decompressed."""
+    import zstandard
+
+    return b"".join(
+        zstandard.decompress(path.read_bytes()) if path.suffix == ".zst" else path.read_bytes()
+        for path in Path(run).rglob("*")
+        if path.is_file()
+    ).decode("latin-1")
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
