@@ -26,6 +26,9 @@ def conclude(run: str, *, as_json: bool, again: list[str] | None = None) -> None
         say(f"root_sha256={report.episode_artifact_root_sha256}")
     for warning in warnings_of(reading):
         warn(warning)
+    if failures := reading.tally.failures:
+        causes = ", ".join(f"{kind}={count}" for kind, count in failures.most_common())
+        warn(f"{failures.total()} episodes failed ({causes})")
     if reading.tally.refillable_groups and reading.stop is not Stop.CANCELLED:
         command = [
             *(again or ["dfah", "resume", run]),
@@ -36,7 +39,9 @@ def conclude(run: str, *, as_json: bool, again: list[str] | None = None) -> None
             f"{reading.tally.refillable_groups} groups were lost to infrastructure; "
             f"refill them with: {shlex.join(command)}"
         )
+    if reading.stop is Stop.HALTED:
+        resume = shlex.join(again or ["dfah", "resume", run])
+        warn(f"mend the cause, and then continue with: {resume}")
+        raise click.exceptions.Exit(1)
     if not report.metrics_available:
         raise click.exceptions.Exit(NO_USABLE_GROUP)
-    if reading.stop is Stop.HALTED:
-        raise click.exceptions.Exit(1)

@@ -38,6 +38,9 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     arguments_json: tuple[str | None, ...] | None = None
     call_ids: tuple[str | None, ...] | None = None
     provider_usage_json: str | None = None
+    # The pause that a provider asked for, or the status with which it refused the account.
+    retry_after_s: float | None = None
+    refused_status: int | None = None
 
 
 class Step(NamedTuple):
@@ -76,7 +79,11 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def lost(self) -> bool:
-        return self.error_kind in LOST_TO_INFRASTRUCTURE
+        return self.error_kind in LOST_TO_INFRASTRUCTURE or self.refused_status is not None
+
+    @property
+    def refused_status(self) -> int | None:
+        return None if self.extras is None else self.extras.refused_status
 
     def steps(self) -> Iterator[Step]:
         for position, name in enumerate(self.tool_names):

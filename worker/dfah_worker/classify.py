@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from dfah_protocol.canonical import canonical_json, to_plain
 from dfah_protocol.errors import AgentContractError, ToolExecutionError
 from dfah_protocol.money import to_usd
@@ -41,7 +43,13 @@ def raised(played: Played, error: BaseException) -> Outcome:
     elif isinstance(error, AgentContractError):
         status = EpisodeStatus.CONTRACT_ERROR
     elif trouble := provider_trouble(error):
-        kind = trouble.kind
+        outcome = _outcome(played, status, played.calls, error_kind=trouble.kind or kind)
+        extras = replace(
+            outcome.extras or Extras(),
+            retry_after_s=trouble.retry_after_s,
+            refused_status=trouble.refused_status,
+        )
+        return replace(outcome, extras=extras)
     return _outcome(played, status, played.calls, error_kind=kind)
 
 

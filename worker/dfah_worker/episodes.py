@@ -9,6 +9,7 @@ from dfah_protocol.records.episode import episode_id
 from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_worker import classify
 from dfah_worker.agents import RunContext
+from dfah_worker.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.failures import FailureLog
 from dfah_worker.jobs import Finish, Job
 
@@ -38,8 +39,9 @@ class InProcessRunner:
     must be left behind at its timeout, not waited for.
     """
 
-    def __init__(self, sources: Sources = SYSTEM) -> None:
+    def __init__(self, sources: Sources = SYSTEM, stalls: Stalls | None = None) -> None:
         self.sources = sources
+        self.stalls = stalls or Stalls()
         self.failures = FailureLog()
         self.playing: set[_Episode] = set()
 
@@ -58,7 +60,7 @@ class _Episode:
         self._finish = finish
         self._context = context_for(job)
         self._loop = asyncio.get_running_loop()
-        self._timer: asyncio.TimerHandle | None = None
+        self._deadline: Deadline | None = None
         self._is_over = False
         self._task = self._loop.create_task(self._play())
 
@@ -67,7 +69,8 @@ class _Episode:
         self._started_us = int(self._runner.sources.wall_clock() * 1e6)
         self._started = self._loop.time()
         if timeout_s is not None:
-            self._timer = self._loop.call_later(timeout_s, self._time_out)
+            self._deadline = Deadline(self._runner.stalls, timeout_s, self._time_out)
+            current_deadline.set(self._deadline)
         result, error = None, None
         try:
             result = await job.stage.served.agent.arun(job.case, self._context)
@@ -77,7 +80,7 @@ class _Episode:
             error = raised
         if self._is_over:
             return
-        if timeout_s is not None and self._loop.time() - self._started > timeout_s:
+        if self._deadline is not None and self._deadline.remaining_s() <= 0:
             # It held the event loop, so the timer had no chance to fire.
             error = self._timeout_error()
         self._conclude(result, error)
@@ -96,8 +99,8 @@ class _Episode:
     def _end(self) -> None:
         self._is_over = True
         self._runner.playing.discard(self)
-        if self._timer is not None:
-            self._timer.cancel()
+        if self._deadline is not None:
+            self._deadline.cancel()
         if self._context.tools is not None:
             self._context.tools.close()
 
