@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from support.fleet import Fleet
+from support.minio_server import bucket, minio  # noqa: F401 (fixtures)
 from support.nats_server import NatsServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -15,6 +15,7 @@ _COMMANDS = {
     "analyze": ("_analyze", "Print a run's measures, and write its report."),
     "inspect": ("_inspect", "Show how the replays of a case differ."),
     "verify": ("_verify", "Check a sealed run against its evidence."),
+    "pull": ("_pull", "Copy a run's evidence to a directory, and verify it."),
     "plan": ("_submit", "Freeze a run spec, and print its size and worst-case cost."),
     "submit": ("_submit", "Hand a run to the fleet."),
     "runs": ("_operate", "List the runs in a store."),

@@ -39,7 +39,7 @@ from dfah_worker.worker import WorkerSettings
     help="How long after its timeout an episode with no result counts as interrupted.",
 )
 @store_option
-@nats_options()
+@nats_options(stream=True)
 def coordinator_command(*, grace_s: float, store: str, nats: NatsSettings) -> None:
     """Drive every open run in a store. It keeps no state of its own, and two may run at once."""
     log.as_json = True
@@ -48,6 +48,7 @@ def coordinator_command(*, grace_s: float, store: str, nats: NatsSettings) -> No
         runs = open_store(store)
         await probe(runs, secrets.token_hex(8))
         async with open_jetstream(nats) as queue, task_group() as tasks:
+            await queue.prepare_stream()
             tasks.start_soon(Coordinator(runs, queue, DriverSettings(grace_s=grace_s)).run)
             log.info("coordinator_ready", store=runs.url)
             await stop.wait()
