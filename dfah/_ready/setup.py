@@ -1,0 +1,52 @@
+"""What a ready agent's file says."""
+
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from dfah_protocol.records.base import Text
+
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# The loop sets these itself, or could not read the answer that they ask for.
+_NOT_SETTINGS = ("model", "messages", "tools", "functions", "stream", "n", "api_key")
+
+
+class ToolEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What is left out comes from the function: its name, docstring and annotations."""
+
+    function: Text
+    name: Text | None = None
+    description: str | None = None
+    input_schema: dict[str, Any] | None = None
+
+
+class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    endpoint: Text
+    model: Text
+    provider: Text = "openai-compatible"
+    api_key_env: Text | None = None
+    prompt: str = ""
+    settings: dict[str, Any] = {}
+    tools: tuple[str | ToolEntry, ...] = ()
+    max_turns: Annotated[int, Meta(ge=1, le=10_000)] = 10
+    stream: bool = False
+    suite: Text | None = None
+
+    def __post_init__(self) -> None:
+        # No message repeats the value, which may be a key in the wrong place.
+        url = urlsplit(self.endpoint)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("endpoint must be a URL such as https://api.openai.com/v1")
+        if "@" in url.netloc or url.query:
+            raise ValueError("endpoint is stored, so it takes no login or query; use api_key_env")
+        if self.api_key_env and not _VARIABLE_NAME.fullmatch(self.api_key_env):
+            raise ValueError("api_key_env takes the name of a variable, not the key itself")
+        for name in _NOT_SETTINGS:
+            if name in self.settings:
+                raise ValueError(f"settings cannot hold {name!r}; remove it there")
+
+    @property
+    def base_url(self) -> str:
+        return self.endpoint.strip().rstrip("/").removesuffix("/chat/completions")
