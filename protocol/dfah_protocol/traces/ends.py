@@ -9,7 +9,10 @@ from dfah_protocol.traces.spans import Span
 from dfah_protocol.traces.turns import Turn
 from dfah_protocol.traces.values import decoded, first, first_text, items, members
 
-_PYDANTIC_OUTPUT_TOOL = "final_result"
+
+def is_output_tool(name: str) -> bool:
+    """Pydantic AI gets a typed answer by offering the model a tool of such a name."""
+    return name == "final_result" or name.startswith("final_result_")
 
 
 def user_messages(root: Span | None, turn: Turn | None) -> list[Message]:
@@ -51,9 +54,7 @@ def output_tool(root: Span | None, turn: Turn | None, steps: list[Step]) -> Step
         return None
     is_declared = "structured_response" in members(root.attributes.get("output.value"))
     for step in reversed(steps):
-        is_output = step.request.name.startswith(_PYDANTIC_OUTPUT_TOOL) and (
-            "model_name" in root.attributes
-        )
+        is_output = is_output_tool(step.request.name)
         if step.request in turn.requests and (is_output or (is_declared and step.is_unanswered)):
             return step
     return None

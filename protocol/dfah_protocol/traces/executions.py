@@ -30,6 +30,14 @@ class Execution(NamedTuple):
     result: Any
     failed: bool
 
+    @property
+    def error(self) -> tuple[str | None, str | None]:
+        """The type and the message of the exception, where the span has them."""
+        raised = [event.attributes for event in self.span.events if event.name == "exception"]
+        found = {**self.span.attributes, **(raised[-1] if raised else {})}
+        kind = first_text(found, "exception.type", "error.type")
+        return kind, first_text(found, "exception.message")
+
 
 def read_executions(tree: Tree) -> list[Execution]:
     """The run's own tool spans, each call once, although two instrumentations may see it."""
@@ -50,6 +58,10 @@ def _is_same_call(outer: Execution, inner: Execution) -> bool:
     )
 
 
+def tool_name(attributes: Mapping[str, Any]) -> str | None:
+    return first_text(attributes, *_NAME)
+
+
 def _read(span: Span) -> Execution:
     attributes = span.attributes
     call_id = first_text(attributes, *_CALL_ID)
@@ -66,7 +78,7 @@ def _read(span: Span) -> Execution:
         call_id = call_id or first_text(message, "tool_call_id")
         failed = failed or message.get("status") == "error"
         result = first(message, "content")
-    name = first_text(attributes, *_NAME) or span.name.removeprefix("execute_tool ") or "unnamed"
+    name = tool_name(attributes) or span.name.removeprefix("execute_tool ") or "unnamed"
     return Execution(span, name, call_id, as_arguments(arguments), as_traced(result), failed)
 
 

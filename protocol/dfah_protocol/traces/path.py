@@ -36,12 +36,15 @@ class Step:
         if execution is not None:
             arguments = execution.arguments if arguments is None else arguments
             latency_ms = max(0, execution.span.end_ns - execution.span.start_ns) / 1e6
+        error_type, error_message = execution.error if execution and failed else (None, None)
         return TracedCall(
             name=request.name,
             call_id=request.call_id,
             arguments=arguments,
             result=results[0] if results else UNSET,
             failed=failed,
+            error_type=error_type,
+            error_message=error_message,
             latency_ms=latency_ms,
         )
 

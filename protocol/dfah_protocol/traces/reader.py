@@ -10,11 +10,11 @@ from msgspec import UNSET
 
 from dfah_protocol.traces import ends
 from dfah_protocol.traces.executions import read_executions
-from dfah_protocol.traces.path import mark_side_conversations, read_steps
+from dfah_protocol.traces.path import Step, mark_side_conversations, read_steps
 from dfah_protocol.traces.runs import AgentRun, Channel, Gap, TracedCall
 from dfah_protocol.traces.spans import Span
 from dfah_protocol.traces.tree import Kind, Tree
-from dfah_protocol.traces.turns import Turn, read_turns
+from dfah_protocol.traces.turns import Turn, read_turns, tools_offered
 from dfah_protocol.traces.values import first_text
 
 
@@ -94,7 +94,9 @@ class _Reading:
         model_calls = tuple(turn.model_call() for turn in self.all_turns)
 
         unfinished = Gap.RUN_FAILED if failed else Gap.PARTIAL_RUN
-        missing = self._path_gaps(calls, unfinished if any(s.is_unanswered for s in steps) else None)
+        missing = self._path_gaps(
+            calls, unfinished if any(s.is_unanswered for s in steps) else None
+        )
         if not said or said[-1].has_media:
             missing["input"] = Gap.NOT_TEXT if said else _absence(self.first)
         if output is None:
@@ -118,7 +120,14 @@ class _Reading:
             model_calls=model_calls,
             missing=missing,
             earlier_turns=max(0, len(said) - 1),
+            tools_offered=self._tools_offered(typed),
         )
+
+    def _tools_offered(self, typed: Step | None) -> tuple[str, ...]:
+        spans = [*self.roots, *(turn.span for turn in self.turns)]
+        names = {name for span in spans for name in tools_offered(span)}
+        names -= {typed.request.name} if typed else set()
+        return tuple(sorted(name for name in names if not ends.is_output_tool(name)))
 
     def _path_gaps(self, calls: tuple[TracedCall, ...], stop: Gap | None) -> dict[Channel, Gap]:
         """`stop` is why some call that was asked for has no result, if one has none."""

@@ -70,6 +70,8 @@ class TracedCall(Struct, frozen=True, kw_only=True):
     result: Any = UNSET
     # Chat-only instrumentations cannot tell: there an error is a result like any other.
     failed: bool = False
+    error_type: str | None = None
+    error_message: str | None = None
     latency_ms: float | None = None
 
 
@@ -102,6 +104,8 @@ class AgentRun(Struct, frozen=True, kw_only=True):
     missing: Mapping[Channel, Gap]
     # User messages before `input`: the run continued a conversation, so `input` is not all it saw.
     earlier_turns: int = 0
+    # The tools that the model could have called. Empty when the trace does not list them.
+    tools_offered: tuple[str, ...] = ()
 
     @property
     def tokens(self) -> tuple[int, int, int, int] | None:

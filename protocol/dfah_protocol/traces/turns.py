@@ -17,7 +17,7 @@ from dfah_protocol.traces.messages import (
 from dfah_protocol.traces.runs import ModelCall
 from dfah_protocol.traces.spans import Span
 from dfah_protocol.traces.tree import Kind, Tree, encloses
-from dfah_protocol.traces.values import first, first_text, members
+from dfah_protocol.traces.values import decoded, first, first_text, items, members, unflatten
 
 _INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 _OUTPUT = (
@@ -106,6 +106,23 @@ class Turn:
             tokens=_tokens(attributes),
             nested=self.is_nested,
         )
+
+
+def tools_offered(span: Span) -> list[str]:
+    """The names of the tools that a model's or an agent's span lists."""
+    attributes = span.attributes
+    listed = [
+        *items(decoded(first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools"))),
+        *items(members(attributes.get("llm.invocation_parameters")).get("tools")),
+        *unflatten(attributes, "llm.request.functions."),
+        *(
+            members(members(each).get("tool")).get("json_schema")
+            for each in unflatten(attributes, "llm.tools.")
+        ),
+    ]
+    described = (members(each) or {"name": each} for each in listed)
+    names = (first_text(members(each.get("function")) or each, "name") for each in described)
+    return [name for name in names if name]
 
 
 def _count(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> int | None:
