@@ -12,9 +12,9 @@ from dfah_coordinator.measures.episodes import episodes_of
 from dfah_coordinator.measures.groups import measure_group
 from dfah_coordinator.measures.tally import Tally
 from dfah_protocol.outcome import Outcome, path_fields
-from support.scripted import make_agent
+from support.scripted import answer, make_agent
 
-MANIFEST = make_agent(None).manifest
+MANIFEST = make_agent(answer).manifest
 calls = st.builds(
     lambda name, argument, result: dfah.ToolCall(
         name=name, arguments={"x": argument}, output_hash=result * 64, result_state="observed_empty"

@@ -11,7 +11,7 @@ import dfah
 from dfah_protocol.canonical import canonical_json, content_hash
 from dfah_protocol.money import cap_micros, cost_micros, format_usd
 from dfah_protocol.redaction import REDACTED, mask
-from support.scripted import make_agent
+from support.scripted import answer, make_agent
 
 json_values = st.recursive(
     st.none()
@@ -80,7 +80,7 @@ def test_a_value_with_no_stable_form_has_no_hash(value):
 
 @pytest.mark.parametrize("cases", [1, 256, 257, 600])
 def test_the_fixture_hash_is_that_of_the_whole_fixture(cases):
-    suite = make_agent(None, cases=cases).suite
+    suite = make_agent(answer, cases=cases).suite
     names = ("suite_id", "suite_version", "decisions", "cases", "required_channels")
 
     assert suite.fixture_hash == content_hash({name: getattr(suite, name) for name in names})
@@ -115,7 +115,7 @@ def test_costs_round_up_and_caps_round_down_but_float_noise_does_neither():
 
 
 def test_a_manifest_refuses_a_credential_but_not_a_word_that_ends_in_sk():
-    manifest = make_agent(None).manifest
+    manifest = make_agent(answer).manifest
 
     assert manifest.model_copy(update={"model": "risk-assessment-model-large"})
     with pytest.raises(ValueError, match="request_parameters"):

@@ -148,7 +148,7 @@ async def test_parallel_calls_keep_the_order_in_which_they_were_requested():
     async def screen():
         second_is_done.set()
 
-    session = make_agent(None, lookup=second_is_done.wait, screen=screen).tools.session()
+    session = make_agent(answer, lookup=second_is_done.wait, screen=screen).tools.session()
     await asyncio.gather(session.call("lookup"), session.call("screen"))
 
     assert [(call.name, call.call_id, call.result_state) for call in session.calls] == [
