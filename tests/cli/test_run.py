@@ -170,19 +170,19 @@ def test_coverage_stands_beside_a_score_that_rests_on_one_group(tmp_path):
         (f"run --agent {AGENT} --budget-usd nan", 1, "budget_usd"),
         (f"run --agent {AGENT} --out needy.py/run", 1, "cannot use the store"),
         ("analyze .", 2, "no run at"),
-        ("submit plan.json --store store --nats nats://127.0.0.1:{port}", 1, "malformed"),
+        ("submit frozen.json --store store --nats nats://127.0.0.1:{port}", 1, "malformed"),
         (f"submit --agent {AGENT} --store store --nats nats://127.0.0.1:{{port}}", 1, "NATS"),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(arguments, code, words, tmp_path, dead_port):
     (tmp_path / "needy.py").write_text("import absent_dependency\n")
-    (tmp_path / "plan.json").write_text('{"dfah_plan_format": 1, "plan": ')
+    (tmp_path / "frozen.json").write_text('{"dfah_plan_format": 1, "plan": ')
 
     done = dfah(*arguments.format(port=dead_port).split(), cwd=tmp_path, expect=code)
 
     [line] = done.stderr.splitlines()
     assert words in line
-    assert {path.name for path in tmp_path.iterdir()} <= {"needy.py", "plan.json", "__pycache__"}
+    assert {path.name for path in tmp_path.iterdir()} <= {"needy.py", "frozen.json", "__pycache__"}
 
 
 def test_a_missing_nats_server_is_explained(monkeypatch):
