@@ -1,0 +1,75 @@
+"""Writes the files of an export. One appears under its name only when it is whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from uuid import uuid4
+
+from dfah._export.aggregate import Source, aggregate_record, instances_reference
+from dfah._export.instances import InstanceWriter, encode
+from dfah._export.layout import layout_of
+from dfah._export.result import EveryEvalEverExportResult
+from dfah.report._bench_runs import BenchReading
+from dfah.report._reading import Location, locate, read_report
+from dfah_protocol.errors import ArtifactError
+
+_EXPORTS = Path("exports", "every-eval-ever")
+
+
+@contextmanager
+def _private_file(path: Path) -> Iterator[IO[bytes]]:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    staged = path.with_name(f".{path.name}.part")
+    try:
+        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            yield file
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _folder(out: Location | None, run: str, is_bench_run: bool) -> Path:
+    if out is not None:
+        return Path(out).expanduser()
+    return Path(".dfah" if is_bench_run or "://" in run else run).expanduser() / _EXPORTS
+
+
+async def write_export(
+    run: Location,
+    out: Location | None,
+    *,
+    schema: str,
+    organization: str,
+    relationship: str,
+    include_instances: bool,
+) -> EveryEvalEverExportResult:
+    report, reading = await read_report(run)
+    if not report.artifacts_verified:
+        raise ArtifactError(f"{run} is unfinished, and only a verified run is exported; resume it")
+    if not report.metrics_available:
+        raise ArtifactError(f"{run} has no eligible group, so it has no measure to export")
+    is_bench_run = isinstance(reading, BenchReading)
+    folder = _folder(out, locate(run)[0], is_bench_run)
+    layout = layout_of(report.manifest, schema, str(uuid4()))
+    source = Source("dfah-bench" if is_bench_run else "dfah-fleet", organization, relationship)
+    record = aggregate_record(report, layout, source)
+    rows, checksum = 0, None
+    if include_instances:
+        # Each row names the report, which is known only after a whole pass, so this is a second.
+        with _private_file(folder / layout.instances) as file:
+            writer = InstanceWriter(file, report, layout)
+            await read_report(run, [writer], report_id=report.report_id)
+        rows, checksum = writer.rows, writer.digest.hexdigest()
+        record["detailed_evaluation_results"] = instances_reference(report, layout, rows, checksum)
+    with _private_file(folder / layout.aggregate) as file:
+        file.write(encode(record).encode() + b"\n")
+    return EveryEvalEverExportResult(
+        aggregate_path=folder / layout.aggregate,
+        instances_path=folder / layout.instances if include_instances else None,
+        evaluation_id=layout.evaluation_id,
+        instance_count=rows,
+        instances_sha256=checksum,
+        officially_validated=False,
+    )
