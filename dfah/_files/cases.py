@@ -20,6 +20,9 @@ AnySuite = TypeVar("AnySuite", bound=Suite)
 _Entry = tuple[Any, Callable[[Where], int | None]]
 
 _LABELS = ("case_id", "artifact_case_id", "task", "schema_version")
+# The right answers go into a case's metadata, since in its input the model would see them.
+_EXPECTATIONS = ("expected", "expected_tools")
+_ABOUT_EXPECTED = ("tolerance", "relative_tolerance", "answer_type")
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _JSON_START = re.compile(r'\{\s*["“”\']|\[\s*[{"]')
 
@@ -67,18 +70,28 @@ def _gathered(row: Any) -> Any:
     """A row's fields as a case: whatever is not about the case itself is its input."""
     if not isinstance(row, dict):
         return row
-    fields = {key: value for key, value in row.items() if normal_name(key) in _LABELS}
-    others = {key: value for key, value in row.items() if key not in fields}
-    fields = {key: value for key, value in fields.items() if value not in ("", None)}
-    names = set(map(normal_name, others))
-    if "input" not in names:
-        return fields | {"input": others} if others else fields
-    if extra := sorted(names - {"input", "metadata"}):
+    names = set(map(normal_name, row))
+    answers = _EXPECTATIONS + _ABOUT_EXPECTED if "expected" in names else _EXPECTATIONS
+    own = (*_LABELS, "input", "metadata") if "input" in names else _LABELS
+    fields: dict[str, Any] = {}
+    expected, others = {}, {}
+    for key, value in row.items():
+        name = normal_name(key)
+        if name not in own and name not in answers:
+            others[key] = value
+        elif name == "input" or value not in ("", None):
+            if name in own:
+                fields[key] = value
+            else:
+                expected[name] = value
+    if others and "input" in names:
         raise Misfit(
-            f"there is both `input` and {shown(extra[0])}, so it is unclear what the agent gets; "
-            "remove one, or rename `input`"
+            f"there is both `input` and {shown(min(others))}, so it is unclear what the agent "
+            "gets; remove one, or rename `input`"
         )
-    return fields | others
+    if expected and isinstance(metadata := fields.get("metadata", {}), dict):
+        fields["metadata"] = metadata | expected
+    return fields | {"input": others} if others else fields
 
 
 def _line_within(document: Document, start: Where, where: Where) -> int | None:
@@ -117,7 +130,7 @@ def _table_entries(path: Path) -> Iterator[_Entry]:
             raise FileError(path, line, cause)
         if not case_id:
             raise FileError(path, line, "case_id is empty; fill it in, or remove the row")
-        if not any(cell for name, cell in cells.items() if name not in _LABELS):
+        if not any(cell for name, cell in cells.items() if name not in _LABELS + _EXPECTATIONS):
             cause = f"the case {shown(case_id)} has no input; fill it in, or remove the row"
             raise FileError(path, line, cause)
         fields: dict[str, Any] = dict(cells)

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from dfah._files.documents import read_as
 from dfah._runtime.spec import RunSpec
 
-_PATH_KEYS = ("suite", "policy")
+_PATH_KEYS = ("suite", "policy", "agent", "prices")
 
 
 def spec_settings(document: dict[str, Any], path: Path) -> dict[str, Any]:
