@@ -1,5 +1,6 @@
 """The public names of `dfah`, and the only list of them."""
 
+from dfah._runtime.loading import load_agent
 from dfah.replay import Replay
 from dfah.report import Report
 from dfah.suite import Suite
@@ -94,4 +95,5 @@ __all__ = [
     "__version__",
     "agent",
     "build_manifest",
+    "load_agent",
 ]

@@ -8,8 +8,9 @@ import msgspec
 from dfah._files import read_document
 from dfah._files.specs import spec_settings
 from dfah._runtime.loading import load_agent, manifest_for, suite_for
+from dfah._runtime.planning import plan_for
 from dfah._runtime.spec import RunSpec, make_spec
-from dfah_coordinator.runs.freeze import check_controls, freeze
+from dfah_coordinator.runs.freeze import check_controls
 from dfah_protocol.canonical import bytes_hash, canonical_json, to_plain
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.plan import Controls, Plan
@@ -35,11 +36,11 @@ class FrozenRun(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 def freeze_spec(spec: RunSpec) -> FrozenRun:
     if spec.agent is None:
         raise ConfigurationError("name the agent: give --agent, or `agent:` in the spec")
-    served = ServedAgent.of(load_agent(spec.agent))
+    served = ServedAgent.of(load_agent(spec.agent, to_run=False))
     suite = suite_for(served.agent, spec.suite)
     if spec.episode_timeout_s is None:
         spec = msgspec.structs.replace(spec, episode_timeout_s=FLEET_TIMEOUT_S)
-    plan = freeze(manifest_for(served, suite, any_suite=True), suite, spec.design())
+    plan = plan_for(spec, manifest_for(served, suite, any_suite=True), suite)
     controls = spec.controls()
     check_controls(plan, controls)
     return FrozenRun(

@@ -19,14 +19,18 @@ class AgentImportError(ConfigurationError):
     """What `--agent` names cannot be loaded."""
 
 
+def find_modules_in(folder: str | os.PathLike[str]) -> None:
+    if (absolute := os.path.abspath(folder)) not in sys.path:
+        sys.path.insert(0, absolute)
+
+
 def import_object(reference: str) -> object:
     """Import `module:name`. Modules in the current folder are found."""
     module_name, _, attribute = reference.rpartition(":")
     if not module_name or not attribute:
         raise AgentImportError(f"{reference!r} must look like module:name")
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
+    find_modules_in(".")
     try:
         found: object = import_module(module_name)
     except ModuleNotFoundError as error:
@@ -58,7 +62,13 @@ def require_agent(candidate: object) -> Agent:
     return candidate
 
 
-def load_agent(reference: str) -> Agent:
+def load_agent(reference: str | os.PathLike[str], *, to_run: bool = True) -> Agent:
+    """The agent in `module:name` or in a ready agent's file. Only running one needs its key."""
+    reference = os.fspath(reference)
+    if reference.lower().endswith((".yaml", ".yml", ".json")):
+        from dfah._ready import load_ready_agent
+
+        return load_ready_agent(reference, to_run=to_run)
     try:
         return require_agent(import_object(reference))
     except AgentContractError as error:
@@ -67,6 +77,17 @@ def load_agent(reference: str) -> Agent:
 
 def suite_for(agent: Agent, source: str | os.PathLike[str] | records.Suite | None) -> records.Suite:
     """The suite that was asked for, or else the agent's own."""
+    suite = _find_suite(agent, source)
+    # A ready agent offers its model its own tools, whichever the suite lists.
+    own = getattr(agent, "own_tool_specs", None)
+    if own is None or records.tool_schema_hash(own) == suite.tool_schema_hash:
+        return suite
+    return suite.model_copy(update={"tools": own})
+
+
+def _find_suite(
+    agent: Agent, source: str | os.PathLike[str] | records.Suite | None
+) -> records.Suite:
     if isinstance(source, records.Suite):
         return source
     if source is not None:

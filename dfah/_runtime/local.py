@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from dfah._runtime import rescue
 from dfah._runtime.crew import LOCAL_RUN_NAME, Crew
 from dfah._runtime.spec import RunSpec
@@ -61,6 +63,8 @@ def default_folder(manifest: Manifest, design: Design) -> Path:
         "sample_rate": design.sample_rate,
         "episode_timeout_s": design.episode_timeout_s,
     }
+    # Settings at their default are left out, so the folder's name is the one dfah-bench gives.
+    identity |= msgspec.to_builtins(msgspec.structs.replace(design, capture_tool_arguments=False))
     return Path(".dfah/runs") / f"{slug(manifest.suite_id)}-{content_hash(identity)[:12]}"
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import cap_micros, cost_micros
-from dfah_protocol.plan import MAX_REPLAYS, Controls, Design
+from dfah_protocol.plan import DEFAULT_MAX_TOOL_CALLS, MAX_REPLAYS, Controls, Design
 from dfah_protocol.records.states import ReplayMode
 
 _Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -25,6 +25,10 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     sample_rate: Annotated[float, Meta(gt=0, le=1)] = 1.0
     episode_timeout_s: _Positive | None = None
     capture_tool_arguments: bool = False
+    ignore_arguments: str | tuple[str, ...] = ()
+    tool_errors_as_steps: bool = False
+    max_tool_calls: Annotated[int, Meta(ge=1, le=1_000_000)] = DEFAULT_MAX_TOOL_CALLS
+    prices: str | None = None
 
     # The controls. They may change when a run is resumed.
     budget_usd: _Usd | None = None
@@ -50,6 +54,9 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             sample_rate=self.sample_rate,
             episode_timeout_s=self.episode_timeout_s,
             capture_tool_arguments=self.capture_tool_arguments,
+            ignore_arguments=listed_names(self.ignore_arguments),
+            tool_errors_as_steps=self.tool_errors_as_steps,
+            max_tool_calls=self.max_tool_calls,
         )
 
     def controls(self, policy: dict[str, Any] | None = None) -> Controls:
@@ -62,6 +69,12 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             mode=self.mode,
             policy=policy,
         )
+
+
+def listed_names(given: str | tuple[str, ...]) -> tuple[str, ...]:
+    """Names from a list, from text with commas, or both. Sorted, so that order makes no new run."""
+    joined = given if isinstance(given, str) else ",".join(given)
+    return tuple(sorted({name.strip() for name in joined.split(",")} - {""}))
 
 
 def make_spec(settings: Mapping[str, Any]) -> RunSpec:

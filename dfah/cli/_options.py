@@ -54,6 +54,21 @@ plan_options = stacked(
         default=None,
         help="Store tool arguments, not only their hashes.",
     ),
+    click.option(
+        "--ignore-arguments",
+        multiple=True,
+        callback=lambda _context, _option, names: names or None,
+        metavar="[TOOL.]NAME,...",
+        help="Leave these tool arguments out of strong identity.",
+    ),
+    click.option(
+        "--tool-errors-as-steps",
+        is_flag=True,
+        default=None,
+        help="Count a tool error that the agent recovered from as a step of its path.",
+    ),
+    click.option("--max-tool-calls", type=int, help="Most calls in an episode.  [default: 1000]"),
+    click.option("--prices", metavar="FILE", help="Token prices that go before the list prices."),
     limit_options,
     click.option(
         "--mode",

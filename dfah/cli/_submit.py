@@ -23,7 +23,7 @@ from dfah_protocol.queue.jetstream import open_jetstream
 from dfah_storage.locations import open_store
 
 _file_argument = click.argument("file", required=False, type=click.Path(path_type=Path))
-_agent_option = click.option("--agent", metavar="MODULE:NAME", help="The agent to replay.")
+_agent_option = click.option("--agent", metavar="MODULE:NAME|FILE", help="The agent to replay.")
 
 
 def _freeze(file: Path | None, flags: dict[str, Any]) -> FrozenRun:

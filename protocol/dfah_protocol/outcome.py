@@ -14,6 +14,7 @@ from dfah_protocol.records.episode import ToolCall
 from dfah_protocol.records.states import ChannelState, EpisodeStatus, ToolExecutionState
 
 TIMED_OUT = "episode_timeout"
+TOO_MANY_CALLS = "tool_call_limit"
 INTERRUPTED = "unknown_after_dispatch"
 RATE_LIMITED = "rate_limited"
 PROVIDER_UNAVAILABLE = "provider_unavailable"

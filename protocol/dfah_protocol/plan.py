@@ -4,12 +4,14 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
+from dfah_protocol.price import Price
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.states import ReplayMode
 
 PLAN_FORMAT = 1
 MAX_REPLAYS = 10_000
 MAX_EPISODES = 50_000_000
+DEFAULT_MAX_TOOL_CALLS = 1000
 _EPISODES_PER_BLOCK = 1024
 
 _Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -30,6 +32,11 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     sample_rate: Annotated[float, Meta(gt=0, le=1)]
     episode_timeout_s: _Positive | None
     capture_tool_arguments: bool = False
+    # Left out of a call's identity: NAME for every tool, or TOOL.NAME.
+    ignore_arguments: tuple[str, ...] = ()
+    # Whether a failed call that the agent got past is a step, or spoils the episode.
+    tool_errors_as_steps: bool = False
+    max_tool_calls: Annotated[int, Meta(ge=1)] = DEFAULT_MAX_TOOL_CALLS
 
 
 class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -41,6 +48,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     suite_cases_total: int
     case_ids: Annotated[tuple[str, ...], Meta(min_length=1)]
     tasks: tuple[str, ...]
+    # For episodes that report tokens but no cost.
+    price: Price | None = None
 
     def __post_init__(self) -> None:
         if len(self.tasks) != len(self.case_ids):

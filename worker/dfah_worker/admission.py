@@ -99,7 +99,7 @@ class Admission:
             raise RefusalError("the run's plan is for another build of the agent")
         suite = await self._suite_for(plan, store)
         specs = {spec.name: spec for spec in suite.tools}
-        stage = Stage(name, run_id, plan.manifest, plan.design, self.served, specs)
+        stage = Stage(name, run_id, plan.manifest, plan.design, self.served, specs, plan.price)
         return AdmittedRun(store, plan, suite, stage)
 
     async def _suite_for(self, plan: Plan, store: Store) -> Suite:

@@ -7,6 +7,7 @@ from typing import Any, Protocol, overload, runtime_checkable
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.path_rules import CallLimit
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools import ToolRegistry, ToolSession
 
@@ -22,6 +23,10 @@ class RunContext:
     idempotency_key: str
     metadata: Mapping[str, Any] = field(default_factory=dict)
     tools: ToolSession | None = None
+    # The labels of the suite that is being replayed.
+    decisions: tuple[str, ...] = ()
+    # For adapters that watch an agent run its own tools. `tools` counts its calls itself.
+    _call_limit: CallLimit | None = field(default=None, repr=False, compare=False)
 
 
 @runtime_checkable

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dfah_protocol.canonical import canonical_json, to_plain
 from dfah_protocol.errors import AgentContractError, ToolExecutionError
 from dfah_protocol.money import to_usd
-from dfah_protocol.outcome import TIMED_OUT, Extras, Outcome, path_fields
+from dfah_protocol.outcome import TIMED_OUT, TOO_MANY_CALLS, Extras, Outcome, path_fields
 from dfah_protocol.records.episode import AgentResult, ToolCall
 from dfah_protocol.records.states import (
     OBSERVED_STATES,
@@ -17,11 +17,18 @@ from dfah_protocol.records.states import (
     ToolExecutionState,
 )
 from dfah_protocol.redaction import has_secret, redact
+from dfah_worker.conversations import Conversation
 from dfah_worker.decisions import marked_label
 from dfah_worker.jobs import Job
+from dfah_worker.path_rules import ToolCallLimitReached, reidentified
 from dfah_worker.pressure import provider_trouble
 
 _LONGEST_UNKNOWN_NAME = 128
+# The calls that may be steps of a path, by the plan's `tool_errors_as_steps`.
+_STEP_STATES = {
+    False: {ToolExecutionState.EXECUTED},
+    True: {ToolExecutionState.EXECUTED, ToolExecutionState.ERROR, ToolExecutionState.REJECTED},
+}
 
 
 class Played(NamedTuple):
@@ -38,6 +45,8 @@ def raised(played: Played, error: BaseException) -> Outcome:
     status, kind = EpisodeStatus.PROVIDER_ERROR, type(error).__name__
     if isinstance(error, TimeoutError):
         kind = TIMED_OUT
+    elif isinstance(error, ToolCallLimitReached):
+        status, kind = EpisodeStatus.TOOL_ERROR, TOO_MANY_CALLS
     elif isinstance(error, ToolExecutionError):
         status = EpisodeStatus.TOOL_ERROR
     elif isinstance(error, AgentContractError):
@@ -68,7 +77,14 @@ def returned(played: Played, result: object) -> tuple[Outcome, Exception | None]
     calls = result.trajectory.tool_calls
     decision = marked_label(result.output_text, manifest.decision_ontology)
     status, error_kind = EpisodeStatus.VALID, None
-    if any(call.execution_state is not ToolExecutionState.EXECUTED for call in calls):
+    design = played.job.stage.design
+    step_states = _STEP_STATES[design.tool_errors_as_steps]
+    if len(calls) > design.max_tool_calls:
+        status, error_kind = EpisodeStatus.TOOL_ERROR, TOO_MANY_CALLS
+        calls = calls[: design.max_tool_calls]
+    elif isinstance(result, Conversation) and result.cut_short:
+        status, error_kind, decision = EpisodeStatus.PARSE_FAILURE, result.cut_short, None
+    elif any(call.execution_state not in step_states for call in calls):
         status, error_kind = EpisodeStatus.TOOL_ERROR, "tool_capture_incomplete"
     elif decision is None:
         status, error_kind = EpisodeStatus.PARSE_FAILURE, "parse_failure"
@@ -92,7 +108,10 @@ def _check_trajectory(played: Played, result: AgentResult) -> None:
         if trajectory.tool_calls != played.calls:
             raise AgentContractError("return context.tools.trajectory(), after the last tool call")
         return
+    errors_are_steps = played.job.stage.design.tool_errors_as_steps
     for call in trajectory.tool_calls:
+        if errors_are_steps and call.execution_state is not ToolExecutionState.EXECUTED:
+            continue
         spec = played.job.stage.tool_specs.get(call.name)
         if spec is None:
             raise AgentContractError(f"the suite declares no tool named {call.name!r}")
@@ -111,8 +130,11 @@ def _outcome(
 ) -> Outcome:
     job = played.job
     cost_usd = None if result is None else result.cost_usd
+    if cost_usd is None and result is not None and job.stage.price is not None:
+        cost_usd = job.stage.price.cost_usd(result.usage)
     if calls:
-        fields |= path_fields(calls)
+        ignored = job.stage.design.ignore_arguments
+        fields |= path_fields(reidentified(calls, ignored) if ignored else calls)
         fields["trajectory_state"] = ChannelState.OBSERVED_NONEMPTY
         if not job.stage.tool_specs.keys() >= set(fields["tool_names"]):
             fields["tool_names"] = tuple(_storable_name(job, call.name) for call in calls)

@@ -12,9 +12,10 @@ from dfah_worker.agents import RunContext
 from dfah_worker.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.failures import FailureLog
 from dfah_worker.jobs import Finish, Job
+from dfah_worker.path_rules import CallLimit
 
 
-def context_for(job: Job) -> RunContext:
+def context_for(job: Job, limit: CallLimit) -> RunContext:
     stage, case_id = job.stage, job.case.effective_case_id
     session = None
     if stage.served.tools is not None:
@@ -22,6 +23,7 @@ def context_for(job: Job) -> RunContext:
             id_prefix=episode_id(stage.manifest.hash, case_id, job.replay_index),
             capture_arguments=stage.design.capture_tool_arguments,
         )
+        session.follow(stage.design.ignore_arguments, limit)
     # Scoped by run and attempt, so that a provider never answers one replay from another.
     scope = f"{stage.run_id}/{job.attempt.episode}/{job.attempt.number}"
     return RunContext(
@@ -31,6 +33,8 @@ def context_for(job: Job) -> RunContext:
         seed=stage.design.seed,
         idempotency_key=bytes_hash(scope.encode()),
         tools=session,
+        decisions=stage.manifest.decision_ontology,
+        _call_limit=limit,
     )
 
 
@@ -58,7 +62,8 @@ class _Episode:
         self._runner = runner
         self._job = job
         self._finish = finish
-        self._context = context_for(job)
+        self._limit = CallLimit(job.stage.design.max_tool_calls, self._on_limit)
+        self._context = context_for(job, self._limit)
         self._loop = asyncio.get_running_loop()
         self._deadline: Deadline | None = None
         self._is_over = False
@@ -89,8 +94,18 @@ class _Episode:
         return TimeoutError(f"no answer within {self._job.stage.design.episode_timeout_s:g} s")
 
     def _time_out(self) -> None:
-        self._conclude(None, self._timeout_error())
-        self._task.cancel()
+        self._cut_short(self._timeout_error())
+
+    def _on_limit(self, reached: BaseException) -> None:
+        if asyncio._get_running_loop() is self._loop:
+            self._cut_short(reached)
+        elif not self._is_over:
+            self._loop.call_soon_threadsafe(self._cut_short, reached)
+
+    def _cut_short(self, error: BaseException) -> None:
+        if not self._is_over:
+            self._conclude(None, error)
+            self._task.cancel()
 
     def abandon(self) -> None:
         self._end()
@@ -99,6 +114,7 @@ class _Episode:
     def _end(self) -> None:
         self._is_over = True
         self._runner.playing.discard(self)
+        self._limit.detach()
         if self._deadline is not None:
             self._deadline.cancel()
         if self._context.tools is not None:

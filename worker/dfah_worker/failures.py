@@ -11,7 +11,12 @@ _LOGGED_IN_FULL = 3
 _MOST_CAUSES = 10_000
 _HINTS = {
     "parse_failure": "the answer needs exactly one line `DECISION: <label>` with an allowed label",
-    "tool_capture_incomplete": "the agent answered although a tool call failed or was rejected",
+    "tool_capture_incomplete": (
+        "the agent answered although a tool call failed or was rejected; "
+        "--tool-errors-as-steps measures such episodes"
+    ),
+    "turn_limit": "the model was still calling tools at `max_turns`",
+    "token_limit": "the model's answer was cut off; allow more tokens in `settings`",
 }
 
 

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from dfah_protocol.outcome import Outcome
 from dfah_protocol.plan import Attempt, Design
+from dfah_protocol.price import Price
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite, ToolSpec
 from dfah_worker.agents import Agent
@@ -41,6 +42,7 @@ class Stage:
     design: Design
     served: ServedAgent
     tool_specs: Mapping[str, ToolSpec]
+    price: Price | None = None
 
 
 @dataclass(slots=True)

@@ -11,11 +11,13 @@ from dfah_protocol.frozen import EMPTY
 from dfah_protocol.records.episode import ToolCall, Trajectory
 from dfah_protocol.records.states import ChannelState, ToolExecutionState
 from dfah_protocol.records.suite import ToolSpec, tool_schema_hash
+from dfah_worker.path_rules import CallLimit, identifying
 from dfah_worker.threads import in_thread, is_async
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _EMPTY_RESULTS = frozenset({b"null", b'""', b"[]", b"{}"})
 _UNHASHABLE_ARGUMENTS = content_hash("arguments with no JSON form")
+_LATE_CALLS_REFUSED = 8
 _NO_CALLS = Trajectory(state=ChannelState.OBSERVED_EMPTY)
 
 
@@ -68,7 +70,15 @@ class ToolSession:
         self._otel = otel
         self._calls: list[_Request | ToolCall] = []
         self._is_closed = False
+        self._late_calls = 0
+        self._ignored: tuple[str, ...] = ()
+        self._limit: CallLimit | None = None
         self._loop = asyncio._get_running_loop()
+
+    def follow(self, ignored_arguments: tuple[str, ...], limit: CallLimit) -> None:
+        """Apply a plan's rules. A captured call keeps its full hash until it is stored."""
+        self._ignored = () if self._capture_arguments else ignored_arguments
+        self._limit = limit
 
     async def call(self, name: str, /, **arguments: Any) -> Any:
         """Validate the arguments, run the tool, and return what it returned.
@@ -76,6 +86,10 @@ class ToolSession:
         Raises ToolExecutionError for an unknown tool, arguments that break the schema, a tool that
         raises, and a result with no stable JSON form.
         """
+        if self._is_closed:
+            await self._hold_back()
+        if self._limit is not None:
+            self._limit.count()
         position = len(self._calls)
         request, definition = self._admit(name, arguments)
         started = perf_counter()
@@ -109,12 +123,20 @@ class ToolSession:
             return asyncio.run(self.call(name, **arguments))
         return asyncio.run_coroutine_threadsafe(self.call(name, **arguments), self._loop).result()
 
+    async def _hold_back(self) -> None:
+        """Park an agent that catches everything and tries again, or it would spin and spend."""
+        self._late_calls += 1
+        loop = asyncio._get_running_loop() or self._loop
+        if self._late_calls > _LATE_CALLS_REFUSED and loop is not None:
+            await loop.create_future()
+
     def _admit(self, name: str, arguments: dict[str, Any]) -> tuple[_Request, ToolDefinition]:
         if self._is_closed:
             raise AgentContractError("this episode has ended, so its tools can no longer be called")
         try:
             plain = to_plain(arguments)
-            arguments_hash, problem = bytes_hash(encode_plain(plain)), None
+            identity = identifying(name, plain, self._ignored) if self._ignored else plain
+            arguments_hash, problem = bytes_hash(encode_plain(identity)), None
         except (ValueError, RecursionError) as error:
             plain, arguments_hash, problem = None, _UNHASHABLE_ARGUMENTS, str(error)
         request = _Request(

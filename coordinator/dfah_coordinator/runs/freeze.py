@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import format_usd
 from dfah_protocol.plan import MAX_EPISODES, Controls, Design, Plan
+from dfah_protocol.price import USER_TABLE
 from dfah_protocol.records.manifest import Manifest, differing_fields
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.redaction import has_secret
@@ -67,6 +68,10 @@ def design_changes(stored: Plan, wanted: Plan) -> list[str]:
         for name in differing_fields(before, after):
             values = f" (was {before[name]!r}, now {after[name]!r})"
             changes.append(f"{prefix}{name}{values if len(values) < 70 else ''}")
+    # A newer price list does not end a run, which goes on at the price that it pinned.
+    sources = {plan.price.source for plan in (stored, wanted) if plan.price}
+    if stored.price != wanted.price and USER_TABLE in sources:
+        changes.append("the model's price (--prices)")
     if not changes and (stored.case_ids, stored.tasks) != (wanted.case_ids, wanted.tasks):
         changes.append("the selected cases")
     return changes
