@@ -1,1 +1,1 @@
-"""Applies policies to reports, and keeps the records of that."""
+"""Verdicts on runs: gate policies, their records, and the preflight of an agent."""

@@ -144,15 +144,15 @@ def subsample_replays(
     _at_least(1, groups=len(keyed), k=k, draws=draws)
     if any(len(labels) != len(paths) or len(paths) < k for labels, paths in keyed):
         raise ValueError(f"each group needs as many decisions as paths, and at least {k}")
-    random, dars, tars = Random(seed), [], []
+    random, dars, tars, gaps = Random(seed), [], [], []
     for _ in range(draws):
         shares = []
         for labels, paths in keyed:
             kept = random.sample(range(len(labels)), k)
             shares.append([modal_share([each[i] for i in kept]) for each in (labels, paths)])
-        dars.append(fmean(share[0] for share in shares))
-        tars.append(fmean(share[1] for share in shares))
-    gaps = [dar - tar for dar, tar in zip(dars, tars, strict=True)]
+        dars.append(fmean(decided for decided, _ in shares))
+        tars.append(fmean(walked for _, walked in shares))
+        gaps.append(fmean(decided - walked for decided, walked in shares))
     ranges = {
         f"{name}_{part}": value
         for name, drawn in (("dar", dars), ("tar", tars), ("gap", gaps))

@@ -1,0 +1,75 @@
+"""Gates a test run on a stored report.
+
+pytest imports this wherever the package is installed, so the rest of it loads only on demand.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import pytest
+
+import dfah
+
+if TYPE_CHECKING:
+    from dfah import GatePolicy, GateResult, Report
+
+_REPORT = pytest.StashKey["Report"]()
+_POLICY = pytest.StashKey["GatePolicy"]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("dfah", "replay agreement")
+    group.addoption("--dfah-report", metavar="RUN", help="The run that the dfah fixtures read.")
+    group.addoption(
+        "--dfah-policy", metavar="FILE", help="Hold that run to this policy before collection."
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "dfah: asserts on a replay report")
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    run, path = config.getoption("dfah_report"), config.getoption("dfah_policy")
+    if run is None:
+        if path is not None:
+            raise pytest.UsageError("--dfah-policy requires --dfah-report")
+        return
+    # Read now, since a test may change the working directory.
+    try:
+        if path is not None:
+            config.stash[_POLICY] = dfah.GatePolicy.load(path)
+        config.stash[_REPORT] = dfah.Report.from_json(run)
+    except (dfah.DFAHError, OSError, ValueError) as error:
+        raise pytest.UsageError(f"DFAH: {error}") from None
+    if path is not None:
+        _enforce(config)
+
+
+def _enforce(config: pytest.Config) -> None:
+    try:
+        dfah.Gate(config.stash[_POLICY]).evaluate(config.stash[_REPORT]).raise_for_failures()
+    except dfah.GateViolationError as error:
+        pytest.exit(str(error), returncode=pytest.ExitCode.TESTS_FAILED)
+    if terminal := config.pluginmanager.get_plugin("terminalreporter"):
+        terminal.write_line("DFAH policy passed (verified report)")
+
+
+@pytest.fixture(scope="session")
+def dfah_report(pytestconfig: pytest.Config) -> "Report":
+    """The verified report that --dfah-report names. Without that option, the test is skipped."""
+    if _REPORT not in pytestconfig.stash:
+        pytest.skip("give --dfah-report to run this test")
+    return pytestconfig.stash[_REPORT]
+
+
+@pytest.fixture(scope="session")
+def dfah_gate(pytestconfig: pytest.Config, dfah_report: "Report") -> Callable[..., "GateResult"]:
+    """Evaluates a policy on the report: the one given, that of --dfah-policy, or the default."""
+
+    def evaluate(policy: "GatePolicy | None" = None) -> "GateResult":
+        chosen = policy or pytestconfig.stash.get(_POLICY, dfah.GatePolicy())
+        return dfah.Gate(chosen).evaluate(dfah_report)
+
+    return evaluate
