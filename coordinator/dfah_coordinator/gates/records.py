@@ -23,9 +23,12 @@ class Verdict(NamedTuple):
     def location(self, run: str) -> str:
         return f"{run.rstrip('/')}/{self.key}"
 
+    @property
+    def blocks(self) -> bool:
+        return self.record.mode is ReplayMode.BLOCKING and not self.record.result.passed
+
     def enforce(self, run: str) -> None:
-        """Raise GateViolationError if the policy failed in blocking mode."""
-        if self.record.mode is ReplayMode.BLOCKING and not self.record.result.passed:
+        if self.blocks:
             failure = describe_failure(self.record.result)
             raise GateViolationError(f"{failure}; record: {self.location(run)}")
 
