@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import timedelta
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _Client = S3Store | GCSStore | AzureStore
 _Result = TypeVar("_Result")
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.ASCII)
 _ANSWER_S = 8.0
 _SLOWEST_BYTES_PER_S = 50_000
 _KEYS_PER_PAGE = 1000
@@ -42,8 +44,11 @@ def open_bucket(scheme: str, bucket: str, folder: str) -> "BucketStore":
         # Each request has a deadline of ours, which grows with its size.
         "timeout": timedelta(hours=1),
     }
-    if (SERVICES[scheme].endpoint() or "").lower().startswith("http://"):
-        options["allow_http"] = True
+    if variable := SERVICES[scheme].endpoint_variable():
+        # Or the client would panic at its first request.
+        if not _ENDPOINT.fullmatch(os.environ[variable]):
+            raise ConfigurationError(f"{variable} must be a URL, such as http://minio:9000")
+        options["allow_http"] = os.environ[variable].startswith("http://")
     if scheme == "s3" and (authorities := os.environ.get("AWS_CA_BUNDLE")):
         options["root_certificate"] = Path(authorities).read_bytes()
     url = f"{scheme}://{bucket}"

@@ -15,8 +15,8 @@ class Service(NamedTuple):
     # In order of precedence.
     endpoint_variables: tuple[str, ...]
 
-    def endpoint(self) -> str | None:
-        return next(filter(None, map(os.environ.get, self.endpoint_variables)), None)
+    def endpoint_variable(self) -> str | None:
+        return next((name for name in self.endpoint_variables if name in os.environ), None)
 
 
 SERVICES = {
@@ -70,9 +70,9 @@ def explain(url: str, error: Exception) -> str:
 def _cause(service: Service, error: Exception) -> str:
     text = str(error)
     code, status, request = _found(_CODE, text), _found(_STATUS, text), _REQUEST.search(text)
-    host = request[1] if request else service.endpoint() or "the service"
-    endpoint = next((name for name in service.endpoint_variables if name in os.environ), None)
-    route = f"{endpoint} and the network" if endpoint else f"the network and {service.credentials}"
+    variable = service.endpoint_variable()
+    host = request[1] if request else os.environ.get(variable or "", "the service")
+    route = variable or "the network"
     if request and request[2].startswith(_TOKEN_PATHS):
         return f"no credentials were found; set {service.credentials}"
     if code in _MISSING_BUCKET:
@@ -87,7 +87,8 @@ def _cause(service: Service, error: Exception) -> str:
         remedy = "try again later" if status >= "500" or status == "429" else "check the URL"
         return f"{host} answered {status} {code}".rstrip() + f"; {remedy}"
     if isinstance(error, TimeoutError):
-        return f"no answer from {host} (timed out); check {route}"
+        # With no credentials the client waits for the cloud's metadata address instead.
+        return f"no answer from {host} (timed out); check {route}, and {service.credentials}"
     if request:
         why = next((say for sign, say in _NETWORK_CAUSES.items() if sign in text), "it hung up")
         return f"no answer from {host} ({why}); check {route}"
