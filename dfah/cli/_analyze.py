@@ -3,28 +3,55 @@
 import click
 
 from dfah._runtime.loops import run_blocking
+from dfah.cli._documents import refuse_evidence_folders, write_document
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, say, warn
-from dfah.report._reading import read_report
-from dfah.report._text import coverage_line, metrics_line, warnings_of
+from dfah.report._analysis import Analysis, analyze
+from dfah.report._csv import CaseTable
+from dfah.report._markdown import report_markdown
+from dfah.report._page import report_page
+from dfah.report._text import coverage_line, format_metric, metrics_line
+from dfah.report._wording import headline, span
+
+
+def _print_summary(analysis: Analysis) -> None:
+    report, intervals = analysis.report, analysis.intervals
+    verified = "verified" if report.artifacts_verified else "unverified"
+    say(f"{report.suite_id}@{report.suite_version}: {metrics_line(report)}, artifacts={verified}")
+    if coverage := coverage_line(report):
+        say(coverage)
+    if (decisions := intervals["pairwise_dar"]) and (paths := intervals["pairwise_tar_seq"]):
+        dar, tar, gap = (span(intervals[name]) for name in ("dar", "tar_seq", "gap"))
+        say(f"95% intervals: DAR {dar}, TARseq {tar}, gap {gap}")
+        say(
+            f"Pairwise: decisions {format_metric(decisions.point)}, paths {format_metric(paths.point)}"
+        )
+        say(f"{headline(analysis).text}.")
 
 
 @click.command("analyze")
 @run_argument
-@click.option("--report", "page", metavar="FILE", help="Write the report as a page.")
+@click.option("--report", "page", metavar="FILE", help="Write the report as one HTML page.")
+@click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
+@click.option("--csv", metavar="FILE", help="Write a row for every case.")
 @json_option
-def analyze_command(run: str, page: str | None, as_json: bool) -> None:
+def analyze_command(
+    run: str, page: str | None, markdown: str | None, csv: str | None, as_json: bool
+) -> None:
     """Regenerate a run's report from its evidence. It works on an unfinished run too."""
-    report, reading = run_blocking(read_report(run))
-    if page is not None:
-        report.to_html(page)
+    refuse_evidence_folders([page, markdown, csv], [run])
+    table = CaseTable()
+    detailed = bool(as_json or page or markdown)
+    analysis = run_blocking(analyze(run, detailed=detailed, observers=[table] if csv else []))
+    if page:
+        write_document(page, report_page(analysis))
+    if markdown:
+        write_document(markdown, report_markdown(analysis))
+    if csv:
+        write_document(csv, table.encoded())
     if as_json:
-        print_json(report)
+        print_json(analysis.as_json())
     else:
-        verified = "verified" if report.artifacts_verified else "unverified"
-        name = f"{report.suite_id}@{report.suite_version}"
-        say(f"{name}: {metrics_line(report)}, artifacts={verified}")
-        if coverage := coverage_line(report):
-            say(coverage)
-    for warning in warnings_of(reading):
+        _print_summary(analysis)
+    for warning in analysis.warnings:
         warn(warning)

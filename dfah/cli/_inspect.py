@@ -1,26 +1,32 @@
 """`dfah inspect`."""
 
+from typing import Any
+
 import click
+from msgspec.structs import asdict
 
 from dfah._runtime.loops import run_blocking
 from dfah.cli._options import json_option, run_argument
-from dfah.cli._output import print_json, print_table, say
+from dfah.cli._output import print_json, print_table, say, warn
+from dfah.report import _wording
+from dfah.report._analysis import Analysis
 from dfah.report._reading import read_case, read_report
+from dfah.report._text import counted, format_metric, shortened, warnings_of
+from dfah_coordinator.measures.alignment import Alignment, Cell, Change, Lane, align
 from dfah_coordinator.measures.episodes import explain
+from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
+from dfah_protocol.records.report import CaseExplanation, CaseReport
+
+_MOST_LANES = 16
+_MOST_STEPS = 500
 
 
-@click.command("inspect")
-@run_argument
-@click.option("--case", "case_id", required=True, metavar="ID", help="The case to show.")
-@json_option
-def inspect_command(run: str, case_id: str, as_json: bool) -> None:
-    """Show each replay of a case: its decision, its tools, and their hashes."""
-    report, _ = run_blocking(read_report(run))
-    case = explain(report.manifest, run_blocking(read_case(run, case_id)))
-    if as_json:
-        print_json(case)
-        return
-    say(f"{case.suite_id}@{case.suite_version} · {case.task}/{case.case_id}")
+def _aligned(group: Group) -> Alignment:
+    return align(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
+
+
+def _print_replays(case: CaseExplanation) -> None:
     rows = [
         (
             str(episode.replay_index),
@@ -35,3 +41,125 @@ def inspect_command(run: str, case_id: str, as_json: bool) -> None:
         for episode in case.episodes
     ]
     print_table(("Replay", "Status", "Decision", "Tool sequence", "Strong identities"), rows)
+
+
+def _cell_text(tool: str, cell: Cell, lane: Lane) -> str:
+    if not lane.captured:
+        return "?"
+    text, notes = shortened(tool, 60) if cell.called else "—", _wording.cell_notes(cell)
+    return f"{text} ({', '.join(notes)})" if notes else text
+
+
+def _print_alignment(alignment: Alignment) -> None:
+    lanes, divergence = alignment.lanes, alignment.first_divergence
+    rows = [
+        (
+            f"{'>' if row.step == divergence else ' '} {row.step}",
+            *(_cell_text(row.tool, *pair) for pair in zip(row.cells, lanes, strict=True)),
+        )
+        for row in alignment.rows
+    ]
+    rows.append(("Decision", *(lane.decision or f"— ({lane.error})" for lane in lanes)))
+    print_table(("Step", *map(_wording.lane_name, lanes)), rows)
+    if divergence is not None:
+        say(f"The first divergence is at step {divergence}, marked >.")
+    if not all(lane.captured for lane in lanes):
+        say("A ? stands for a path that was not captured.")
+    if alignment.replays_left_out or alignment.later_steps_left_out:
+        say("Some replays or steps are left out here; the first table has them all.")
+    cells = [cell for row in alignment.rows for cell in row.cells]
+    if any(cell.change is Change.ARGUMENTS and not cell.arguments for cell in cells):
+        say("A run with --capture-tool-arguments shows which argument differed.")
+
+
+def _show_case(run: str, case_id: str, as_json: bool) -> None:
+    report, _ = run_blocking(read_report(run))
+    sealed_id = report.report_id if report.artifacts_verified else None
+    group = run_blocking(read_case(run, case_id, report_id=sealed_id))
+    case, alignment = explain(report.manifest, group), _aligned(group)
+    if as_json:
+        print_json({**asdict(case), "alignment": alignment, "reasons": group.reasons})
+        return
+    say(f"{case.suite_id}@{case.suite_version} · {case.task}/{case.case_id}")
+    _print_replays(case)
+    if alignment.lanes:
+        say("")
+        _print_alignment(alignment)
+    if group.reasons:
+        say(f"The case is ineligible: {', '.join(group.reasons)}")
+
+
+def _entry(group: Group, case: CaseReport) -> dict[str, Any]:
+    return {
+        "case_id": case.case_id,
+        "task": case.task,
+        "finding": finding_of(case),
+        "decisions": dict(decision_counts(group)),
+        "dar": case.dar,
+        "tar_seq": case.tar.seq,
+        "first_divergence": _aligned(group).first_divergence,
+    }
+
+
+def _queue_row(group: Group, case: CaseReport) -> list[str]:
+    said = _wording.FINDINGS[finding_of(case)].text
+    measures = map(format_metric, (case.dar, case.tar.seq))
+    return [case.case_id, case.task, said, *measures, _wording.decisions(group)]
+
+
+def _print_queue(
+    analysis: Analysis, varied: list[tuple[Group, CaseReport]], failed: list[Group]
+) -> None:
+    report = analysis.report
+    say(f"{_wording.headline(analysis).text}; {_wording.coverage(report)}.")
+    if varied:
+        say("")
+        headings = ("Case", "Task", "Finding", "DAR", "TARseq", "Decisions")
+        print_table(headings, [_queue_row(*pair) for pair in varied])
+    if failed:
+        say("")
+        rows = [(g.case_id, g.task, _wording.errors(g), ", ".join(g.reasons)) for g in failed]
+        print_table(("Ineligible case", "Task", "Errors", "Reasons"), rows)
+    if more := analysis.varied + report.ineligible_groups - len(varied) - len(failed):
+        say(f"{counted(more, 'more case')} not shown; raise --limit, or use `analyze --csv`.")
+
+
+def _show_queue(run: str, limit: int, as_json: bool) -> None:
+    queue = ReviewQueue(limit)
+    report, reading = run_blocking(read_report(run, [queue]))
+    analysis, failed = Analysis(report, warnings_of(reading)), queue.ineligible()
+    varied = [
+        (group, group.report)
+        for group in queue.head()
+        if group.report and finding_of(group.report) is not Finding.NONE
+    ]
+    if as_json:
+        print_json(
+            {
+                "varied_groups": analysis.varied,
+                "ineligible_groups": report.ineligible_groups,
+                "queue": [_entry(*pair) for pair in varied],
+                "ineligible": [
+                    {"case_id": g.case_id, "task": g.task, "reasons": g.reasons} for g in failed
+                ],
+            }
+        )
+    else:
+        _print_queue(analysis, varied, failed)
+    for warning in analysis.warnings:
+        warn(warning)
+
+
+@click.command("inspect")
+@run_argument
+@click.option("--case", "case_id", metavar="ID", help="The case to show.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), default=50, show_default=True, help="Most cases to list."
+)
+@json_option
+def inspect_command(run: str, case_id: str | None, limit: int, as_json: bool) -> None:
+    """List the cases to review, decision flips first, or align the replays of one case."""
+    if case_id is None:
+        _show_queue(run, limit, as_json)
+    else:
+        _show_case(run, case_id, as_json)

@@ -1,7 +1,13 @@
 """The report of a run, and its renderings."""
 
-from dfah.report._html import render_html
 from dfah.report._record import Report
+from dfah.report._renderings import render_html, render_markdown
 from dfah.report._text import format_ineligibility_reasons, format_metric
 
-__all__ = ["Report", "format_ineligibility_reasons", "format_metric", "render_html"]
+__all__ = [
+    "Report",
+    "format_ineligibility_reasons",
+    "format_metric",
+    "render_html",
+    "render_markdown",
+]

@@ -1,0 +1,88 @@
+"""`dfah compare`."""
+
+import click
+
+from dfah._runtime.loops import run_blocking
+from dfah.cli._documents import refuse_evidence_folders, write_document
+from dfah.cli._options import json_option
+from dfah.cli._output import print_json, print_table, say, warn
+from dfah.report._comparison import (
+    NAMES,
+    Compared,
+    compare_runs,
+    comparison_page,
+    usual_decision,
+    usual_path,
+)
+from dfah.report._text import counted, format_change, format_metric
+from dfah_coordinator.measures.comparison import ChangedCase, Comparison
+from dfah_coordinator.measures.intervals import Verdict
+
+_MOST_CASES = 20
+
+
+def _print_differences(result: Comparison) -> None:
+    rows = [
+        (
+            NAMES[name],
+            format_metric(each.a),
+            format_metric(each.b),
+            format_change(each.point),
+            f"{format_change(each.low)} to {format_change(each.high)}",
+            each.verdict,
+        )
+        for name, each in result.differences.items()
+    ]
+    print_table(("Measure", "A", "B", "B − A", "95% interval", "Verdict"), rows)
+    if result.verdict is Verdict.INCONCLUSIVE and any(row[-1] != result.verdict for row in rows):
+        say(
+            "The overall verdict needs DAR, TARseq, TARstrong or the eligible share "
+            f"to differ at {100 * result.verdict_level:.3g}%."
+        )
+
+
+def _case_row(case: ChangedCase) -> tuple[str, ...]:
+    change, usual = ("decision", usual_decision) if case.decision_changed else ("path", usual_path)
+    return case.case_id, change, usual(case.a), usual(case.b)
+
+
+def _print_comparison(compared: Compared) -> None:
+    cases = compared.result.changed_cases
+    say(f"{compared.verdict().text}.")
+    say(compared.changes())
+    say("")
+    _print_differences(compared.result)
+    if cases:
+        say("")
+        print_table(("Case", "Changed", "A", "B"), [_case_row(c) for c in cases[:_MOST_CASES]])
+    if len(cases) > _MOST_CASES:
+        say(f"{counted(len(cases) - _MOST_CASES, 'more case')} changed; --json lists them all.")
+    say("")
+    if settings := compared.settings():
+        print_table(("Field", "A", "B"), settings)
+    else:
+        say("The manifests and designs are the same.")
+
+
+@click.command("compare")
+@click.argument("run_a", metavar="A")
+@click.argument("run_b", metavar="B")
+@click.option("--report", "page", metavar="FILE", help="Write the comparison as one HTML page.")
+@click.option("--fail-on-regression", is_flag=True, help="Exit 1 if the verdict is worse.")
+@json_option
+def compare_command(
+    run_a: str, run_b: str, page: str | None, fail_on_regression: bool, as_json: bool
+) -> None:
+    """Compare run B with the baseline A, on the cases that both have."""
+    refuse_evidence_folders([page], [run_a, run_b])
+    compared = run_blocking(compare_runs(run_a, run_b))
+    if page:
+        write_document(page, comparison_page(compared))
+    if as_json:
+        print_json(compared.as_json())
+    else:
+        _print_comparison(compared)
+    for warning in compared.warnings:
+        warn(warning)
+    if fail_on_regression and compared.result.verdict is Verdict.WORSE:
+        raise click.exceptions.Exit(1)

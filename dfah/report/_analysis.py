@@ -1,0 +1,121 @@
+"""Everything that renderings say about one run, gathered in one pass over its evidence."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import asdict
+
+from dfah._runtime.loops import run_blocking
+from dfah.report._reading import Location, read_report
+from dfah.report._text import warnings_of
+from dfah_coordinator.gates.records import make_record
+from dfah_coordinator.measures.estimates import PairwiseTally, run_intervals
+from dfah_coordinator.measures.habits import ToolHabits
+from dfah_coordinator.measures.intervals import Interval
+from dfah_coordinator.measures.reading import Observer, Reading
+from dfah_coordinator.measures.review import Finding, ReviewQueue, count_findings
+from dfah_coordinator.measures.usage import UsageTally
+from dfah_protocol.errors import ArtifactError, DFAHError
+from dfah_protocol.records.gate import GatePolicy, GateRecord
+from dfah_protocol.records.report import ReportRecord
+from dfah_storage import keys
+from dfah_storage.locations import open_store
+
+MOST_QUEUED = 1000
+
+
+class Details:
+    """What only a page, Markdown or JSON shows."""
+
+    def __init__(self) -> None:
+        self.queue, self.habits, self.usage = ReviewQueue(MOST_QUEUED), ToolHabits(), UsageTally()
+
+
+@dataclass
+class Analysis:
+    """Without `details`, only what the report's own fields give is known."""
+
+    report: ReportRecord
+    warnings: list[str] = field(default_factory=list)
+    reading: Reading | None = None
+    pairwise: PairwiseTally = field(default_factory=PairwiseTally)
+    details: Details | None = None
+    gate: GateRecord | None = None
+
+    @cached_property
+    def intervals(self) -> dict[str, Interval | None]:
+        return run_intervals(self.report) | self.pairwise.intervals()
+
+    @cached_property
+    def findings(self) -> dict[Finding, int]:
+        return count_findings(self.report.case_reports)
+
+    @property
+    def varied(self) -> int:
+        return self.report.observed_groups - self.findings[Finding.NONE]
+
+    def as_json(self) -> dict[str, Any]:
+        """The report's fields, and beside them what is derived on reading."""
+        return {
+            **asdict(self.report),
+            "intervals": self.intervals,
+            "findings": self.findings,
+            "tools": self.details and self.details.habits.varying(),
+            "usage": self.details and self.details.usage.spreads(),
+            "gate": self.gate and self.gate.result,
+            "warnings": self.warnings,
+        }
+
+
+async def _gate(run: Location, reading: Reading) -> GateRecord | None:
+    """The policy is always evaluated afresh: a stored result is not evidence."""
+    report, controls = reading.report, reading.controls
+    if controls.policy is not None:
+        policy = GatePolicy.model_validate(controls.policy)
+        return make_record(policy, reading, controls.mode, report.created_at)
+    key = f"{keys.GATES}/{report.report_id}.json"
+    if (stored := await open_store(os.fspath(run)).get(key)) is None:
+        return None
+    try:
+        record = GateRecord.model_validate_json(stored)
+    except ValueError as error:
+        raise ArtifactError(f"{key} is not a gate record, so no verdict is shown") from error
+    return make_record(record.policy, reading, record.mode, record.evaluated_at)
+
+
+async def analyze(
+    run: Location,
+    *,
+    detailed: bool,
+    observers: Sequence[Observer] = (),
+    report_id: str | None = None,
+) -> Analysis:
+    pairwise, details = PairwiseTally(), Details() if detailed else None
+    watching = [pairwise, *observers]
+    if details is not None:
+        watching += [details.queue, details.habits, details.usage]
+    report, reading = await read_report(run, watching, report_id=report_id)
+    analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
+    try:
+        analysis.gate = await _gate(run, reading) if detailed else None
+    except ArtifactError as error:
+        analysis.warnings.append(str(error))
+    return analysis
+
+
+def analysis_of(report: ReportRecord) -> Analysis:
+    """In full if the run that this report came from still gives it."""
+    location, reading = report.__dict__.get("_location"), report.__dict__.get("_reading")
+    if location is None or reading is None:
+        return Analysis(report, [report.partial_reason] if report.partial_reason else [])
+    sealed_id = report.report_id if report.artifacts_verified else None
+    try:
+        analysis = run_blocking(analyze(location, detailed=True, report_id=sealed_id))
+    except (DFAHError, OSError) as error:
+        return Analysis(report, [*warnings_of(reading), f"the run cannot be read again: {error}"])
+    if analysis.report.episode_artifact_root_sha256 != report.episode_artifact_root_sha256:
+        return Analysis(report, [*warnings_of(reading), "the run has gone on since this report"])
+    return analysis

@@ -1,0 +1,117 @@
+"""Reads two runs, and words their comparison for the terminal and the page."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dfah.report._charts import Row
+from dfah.report._reading import Location, read_report
+from dfah.report._templating import render
+from dfah.report._text import counted, shortened, warnings_of
+from dfah.report._wording import MEASURE_NAMES, Said, coverage
+from dfah_coordinator.measures.comparison import ELIGIBLE, Comparison, Modes, Side, compare
+from dfah_coordinator.measures.intervals import Verdict
+from dfah_protocol.canonical import canonical_json
+from dfah_protocol.records.report import ReportRecord
+
+NAMES = {**MEASURE_NAMES, ELIGIBLE: "Share of cases eligible"}
+_TONES = {Verdict.BETTER: "good", Verdict.WORSE: "bad", Verdict.INCONCLUSIVE: "plain"}
+_SUMMARY = (
+    "report_id",
+    "status",
+    "observed_groups",
+    "cases_selected",
+    "run_plan_sha256",
+    "episode_artifact_root_sha256",
+)
+_MOST_CASES = 400
+
+
+@dataclass(frozen=True)
+class Compared:
+    a: ReportRecord
+    b: ReportRecord
+    result: Comparison
+    warnings: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        runs = {"a": self.a, "b": self.b}
+        return {
+            **vars(self.result),
+            **{side: {n: getattr(run, n) for n in _SUMMARY} for side, run in runs.items()},
+            "warnings": self.warnings,
+        }
+
+    def verdict(self) -> Said:
+        result = self.result
+        if result.verdict is Verdict.INCONCLUSIVE:
+            tone = "warn" if result.decisions_changed else "plain"
+            return Said("Inconclusive: neither run is shown to be more repeatable", tone)
+        if result.decided_by == [ELIGIBLE]:
+            amount = "more" if result.verdict is Verdict.BETTER else "fewer"
+            finding = f"B has {amount} eligible cases than A"
+        else:
+            finding = (
+                f"B is {'more' if result.verdict is Verdict.BETTER else 'less'} repeatable than A"
+            )
+        return Said(f"{result.verdict.capitalize()}: {finding}", _TONES[result.verdict])
+
+    def changes(self) -> str:
+        result = self.result
+        return (
+            f"The usual decision changed in {result.decisions_changed:,} of "
+            f"{counted(result.cases_paired, 'paired case')}, "
+            f"and the usual path in {result.paths_changed:,}."
+        )
+
+    def settings(self) -> list[tuple[str, str, str]]:
+        """The fields of the manifest and the design that differ."""
+        fields = {**self.result.design_differences, **self.result.manifest_differences}
+        return [
+            (name, _shown(both["a"]), _shown(both["b"])) for name, both in sorted(fields.items())
+        ]
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "—"
+    return shortened(value if isinstance(value, str) else canonical_json(value).decode(), 300)
+
+
+def usual_decision(modes: Modes) -> str:
+    return shortened(" or ".join(modes.decisions), 80)
+
+
+def usual_path(modes: Modes) -> str:
+    path = shortened(" → ".join(modes.paths[0]) or "no calls", 300)
+    return path if len(modes.paths) == 1 else f"{path} (one of {len(modes.paths)} tied)"
+
+
+async def compare_runs(run_a: Location, run_b: Location) -> Compared:
+    side_a, side_b = Side(), Side()
+    _, a = await read_report(run_a, [side_a])
+    _, b = await read_report(run_b, [side_b])
+    result = compare(a.plan, side_a, b.plan, side_b)
+    warnings = [f"{name}: {line}" for name, x in (("A", a), ("B", b)) for line in warnings_of(x)]
+    if result.eligible_only_in_a or result.eligible_only_in_b:
+        warnings.append(
+            f"agreement is compared on {counted(result.cases_paired, 'case')}; "
+            f"{result.eligible_only_in_a:,} more are eligible only in A, "
+            f"and {result.eligible_only_in_b:,} only in B"
+        )
+    return Compared(a.report, b.report, result, warnings)
+
+
+def comparison_page(compared: Compared) -> str:
+    differences = compared.result.differences
+    return render(
+        "comparison.html",
+        compared=compared,
+        result=compared.result,
+        names=NAMES,
+        tones=_TONES,
+        rows=[Row(NAMES[n], [d], tone=_TONES[d.verdict]) for n, d in differences.items()],
+        cases=compared.result.changed_cases[:_MOST_CASES],
+        coverage=coverage,
+        usual_decision=usual_decision,
+        usual_path=usual_path,
+    )

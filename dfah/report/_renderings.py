@@ -1,0 +1,19 @@
+"""The public renderings. What they need is imported on use, to keep `import dfah` quick."""
+
+from dfah_protocol.records.report import ReportRecord
+
+
+def render_html(report: ReportRecord) -> str:
+    """One self-contained page. A report that is apart from its run gives a smaller one."""
+    from dfah.report._analysis import analysis_of
+    from dfah.report._page import report_page
+
+    return report_page(analysis_of(report))
+
+
+def render_markdown(report: ReportRecord) -> str:
+    """A summary for a pull request."""
+    from dfah.report._analysis import analysis_of
+    from dfah.report._markdown import report_markdown
+
+    return report_markdown(analysis_of(report))
