@@ -10,7 +10,7 @@ from dfah.report._analysis import Analysis, analyze
 from dfah.report._csv import CaseTable
 from dfah.report._markdown import report_markdown
 from dfah.report._page import report_page
-from dfah.report._text import coverage_line, format_metric, metrics_line
+from dfah.report._text import coverage_line, metrics_line
 from dfah.report._wording import headline, span
 
 
@@ -23,9 +23,7 @@ def _print_summary(analysis: Analysis) -> None:
     if (decisions := intervals["pairwise_dar"]) and (paths := intervals["pairwise_tar_seq"]):
         dar, tar, gap = (span(intervals[name]) for name in ("dar", "tar_seq", "gap"))
         say(f"95% intervals: DAR {dar}, TARseq {tar}, gap {gap}")
-        say(
-            f"Pairwise: decisions {format_metric(decisions.point)}, paths {format_metric(paths.point)}"
-        )
+        say(f"Pairwise agreement: decisions {decisions.point:.3f}, paths {paths.point:.3f}")
         say(f"{headline(analysis).text}.")
 
 

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import click
 
+from dfah_storage import keys
+
+_EVIDENCE = (keys.PLAN, *keys.EVIDENCE_FOLDERS)
+
 
 def refuse_evidence_folders(paths: Iterable[str | None], runs: Iterable[str]) -> None:
     """A stray file among a run's evidence would stop the run from verifying."""
@@ -12,10 +16,7 @@ def refuse_evidence_folders(paths: Iterable[str | None], runs: Iterable[str]) ->
     for path in filter(None, paths):
         target = Path(path).resolve()
         for run in folders:
-            holds_evidence = (
-                target.parent != run or target.suffix == ".json" or target.stem == "plan"
-            )
-            if run in target.parents and holds_evidence:
+            if any(target.is_relative_to(run / name) for name in _EVIDENCE):
                 raise click.UsageError(f"{path} is among the run's evidence; write it elsewhere")
 
 

@@ -94,7 +94,7 @@ async def analyze(
     report_id: str | None = None,
 ) -> Analysis:
     pairwise, details = PairwiseTally(), Details() if detailed else None
-    watching = [pairwise, *observers]
+    watching: list[Observer] = [pairwise, *observers]
     if details is not None:
         watching += [details.queue, details.habits, details.usage]
     report, reading = await read_report(run, watching, report_id=report_id)
