@@ -1,5 +1,10 @@
 """The public names of `dfah`, and the only list of them."""
 
+from dfah._export import (
+    EveryEvalEverExportResult,
+    export_every_eval_ever,
+    validate_every_eval_ever,
+)
 from dfah._runtime.loading import load_agent
 from dfah.replay import Replay
 from dfah.report import Report
@@ -70,6 +75,7 @@ __all__ = [
     "EligibilityReasonCount",
     "Episode",
     "EpisodeStatus",
+    "EveryEvalEverExportResult",
     "GateViolationError",
     "Manifest",
     "ManifestMismatchError",
@@ -96,4 +102,6 @@ __all__ = [
     "agent",
     "build_manifest",
     "load_agent",
+    "export_every_eval_ever",
+    "validate_every_eval_ever",
 ]

@@ -5,8 +5,7 @@ from typing import Any
 
 import msgspec
 
-from dfah._files import read_document
-from dfah._files.specs import spec_settings
+from dfah._files.specs import read_spec
 from dfah._runtime.loading import load_agent, manifest_for, suite_for
 from dfah._runtime.planning import plan_for
 from dfah._runtime.spec import RunSpec, make_spec
@@ -85,7 +84,7 @@ def frozen_run_from(path: Path | None, flags: dict[str, Any]) -> FrozenRun:
         raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
     if b'"dfah_plan_format"' not in stored:
         try:
-            spec = make_spec(spec_settings(read_document(path), path) | given)
+            spec = make_spec(read_spec(path) | given)
         except ConfigurationError as error:
             named = str(error).startswith(str(path))
             raise ConfigurationError(str(error) if named else f"{path}: {error}") from None

@@ -16,6 +16,8 @@ _COMMANDS = {
     "inspect": ("_inspect", "Show how the replays of a case differ."),
     "verify": ("_verify", "Check a sealed run against its evidence."),
     "pull": ("_pull", "Copy a run's evidence to a directory, and verify it."),
+    "export": ("_export", "Write a run in the Every Eval Ever format."),
+    "suites": ("_suites", "List the built-in suites, or check a suite file."),
     "plan": ("_submit", "Freeze a run spec, and print its size and worst-case cost."),
     "submit": ("_submit", "Hand a run to the fleet."),
     "runs": ("_operate", "List the runs in a store."),
