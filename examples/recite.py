@@ -61,10 +61,12 @@ def replays_by_case(episodes: list[Recorded]) -> dict[str, list[Recorded]]:
     }
 
 
-def reciting_agent(episodes: list[Recorded]) -> dfah.CallableAgent:
+def reciting_agent(recording: list[Recorded], model: str | None) -> dfah.CallableAgent:
+    episodes = episodes_of_model(recording, model)
     recorded = replays_by_case(episodes)
-    labels = {episode["decision"].strip().lower() for episode in episodes if episode["decision"]}
-    names = sorted({name for episode in episodes for name in episode["tool_names"]})
+    # Taken from every model, so that their runs share a suite and can be compared.
+    labels = {episode["decision"].strip().lower() for episode in recording if episode["decision"]}
+    names = sorted({name for episode in recording for name in episode["tool_names"]})
     suite = dfah.Suite(
         suite_id="recited",
         suite_version="1.0.0",
@@ -111,7 +113,5 @@ def reciting_agent(episodes: list[Recorded]) -> dfah.CallableAgent:
 if "RECITE_FILE" not in os.environ:
     raise dfah.ConfigurationError("set RECITE_FILE to a JSONL file of recorded episodes")
 agent = reciting_agent(
-    episodes_of_model(
-        read_episodes(Path(os.environ["RECITE_FILE"])), os.environ.get("RECITE_MODEL")
-    )
+    read_episodes(Path(os.environ["RECITE_FILE"])), os.environ.get("RECITE_MODEL")
 )

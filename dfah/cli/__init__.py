@@ -15,6 +15,7 @@ _COMMANDS = {
     "analyze": ("_analyze", "Print a run's measures, and write its report."),
     "inspect": ("_inspect", "Show how the replays of a case differ."),
     "verify": ("_verify", "Check a sealed run against its evidence."),
+    "compare": ("_compare", "Compare two runs of one suite, case by case."),
     "pull": ("_pull", "Copy a run's evidence to a directory, and verify it."),
     "export": ("_export", "Write a run in the Every Eval Ever format."),
     "suites": ("_suites", "List the built-in suites, or check a suite file."),

@@ -8,8 +8,8 @@ from typing import Self
 from msgspec.structs import asdict
 
 from dfah._runtime.loops import run_blocking
-from dfah.report._html import render_html
 from dfah.report._reading import Location, read_case, read_report
+from dfah.report._renderings import render_html
 from dfah_coordinator.measures.episodes import explain
 from dfah_coordinator.measures.reading import Reading
 from dfah_protocol.canonical import canonical_json
