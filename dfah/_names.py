@@ -6,6 +6,7 @@ from dfah._export import (
     validate_every_eval_ever,
 )
 from dfah._runtime.loading import load_agent
+from dfah.gate import Gate, GatePolicy, GateRecord, GateResult, TaskGatePolicy
 from dfah.replay import Replay
 from dfah.report import Report
 from dfah.suite import Suite
@@ -23,6 +24,7 @@ from dfah_protocol.errors import (
     SuiteVersionMismatchError,
     ToolExecutionError,
 )
+from dfah_protocol.records.conformance import ConformanceReport
 from dfah_protocol.records.episode import (
     AgentResult,
     Decision,
@@ -66,6 +68,7 @@ __all__ = [
     "CaseReport",
     "ChannelState",
     "ConfigurationError",
+    "ConformanceReport",
     "ConformanceStatus",
     "DFAHError",
     "Decision",
@@ -76,6 +79,10 @@ __all__ = [
     "Episode",
     "EpisodeStatus",
     "EveryEvalEverExportResult",
+    "Gate",
+    "GatePolicy",
+    "GateRecord",
+    "GateResult",
     "GateViolationError",
     "Manifest",
     "ManifestMismatchError",
@@ -89,6 +96,7 @@ __all__ = [
     "Suite",
     "SuiteVersionMismatchError",
     "TARReport",
+    "TaskGatePolicy",
     "ToolCall",
     "ToolExecutionError",
     "ToolExecutionState",

@@ -35,12 +35,12 @@ class FrozenRun(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 def freeze_spec(spec: RunSpec) -> FrozenRun:
     if spec.agent is None:
         raise ConfigurationError("name the agent: give --agent, or `agent:` in the spec")
+    controls = spec.controls()  # A bad policy is refused before the agent is imported.
     served = ServedAgent.of(load_agent(spec.agent, to_run=False))
     suite = suite_for(served.agent, spec.suite)
     if spec.episode_timeout_s is None:
         spec = msgspec.structs.replace(spec, episode_timeout_s=FLEET_TIMEOUT_S)
     plan = plan_for(spec, manifest_for(served, suite, any_suite=True), suite)
-    controls = spec.controls()
     check_controls(plan, controls)
     return FrozenRun(
         plan=plan,

@@ -60,6 +60,15 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         )
 
     def controls(self, policy: dict[str, Any] | None = None) -> Controls:
+        """`policy` is in its stored form. Without it, the spec's policy file is read."""
+        if policy is None and self.policy is not None:
+            from dfah.gate import GatePolicy
+
+            policy = GatePolicy.load(self.policy).model_dump(mode="json")
+        if policy is None and self.mode is ReplayMode.BLOCKING:
+            raise ConfigurationError(
+                "blocking mode requires an explicit --policy (gate= in Python)"
+            )
         return Controls(
             budget_micros=None if self.budget_usd is None else cap_micros(self.budget_usd),
             reservation_micros=cost_micros(self.max_episode_cost_usd or 0.0),

@@ -12,8 +12,11 @@ from dfah_protocol import __version__
 # Command: its module in this package, and its line in the help.
 _COMMANDS = {
     "run": ("_run", "Replay a suite on this machine."),
+    "check-agent": ("_check_agent", "Check on a few cases that an agent can be measured."),
     "analyze": ("_analyze", "Print a run's measures, and write its report."),
     "inspect": ("_inspect", "Show how the replays of a case differ."),
+    "gate": ("_gate", "Hold a run to a policy."),
+    "manifest": ("_manifest", "Show the manifest that pins a run's agent."),
     "verify": ("_verify", "Check a sealed run against its evidence."),
     "compare": ("_compare", "Compare two runs of one suite, case by case."),
     "pull": ("_pull", "Copy a run's evidence to a directory, and verify it."),
@@ -27,6 +30,7 @@ _COMMANDS = {
     "resume": ("_operate", "Continue a run, with new limits if given."),
     "coordinator": ("_services", "Service: drive every open run in a store."),
     "worker": ("_services", "Service: play episodes of the given agents."),
+    "doctor": ("_doctor", "Show versions, and which optional parts are installed."),
 }
 INTERRUPTED = 130
 

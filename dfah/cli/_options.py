@@ -40,12 +40,18 @@ limit_options = stacked(
 
 plan_options = stacked(
     click.option("--suite", metavar="FILE|NAME", help="The suite.  [default: the agent's own]"),
-    click.option("--replays", type=int, help="Replays of each case.  [default: 3]"),
+    click.option(
+        "--replays", type=click.IntRange(min=2), help="Replays of each case.  [default: 3]"
+    ),
     click.option("--seed", type=int, help="Seeds the sample and the order.  [default: 42]"),
-    click.option("--sample-rate", type=float, help="Share of the cases to replay.  [default: 1.0]"),
+    click.option(
+        "--sample-rate",
+        type=click.FloatRange(0, 1, min_open=True),
+        help="Share of the cases to replay.  [default: 1.0]",
+    ),
     click.option(
         "--episode-timeout-s",
-        type=float,
+        type=click.FloatRange(min=0, min_open=True),
         help="Time limit of an episode.  [default: none for run, 300 for a fleet]",
     ),
     click.option(

@@ -5,23 +5,44 @@ import shlex
 import click
 
 from dfah._runtime.loops import run_blocking
-from dfah.cli._output import print_json, say, warn
+from dfah.cli._output import print_json, printable, say, warn
 from dfah.report._reading import read_report
 from dfah.report._text import coverage_line, metrics_line, warnings_of
+from dfah_coordinator.gates.records import Verdict, apply_own_policy
+from dfah_protocol.records.gate import failed_checks
 from dfah_storage.entries import Stop
+from dfah_storage.locations import open_store
 
 NO_USABLE_GROUP = 3
 
 
-def conclude(run: str, *, as_json: bool, again: list[str] | None = None) -> None:
-    """Verify the run, print its measures, and exit. `again` is the command of a local run."""
+def _policy_line(verdict: Verdict, run: str) -> str:
+    result = verdict.record.result
+    outcome, failed = (
+        ("PASS", "") if result.passed else ("FAIL", f" failed={failed_checks(result)}")
+    )
+    return f"policy={outcome} mode={verdict.record.mode} record={verdict.location(run)}{failed}"
+
+
+def conclude(
+    run: str, *, as_json: bool, again: list[str] | None = None, shown_as: str | None = None
+) -> None:
+    """Verify and gate the run, print its measures, and exit.
+
+    A local run gives its command as `again`, and its folder as it was typed as `shown_as`.
+    """
     report, reading = run_blocking(read_report(run))
+    verdict = run_blocking(apply_own_policy(open_store(run), reading))
     if as_json:
         print_json(report)
-    else:
+        if verdict is not None:
+            click.echo(printable(_policy_line(verdict, shown_as or run)), err=True)
+    elif verdict is None or not verdict.blocks:
         say(f"{metrics_line(report)} status={report.status}")
         if coverage := coverage_line(report):
             say(coverage)
+        if verdict is not None:
+            say(_policy_line(verdict, shown_as or run))
         say(f"plan_sha256={report.run_plan_sha256}")
         say(f"root_sha256={report.episode_artifact_root_sha256}")
     for warning in warnings_of(reading):
@@ -42,6 +63,9 @@ def conclude(run: str, *, as_json: bool, again: list[str] | None = None) -> None
     if reading.stop is Stop.HALTED:
         resume = shlex.join(again or ["dfah", "resume", run])
         warn(f"mend the cause, and then continue with: {resume}")
+    if verdict is not None:
+        verdict.enforce(shown_as or run)
+    if reading.stop is Stop.HALTED:
         raise click.exceptions.Exit(1)
     if not report.metrics_available:
         raise click.exceptions.Exit(NO_USABLE_GROUP)

@@ -7,11 +7,12 @@ from typing import Self
 
 from msgspec.structs import asdict
 
+from dfah._deltas import deltas
 from dfah._runtime.loops import run_blocking
 from dfah.report._reading import Location, read_case, read_report
 from dfah.report._renderings import render_html
 from dfah_coordinator.measures.episodes import explain
-from dfah_coordinator.measures.reading import Reading
+from dfah_coordinator.measures.reading import NoRunError, Reading
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.errors import ArtifactError
 from dfah_protocol.records.report import CaseExplanation, ReportRecord, mark_verified
@@ -37,9 +38,31 @@ class Report(ReportRecord, frozen=True, kw_only=True):
     def to_html(self, path: Location) -> Path:
         return write_text(path, render_html(self))
 
+    def compare(
+        self,
+        other: ReportRecord,
+        *,
+        allow_cross_manifest: bool = False,
+        allow_cross_version: bool = False,
+        allow_partial: bool = False,
+        allow_unverified: bool = False,
+    ) -> dict[str, float]:
+        """These measures minus the other's. `dfah compare` also shows which decisions changed."""
+        return deltas(
+            self,
+            other,
+            allow_cross_manifest=allow_cross_manifest,
+            allow_cross_version=allow_cross_version,
+            allow_partial=allow_partial,
+            allow_unverified=allow_unverified,
+        )
+
     def verify_artifacts(self, run_dir: Location) -> Self:
         """Regenerate this report from the run's evidence. ArtifactError unless it is the same."""
-        stored = run_blocking(read_report(run_dir, report_id=self.report_id)).report
+        try:
+            stored = run_blocking(read_report(run_dir, report_id=self.report_id)).report
+        except NoRunError as error:
+            raise ArtifactError(str(error)) from None
         for name in self.__struct_fields__:
             if name != "run_dir" and getattr(self, name) != getattr(stored, name):
                 raise ArtifactError(f"this report's {name} is not what {run_dir} gives")
@@ -59,7 +82,7 @@ class Report(ReportRecord, frozen=True, kw_only=True):
         if "://" in os.fspath(path) or not file.is_file():
             report = run_blocking(read_report(path)).report
             if not report.artifacts_verified and not allow_unverified:
-                raise FileNotFoundError(f"{path} is unfinished, so it has no report yet")
+                raise NoRunError(f"{path} is unfinished, so it has no report yet")
             return report
         is_in_run = file.absolute().parent.name == keys.REPORTS
         if not is_in_run and not allow_unverified:

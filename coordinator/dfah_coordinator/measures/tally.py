@@ -22,6 +22,8 @@ class Tally:
         self.lost_attempts: Counter[str] = Counter()
         self.refillable_groups = 0
         self.unknown_costs = 0
+        # Those of them that answered, and had no reservation to be charged.
+        self.unpriced_episodes = 0
         self.highest_cost_usd = 0.0
         self.has_tool_calls = False
         self._costs = array("d")
@@ -45,6 +47,7 @@ class Tally:
                 self.highest_cost_usd = max(self.highest_cost_usd, outcome.cost_usd)
             if not outcome.cost_known:
                 self.unknown_costs += 1
+                self.unpriced_episodes += outcome.tokens is not None and not outcome.cost_usd
                 if outcome.lost:
                     self.lost_attempts[str(outcome.error_kind)] += 1
             if outcome.tool_names:

@@ -8,21 +8,27 @@ from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import format_usd
 from dfah_protocol.plan import MAX_EPISODES, Controls, Design, Plan
 from dfah_protocol.price import USER_TABLE
+from dfah_protocol.records.gate import GatePolicy
 from dfah_protocol.records.manifest import Manifest, differing_fields
-from dfah_protocol.records.suite import Suite
+from dfah_protocol.records.suite import Case, Suite
 from dfah_protocol.redaction import has_secret
 
 
-def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
+def select_cases(suite: Suite, sample_rate: float, seed: int) -> list[Case]:
+    """The sample, in the order of its ids."""
     cases = list(suite.cases)
-    if design.sample_rate < 1:
-        cases = Random(design.seed).sample(cases, max(1, round(len(cases) * design.sample_rate)))
+    if sample_rate < 1:
+        cases = Random(seed).sample(cases, max(1, round(len(cases) * sample_rate)))
+    return sorted(cases, key=lambda case: case.effective_case_id)
+
+
+def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
+    cases = select_cases(suite, design.sample_rate, design.seed)
     if len(cases) * design.replays > MAX_EPISODES:
         raise ConfigurationError(
             f"{len(cases) * design.replays:,} episodes are more than the {MAX_EPISODES:,} that one "
             "run holds; lower --replays or --sample-rate"
         )
-    cases.sort(key=lambda case: case.effective_case_id)
     # A budget that runs out then leaves a random sample of the cases, not the first of the file.
     Random(design.seed).shuffle(cases)
     case_ids = tuple(case.effective_case_id for case in cases)
@@ -42,6 +48,8 @@ def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
 
 
 def check_controls(plan: Plan, controls: Controls) -> None:
+    if controls.policy is not None:
+        GatePolicy.model_validate(controls.policy)  # A plan file may have been edited.
     if controls.budget_micros is None:
         return
     if not controls.reservation_micros:
