@@ -166,7 +166,7 @@ def test_coverage_stands_beside_a_score_that_rests_on_one_group(tmp_path):
         ("run --agent needy:agent", 2, "needs the module 'absent_dependency'"),
         ("run --agent nowhere:agent", 2, "no module 'nowhere'"),
         ("run --agent os:sep", 2, "not an agent"),
-        (f"run --agent {AGENT} --replays 1", 1, "replays cannot be 1"),
+        (f"run --agent {AGENT} --concurrency 0", 1, "concurrency cannot be 0"),
         (f"run --agent {AGENT} --budget-usd nan", 1, "budget_usd"),
         (f"run --agent {AGENT} --out needy.py/run", 1, "cannot use the store"),
         ("analyze .", 2, "no run at"),
