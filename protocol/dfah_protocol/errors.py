@@ -39,6 +39,10 @@ class EpisodeConflictError(ArtifactError):
     """Two different results are stored for one attempt."""
 
 
+class DesignConflictError(ConfigurationError, EpisodeConflictError):
+    """A folder holds a run of another design. dfah-bench's users catch the second base."""
+
+
 class IncompleteEpisodeError(ArtifactError):
     """An episode that the run counts has no stored result."""
 

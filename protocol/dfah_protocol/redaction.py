@@ -8,8 +8,8 @@ from typing import Any
 REDACTED = "[REDACTED_SECRET]"
 
 _CREDENTIAL = re.compile(
-    r"(?<![A-Za-z0-9])(?:sk-[A-Za-z0-9_-]{12,}|AKIA[0-9A-Z]{12,}"
-    r"|AIza[0-9A-Za-z_-]{20,}|xox[baprs]-[0-9A-Za-z-]{10,})"
+    r"(?<![A-Za-z0-9])(?:sk-(?:(?:ant|proj)-[A-Za-z0-9_-]{8,}|[A-Za-z0-9_-]{16,})"
+    r"|AKIA[0-9A-Z]{16,}|AIza[0-9A-Za-z_-]{20,}|xox[baprs]-[0-9A-Za-z-]{10,})"
 )
 _LABELLED = re.compile(
     r"(?i)(\bbearer\s+|(?:api[_-]?key|secret|token|password)[\"']?\s*[=:]\s*[\"']?)[^\s\"',;&)]{6,}"

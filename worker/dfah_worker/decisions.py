@@ -7,7 +7,7 @@ from dfah_protocol.records.episode import NO_PARSE, Decision, ParseProvenance, m
 from dfah_protocol.records.suite import normal_label
 
 _MARKER = re.compile(
-    r"^[^\S\n]*DECISION[^\S\n]*:[^\S\n]*([A-Za-z][A-Za-z0-9_]*)[^\S\n]*+[.!]?[^\S\n]*$",
+    r"^[^\S\n]*DECISION\s*+:\s*+([A-Za-z][A-Za-z0-9_]*)[^\S\n]*+[.!]?[^\S\n]*$",
     re.IGNORECASE | re.MULTILINE,
 )
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain, to_plain
 from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
@@ -132,7 +132,7 @@ class ToolSession:
 
     def _admit(self, name: str, arguments: dict[str, Any]) -> tuple[_Request, ToolDefinition]:
         if self._is_closed:
-            raise AgentContractError("this episode has ended, so its tools can no longer be called")
+            raise ToolExecutionError("this episode has ended, so its tools can no longer be called")
         try:
             plain = to_plain(arguments)
             identity = identifying(name, plain, self._ignored) if self._ignored else plain
@@ -188,6 +188,8 @@ class ToolRegistry:
     def register(self, spec: ToolSpec, function: Callable[..., Any]) -> None:
         if self._is_frozen:
             raise ConfigurationError(f"register {spec.name!r} before the registry is first used")
+        if not callable(function):
+            raise ConfigurationError(f"tool {spec.name!r} needs a function")
         if spec.name in self._definitions:
             raise ConfigurationError(f"tool {spec.name!r} is already registered")
         self._definitions[spec.name] = ToolDefinition(spec, function, is_async(function))
@@ -207,12 +209,14 @@ class ToolRegistry:
     def schema_hash(self) -> str:
         return tool_schema_hash(self.specs)
 
-    def freeze(self) -> None:
+    def freeze(self) -> Self:
         self._is_frozen = True
+        return self
 
     def session(
         self, *, id_prefix: str = "tool", capture_arguments: bool = False, otel: bool = False
     ) -> ToolSession:
+        self._is_frozen = True
         return ToolSession(
             definitions=self._definitions,
             id_prefix=id_prefix,

@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, ValuesView
+from datetime import datetime
+from enum import Enum
 from functools import cache
 from operator import is_
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -49,6 +51,13 @@ def _freeze_object(value: Any) -> Any:
     return frozen
 
 
+def _loosened(value: Any) -> Any:
+    """What pydantic also takes: a generator or a view for a tuple, an enum member for its value."""
+    if isinstance(value, (list, tuple, Iterator, KeysView, ValuesView)):
+        return [item.value if isinstance(item, Enum) else item for item in value]
+    return value.value if isinstance(value, Enum) else value
+
+
 @cache
 def _checks(record: type) -> tuple[type[msgspec.Struct], list[tuple[str, Callable[[Any], Any]]]]:
     """A plain twin of the record, which msgspec can validate into, and the JSON fields."""
@@ -72,7 +81,11 @@ class Record(
     def __post_init__(self) -> None:
         twin, json_fields = _checks(type(self))
         given = astuple(self)
-        checked = astuple(msgspec.convert(self, twin, strict=False, from_attributes=True))
+        try:
+            checked = astuple(msgspec.convert(self, twin, strict=False, from_attributes=True))
+        except msgspec.ValidationError:
+            loose = dict(zip(self.__struct_fields__, map(_loosened, given), strict=True))
+            checked = astuple(msgspec.convert(loose, twin, strict=False, from_attributes=True))
         if not all(map(is_, given, checked)):
             for name, before, after in zip(self.__struct_fields__, given, checked, strict=True):
                 if before is not after:
@@ -98,7 +111,7 @@ class Record(
         """The fields as a dict. With mode="json" it holds JSON types only."""
         dumped = {
             name: value
-            for name, value in _dump(self, exclude_none).items()
+            for name, value in _dump(self, exclude_none, mode).items()
             if (include is None or name in include) and (exclude is None or name not in exclude)
         }
         return dict(to_plain(dumped)) if mode == "json" else dumped
@@ -134,15 +147,17 @@ class Record(
         return cls.model_validate(json.loads(text))
 
 
-def _dump(value: Any, exclude_none: bool) -> Any:
+def _dump(value: Any, exclude_none: bool, mode: str) -> Any:
     if isinstance(value, Record):
         return {
-            name: _dump(member, exclude_none)
+            name: _dump(member, exclude_none, mode)
             for name, member in asdict(value).items()
             if member is not None or not exclude_none
         }
     if type(value) is FrozenDict:
         return to_plain(value)
     if type(value) is tuple:
-        return tuple(_dump(item, exclude_none) for item in value)
+        return tuple(_dump(item, exclude_none, mode) for item in value)
+    if mode == "json" and isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
     return value

@@ -64,10 +64,12 @@ class WireRequest(Record, frozen=True, kw_only=True):
         adapter_version: str | None = None,
     ) -> Self:
         """Attest that each parameter is in the payload, at the top level or at its key path."""
+        if parameter_paths and (unknown := parameter_paths.keys() - parameters.keys()):
+            raise ValueError(f"parameter_paths names {min(unknown)!r}, which is no parameter")
         for name, declared in parameters.items():
             path = parameter_paths.get(name, (name,)) if parameter_paths else (name,)
             sent = _value_at(payload, path)
-            if sent is not declared and canonical_json(sent) != canonical_json(declared):
+            if sent != declared and canonical_json(sent) != canonical_json(declared):
                 raise ValueError(f"parameter {name!r} differs from its value in the payload")
         return cls(
             provider=provider,
