@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Self
 
 from dfah_coordinator.gates.evaluation import evaluate
-from dfah_coordinator.gates.records import unpriced_episodes
 from dfah_protocol.records import gate as records
 from dfah_protocol.records.gate import GateResult, TaskGatePolicy
 from dfah_protocol.records.report import ReportRecord
@@ -42,5 +41,5 @@ class Gate:
 
     def evaluate(self, report: ReportRecord) -> GateResult:
         reading = report.__dict__.get("_reading")
-        unpriced = 0 if reading is None else unpriced_episodes(reading)
+        unpriced = 0 if reading is None else reading.tally.unpriced_episodes
         return evaluate(self.policy, report, unpriced_episodes=unpriced)

@@ -2,19 +2,25 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
-from dfah._runtime.loading import manifest_for, require_agent
+from dfah._runtime.loading import manifest_for, require_agent, suite_for
 from dfah._runtime.local import LocalRun, default_folder, run_locally
 from dfah._runtime.loops import run_until_stopped
+from dfah._runtime.planning import plan_for
 from dfah._runtime.spec import make_spec
 from dfah.report import Report
 from dfah.report._reading import read_report
 from dfah.suite import Suite
-from dfah_coordinator.runs.freeze import freeze
+from dfah_coordinator.gates.records import apply_own_policy
 from dfah_protocol.records import suite as records
+from dfah_protocol.records.gate import GatePolicy, GateResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.states import ReplayMode
+from dfah_storage.directory import DirectoryStore
 from dfah_worker.agents import Agent
 from dfah_worker.jobs import ServedAgent
 from dfah_worker.tools import ToolRegistry
@@ -22,8 +28,28 @@ from dfah_worker.tools import ToolRegistry
 __all__ = ["Replay"]
 
 
+def _setting(name: str) -> Any:
+    return property(attrgetter(f"_spec.{name}"))
+
+
 class Replay:
-    """Replays each case of a suite several times. Running it again with the same `out` resumes."""
+    """Replays each case of a suite several times. Running it again with the same `out` resumes.
+
+    A `gate` is evaluated and recorded after each run. In blocking mode, a failure raises
+    GateViolationError once the run is stored.
+    """
+
+    replays = _setting("replays")
+    seed = _setting("seed")
+    sample_rate = _setting("sample_rate")
+    mode = _setting("mode")
+    budget_usd = _setting("budget_usd")
+    estimated_max_episode_cost_usd = _setting("max_episode_cost_usd")
+    otel = _setting("otel")
+    capture_tool_arguments = _setting("capture_tool_arguments")
+    recover_stale_lease = _setting("recover_stale_lease")
+    episode_timeout_s = _setting("episode_timeout_s")
+    concurrency = _setting("concurrency")
 
     def __init__(
         self,
@@ -37,6 +63,7 @@ class Replay:
         mode: ReplayMode | str = ReplayMode.SHADOW,
         budget_usd: float | None = None,
         estimated_max_episode_cost_usd: float | None = None,
+        gate: GatePolicy | None = None,
         otel: bool = False,
         tools: ToolRegistry | None = None,
         capture_tool_arguments: bool = False,
@@ -44,9 +71,14 @@ class Replay:
         episode_timeout_s: float | None = None,
         refill: int = 0,
         max_rate: float | None = None,
+        ignore_arguments: Sequence[str] = (),
+        tool_errors_as_steps: bool = False,
+        max_tool_calls: int | None = None,
+        prices: str | os.PathLike[str] | None = None,
     ) -> None:
         self.suite = suite if isinstance(suite, records.Suite) else Suite.load(os.fspath(suite))
-        self._tools = tools
+        self.tools = tools
+        self.last_gate_result: GateResult | None = None
         self._spec = make_spec(
             {
                 "replays": replays,
@@ -54,7 +86,7 @@ class Replay:
                 "out": None if out is None else os.fspath(out),
                 "concurrency": concurrency,
                 "sample_rate": sample_rate,
-                "mode": mode,
+                "mode": ReplayMode(mode),
                 "budget_usd": budget_usd,
                 "max_episode_cost_usd": estimated_max_episode_cost_usd,
                 "otel": otel,
@@ -63,12 +95,25 @@ class Replay:
                 "episode_timeout_s": episode_timeout_s,
                 "refill": refill,
                 "max_rate": max_rate,
+                "ignore_arguments": ignore_arguments,
+                "tool_errors_as_steps": tool_errors_as_steps,
+                "max_tool_calls": max_tool_calls,
+                "prices": None if prices is None else os.fspath(prices),
             }
         )
+        self._gate = None if gate is None else GatePolicy.model_validate(gate)
+        self._controls = self._spec.controls(self._gate and self._gate.model_dump(mode="json"))
+
+    @property
+    def gate_policy(self) -> GatePolicy | None:
+        return self._gate
+
+    @property
+    def out(self) -> Path | None:
+        return None if self._spec.out is None else Path(self._spec.out)
 
     def output_path(self, manifest: Manifest) -> Path:
-        out = self._spec.out
-        return default_folder(manifest, self._spec.design()) if out is None else Path(out)
+        return self.out or default_folder(manifest, self._spec.design())
 
     def run(self, agent: Agent) -> Report:
         """Ctrl-C lets running episodes finish and be stored, and then raises KeyboardInterrupt."""
@@ -86,9 +131,16 @@ class Replay:
         return report
 
     async def _run(self, agent: Agent, stop: asyncio.Event) -> Report | None:
-        spec = self._spec
-        served = ServedAgent.of(require_agent(agent), tools=self._tools, suite=self.suite)
-        plan = freeze(manifest_for(served, self.suite), self.suite, spec.design())
-        folder = self.output_path(plan.manifest).absolute()
-        local = LocalRun(spec, served, self.suite, plan, spec.controls(), folder)
-        return (await read_report(folder)).report if await run_locally(local, stop) else None
+        spec, self.last_gate_result = self._spec, None
+        suite = suite_for(require_agent(agent), self.suite)
+        served = ServedAgent.of(agent, tools=self.tools, suite=suite)
+        plan = plan_for(spec, manifest_for(served, suite), suite)
+        named = self.output_path(plan.manifest)
+        folder = named.expanduser().absolute()  # The agent may change the working directory.
+        if not await run_locally(LocalRun(spec, served, suite, plan, self._controls, folder), stop):
+            return None
+        report, reading = await read_report(folder)
+        if verdict := await apply_own_policy(DirectoryStore(folder), reading):
+            self.last_gate_result = verdict.record.result
+            verdict.enforce(str(named))
+        return report

@@ -37,10 +37,6 @@ def record_key(name: str) -> str:
     return f"{keys.GATES}/{name}.json"
 
 
-def unpriced_episodes(reading: Reading) -> int:
-    return 0
-
-
 def make_record(policy: GatePolicy, reading: Reading, mode: ReplayMode, at: datetime) -> GateRecord:
     report = reading.report
     return GateRecord(
@@ -49,7 +45,7 @@ def make_record(policy: GatePolicy, reading: Reading, mode: ReplayMode, at: date
         mode=mode,
         policy=policy,
         policy_sha256=policy_hash(policy),
-        result=evaluate(policy, report, unpriced_episodes=unpriced_episodes(reading)),
+        result=evaluate(policy, report, unpriced_episodes=reading.tally.unpriced_episodes),
         evaluated_at=at,
     )
 

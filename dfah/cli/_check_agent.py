@@ -1,0 +1,73 @@
+"""`dfah check-agent`."""
+
+import sys
+from collections import defaultdict
+from contextlib import nullcontext, redirect_stdout
+from typing import Any
+
+import click
+
+from dfah._runtime.loading import load_agent
+from dfah.cli._options import json_option
+from dfah.cli._output import print_json, say, warn
+from dfah.testing import check_agent
+from dfah_coordinator.gates.conformance import WARNING
+from dfah_protocol.errors import ConfigurationError
+
+
+def _expected_tools(options: tuple[str, ...]) -> dict[str, list[str]] | None:
+    expected: defaultdict[str, list[str]] = defaultdict(list)
+    for option in options:
+        case_id, _, tools = option.rpartition("=")
+        if not case_id.strip():
+            raise ConfigurationError(f"--expect-tools takes CASE=tool[,tool], not {option!r}")
+        expected[case_id.strip()] += filter(None, map(str.strip, tools.split(",")))
+    return expected or None
+
+
+@click.command("check-agent")
+@click.option("--agent", required=True, metavar="MODULE:NAME", help="The agent to check.")
+@click.option("--suite", metavar="FILE|NAME", help="The suite.  [default: the agent's own]")
+@click.option(
+    "--max-cases", type=click.IntRange(min=1), default=2, show_default=True, help="Cases to replay."
+)
+@click.option(
+    "--expect-tools",
+    multiple=True,
+    metavar="CASE=TOOL,...",
+    help="Tools that each replay of a selected case must call. May be repeated.",
+)
+@click.option("--budget-usd", type=float, help="Cap on the whole check.")
+@click.option(
+    "--max-episode-cost-usd",
+    "estimated_max_episode_cost_usd",
+    type=float,
+    help="What is reserved for each episode.",
+)
+@click.option("--episode-timeout-s", type=float, help="Time limit of an episode.")
+@click.option("--out", metavar="DIR", help="Keep the run here.  [default: it is not kept]")
+@json_option
+def check_agent_command(
+    *, agent: str, expect_tools: tuple[str, ...], as_json: bool, **settings: Any
+) -> None:
+    """Replay a few cases twice each, and check that the agent can be measured."""
+    expected = _expected_tools(expect_tools)
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        report = check_agent(load_agent(agent), expected_tools=expected, **settings)
+    if as_json:
+        print_json(report.model_dump() | {"passed": report.passed})
+    else:
+        say(
+            f"planned calls: at most {report.episodes_planned} "
+            f"across {report.cases_selected} case(s)"
+        )
+        if report.selected_case_ids:
+            say(f"selected cases: {', '.join(report.selected_case_ids)}")
+        for check in report.checks:
+            say(f"{check.status.upper()} {check.name}: {check.detail}")
+    for check in report.checks:
+        # A skipped check is easily read as harmless.
+        if check.skipped and check.detail.startswith(WARNING):
+            warn(check.detail.removeprefix(WARNING))
+    if not report.passed:
+        raise click.exceptions.Exit(1)

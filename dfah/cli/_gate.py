@@ -1,0 +1,76 @@
+"""`dfah gate`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from dfah._runtime.loops import run_blocking
+from dfah.cli._options import json_option, run_argument
+from dfah.cli._output import print_json, printable, say, warn
+from dfah.gate import GatePolicy
+from dfah.report._bench_runs import BenchReading
+from dfah.report._junit import render_junit
+from dfah.report._reading import locate, read_report
+from dfah.report._record import write_text
+from dfah.report._text import coverage_line, warnings_of
+from dfah_coordinator.gates.records import keep_record, make_record
+from dfah_coordinator.measures.reading import NoRunError, Reading
+from dfah_protocol.errors import ArtifactError, StoreError
+from dfah_protocol.records.gate import GateRecord
+from dfah_protocol.records.states import ReplayMode
+from dfah_storage.directory import DirectoryStore
+from dfah_storage.locations import open_store
+
+_ANYONE_MAY_WRITE = 0o222
+
+
+def _keep(record: GateRecord, reading: Reading, location: str) -> None:
+    """The verdict stands whether or not the run can take its record."""
+    run = open_store(location)
+    if isinstance(reading, BenchReading):
+        obstacle = "runs of dfah-bench are read-only"
+    # Root could write there all the same.
+    elif isinstance(run, DirectoryStore) and not Path(run.url).stat().st_mode & _ANYONE_MAY_WRITE:
+        obstacle = "the run is read-only"
+    else:
+        try:
+            verdict = run_blocking(keep_record(run, record))
+        except (StoreError, OSError) as error:
+            obstacle = str(error)
+        else:
+            click.echo(printable(f"record={verdict.location(location)}"), err=True)
+            return
+    warn(f"no gate record was written ({obstacle}); --json prints it")
+
+
+@click.command("gate")
+@run_argument
+@click.argument("policy")
+@click.option("--junit", metavar="FILE", help="Also write the checks as JUnit XML.")
+@json_option
+def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> None:
+    """Verify a run and hold it to a policy. The exit code is 1 if any check fails."""
+    limits = GatePolicy.load(policy)
+    location = locate(run)[0]
+    if Path(location).is_file():
+        raise ArtifactError(f"{run} is outside its run, so it cannot be verified; give the run")
+    report, reading = run_blocking(read_report(run))
+    if not report.artifacts_verified:
+        raise NoRunError(f"{run} is unfinished, so it has no report to gate; finish it first")
+    record = make_record(limits, reading, ReplayMode.BLOCKING, datetime.now(UTC))
+    if as_json:
+        print_json(record.model_dump(mode="json"))
+    else:
+        for check in record.result.checks:
+            outcome = "PASS" if check.passed else "FAIL"
+            say(f"{outcome} {check.name}: {check.observed} vs {check.expected}")
+    _keep(record, reading, location)
+    if junit is not None:
+        write_text(junit, render_junit(record, report))
+    for warning in filter(None, [coverage_line(report), *warnings_of(reading)]):
+        warn(warning)
+    if not record.result.checks:
+        warn(f"{policy} sets no limit, so every run passes it")
+    if not record.result.passed:
+        raise click.exceptions.Exit(1)
