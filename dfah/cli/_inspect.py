@@ -43,10 +43,10 @@ def _print_replays(case: CaseExplanation) -> None:
     print_table(("Replay", "Status", "Decision", "Tool sequence", "Strong identities"), rows)
 
 
-def _cell_text(tool: str, cell: Cell, lane: Lane) -> str:
+def _cell_text(cell: Cell, lane: Lane) -> str:
     if not lane.captured:
         return "?"
-    text, notes = shortened(tool, 60) if cell.called else "—", _wording.cell_notes(cell)
+    text, notes = shortened(cell.tool or "—", 60), _wording.cell_notes(cell)
     return f"{text} ({', '.join(notes)})" if notes else text
 
 
@@ -55,7 +55,7 @@ def _print_alignment(alignment: Alignment) -> None:
     rows = [
         (
             f"{'>' if row.step == divergence else ' '} {row.step}",
-            *(_cell_text(row.tool, *pair) for pair in zip(row.cells, lanes, strict=True)),
+            *map(_cell_text, row.cells, lanes),
         )
         for row in alignment.rows
     ]

@@ -42,7 +42,7 @@ def _facts(analysis: Analysis) -> str:
         "Decision-path gap": format_metric(report.gap),
         "Flags per 100 observed case groups": format_metric(report.flags_per_100_cases, digits=1),
         "Sequence flags per 100": format_metric(report.sequence_flags_per_100_cases, digits=1),
-        "Cost": f"${report.total_cost_usd:.4f}" if report.total_cost_usd else "none reported",
+        "Cost": _wording.total_cost(analysis),
         "Ineligibility reasons (affected groups)": format_ineligibility_reasons(report),
         "Plan SHA-256": f"`{report.run_plan_sha256}`",
         "Evidence root SHA-256": f"`{report.episode_artifact_root_sha256}`",

@@ -1,8 +1,11 @@
 """A run's report as one self-contained page of bounded size."""
 
+import json
 from collections.abc import Iterable
 from heapq import nsmallest
 from typing import Any
+
+from msgspec import to_builtins
 
 from dfah.report import _wording
 from dfah.report._analysis import MOST_QUEUED, Analysis
@@ -53,7 +56,8 @@ def _queue(analysis: Analysis) -> list[str]:
 
 def _provenance(analysis: Analysis) -> list[tuple[str, Any]]:
     report, manifest, reading = analysis.report, analysis.report.manifest, analysis.reading
-    design = reading.plan.design if reading else None
+    # Settings at their default are left out, as in the stored plan.
+    design = to_builtins(reading.plan.design) if reading else {"seed": report.schedule_seed}
     facts = {
         "Suite": f"{report.suite_id}@{report.suite_version}",
         "Decisions": ", ".join(manifest.decision_ontology),
@@ -63,8 +67,8 @@ def _provenance(analysis: Analysis) -> list[tuple[str, Any]]:
         "Request parameters": canonical_json(manifest.request_parameters).decode(),
         "Adapter": f"{manifest.adapter} {manifest.adapter_version or ''}",
         "Library version": manifest.library_version,
-        "Schedule seed": report.schedule_seed,
-        "Episode timeout": design and design.episode_timeout_s and f"{design.episode_timeout_s} s",
+        "Design": ", ".join(f"{name}={json.dumps(value)}" for name, value in design.items()),
+        "Price": reading and reading.plan.price and canonical_json(reading.plan.price).decode(),
         "Status": report.status,
         "Report id": report.report_id,
         "Git commit": manifest.git_sha,

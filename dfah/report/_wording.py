@@ -57,6 +57,7 @@ _CHANGES = {
     Change.ADDED: "extra call",
     Change.REPEATED: "repeated",
     Change.MOVED: "moved here",
+    Change.REPLACED: "other tool",
     Change.ARGUMENTS: "other arguments",
     Change.RESULT: "other result",
 }
@@ -149,7 +150,7 @@ def cell_notes(cell: Cell) -> list[str]:
     ]
     if (more := len(cell.arguments) - _MOST_NAMED) > 0:
         notes.append(f"and {more:,} more")
-    if cell.change is Change.MOVED and not cell.called:
+    if cell.change is Change.MOVED and cell.tool is None:
         return ["called elsewhere"]
     if cell.change and not (notes and cell.change is Change.ARGUMENTS):
         notes.insert(0, _CHANGES[cell.change])
@@ -168,3 +169,12 @@ def usage(name: str, value: float) -> str:
     if name == "latency_ms":
         return f"{value / 1000:,.1f} s" if value >= 1000 else f"{value:.1f} ms"
     return f"{value:,.0f}"
+
+
+def total_cost(analysis: Analysis) -> str:
+    """What the budget was charged, which is exact only if every cost is known."""
+    charged = analysis.report.total_cost_usd
+    if unknown := analysis.reading.tally.unknown_costs if analysis.reading else 0:
+        reserved = f"; ${charged:.4f} was charged, with their reservations" if charged else ""
+        return f"unknown for {counted(unknown, 'episode')}{reserved}"
+    return f"${charged:.4f}" if charged else "none reported"

@@ -25,6 +25,7 @@ class Change(StrEnum):
     ADDED = auto()
     REPEATED = auto()
     MOVED = auto()
+    REPLACED = auto()
     ARGUMENTS = auto()
     RESULT = auto()
 
@@ -41,7 +42,7 @@ class Lane:
 
 @dataclass(frozen=True)
 class Cell:
-    called: bool
+    tool: str | None
     change: Change | None = None
     # The captured arguments that differ between lanes, as JSON. None where one was not passed.
     arguments: dict[str, str | None] = field(default_factory=dict)
@@ -50,7 +51,6 @@ class Cell:
 @dataclass(frozen=True)
 class Row:
     step: int
-    tool: str
     cells: list[Cell]
 
 
@@ -107,6 +107,18 @@ def _merged(paths: list[tuple[str, ...]], start: int) -> list[tuple[str, _Positi
     return rows
 
 
+def _compacted(rows: list[tuple[str, _Positions]]) -> list[_Positions]:
+    """Calls that stand in one another's place share a row."""
+    compact: list[_Positions] = []
+    for _, positions in rows:
+        pairs = list(zip(compact[-1], positions, strict=True)) if compact else []
+        if pairs and all(None in pair for pair in pairs):
+            compact[-1] = [below if above is None else above for above, below in pairs]
+        else:
+            compact.append(positions)
+    return compact
+
+
 def _differing_arguments(
     outcomes: list[Outcome], positions: _Positions
 ) -> dict[int, dict[str, str | None]]:
@@ -125,32 +137,37 @@ def _differing_arguments(
     return differing
 
 
-def _presence_change(tool: str, called: bool, own: Outcome, first: Outcome) -> Change:
-    ours, theirs = own.tool_names.count(tool), first.tool_names.count(tool)
-    if not called:
+def _change(step: Step | None, first: Step | None, own: Outcome, other: Outcome) -> Change | None:
+    if step == first or (call := step or first) is None:
+        return None
+    if step and first:
+        if step.name != first.name:
+            return Change.REPLACED
+        return Change.RESULT if step.arguments_hash == first.arguments_hash else Change.ARGUMENTS
+    ours, theirs = own.tool_names.count(call.name), other.tool_names.count(call.name)
+    if step is None:
         return Change.SKIPPED if ours < theirs else Change.MOVED
     if ours <= theirs:
         return Change.MOVED
     return Change.REPEATED if theirs else Change.ADDED
 
 
-def _cells(
-    tool: str, positions: _Positions, outcomes: list[Outcome], paths: list[list[Step]]
-) -> list[Cell]:
+def _cells(positions: _Positions, outcomes: list[Outcome], paths: list[list[Step]]) -> list[Cell]:
     steps = [None if at is None else path[at] for path, at in zip(paths, positions, strict=True)]
-    hashes = {step.arguments_hash for step in steps if step}
-    arguments = _differing_arguments(outcomes, positions) if len(hashes) > 1 else {}
-    cells, first = [], steps[0]
-    for lane, step in enumerate(steps):
-        if step == first:
-            change = None
-        elif step and first:
-            same = step.arguments_hash == first.arguments_hash
-            change = Change.RESULT if same else Change.ARGUMENTS
-        else:
-            change = _presence_change(tool, step is not None, outcomes[lane], outcomes[0])
-        cells.append(Cell(step is not None, change, arguments.get(lane, {})))
-    return cells
+    arguments: dict[int, dict[str, str | None]] = {}
+    for tool in {step.name for step in steps if step}:
+        calls = {lane: step for lane, step in enumerate(steps) if step and step.name == tool}
+        if len({step.arguments_hash for step in calls.values()}) > 1:
+            own = [at if lane in calls else None for lane, at in enumerate(positions)]
+            arguments |= _differing_arguments(outcomes, own)
+    return [
+        Cell(
+            step.name if step else None,
+            _change(step, steps[0], outcomes[lane], outcomes[0]),
+            arguments.get(lane, {}),
+        )
+        for lane, step in enumerate(steps)
+    ]
 
 
 def _window_start(paths: Sequence[list[Step]], most_steps: int) -> int:
@@ -173,10 +190,9 @@ def align(group: Group, *, most_lanes: int, most_steps: int) -> Alignment:
     stop = start + most_steps
     cut = [lane for lane, path in enumerate(paths) if len(path) > stop]
     rows: list[Row] = []
-    for tool, positions in _merged([each.tool_names[start:stop] for each in outcomes], start):
-        cells = _cells(tool, positions, outcomes, paths)
-        cells += [Cell(called=False)] * (len(lanes) - len(outcomes))
-        rows.append(Row(start + len(rows) + 1, tool, cells))
+    for positions in _compacted(_merged([each.tool_names[start:stop] for each in outcomes], start)):
+        cells = _cells(positions, outcomes, paths) + [Cell(None)] * (len(lanes) - len(outcomes))
+        rows.append(Row(start + len(rows) + 1, cells))
         # Past the end of a path that was cut, its calls would look skipped.
         if any(positions[lane] == stop - 1 for lane in cut):
             break

@@ -21,6 +21,7 @@ from dfah_coordinator.measures.intervals import (
     paired_difference,
     weighted_mean,
 )
+from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import EligibilityError, ManifestMismatchError, SuiteVersionMismatchError
 from dfah_protocol.plan import Plan
 from dfah_protocol.records.manifest import differing_fields
@@ -29,6 +30,7 @@ from dfah_protocol.records.report import CaseReport
 ELIGIBLE = "eligible"
 # The gap is left out of the verdict, since it also narrows when decisions get less stable.
 DECIDING = ("dar", "tar_seq", "tar_strong", ELIGIBLE)
+_SHARED_DESIGN = ("replays", "ignore_arguments", "tool_errors_as_steps", "max_tool_calls")
 _SCALES = {"gap": GAP, ELIGIBLE: YES_OR_NO}
 _Value = TypeVar("_Value", str, tuple[str, ...])
 # How many cases of each task had each value in A and in B.
@@ -117,11 +119,13 @@ def require_comparable(a: Plan, b: Plan) -> None:
                 f"the runs are of different suites: {name} is {ours} in A and {theirs} in B; "
                 "run both agents on one suite"
             )
-    if a.design.replays != b.design.replays:
-        raise ManifestMismatchError(
-            f"replays is {a.design.replays} in A and {b.design.replays} in B, and agreement "
-            "depends on it; run both with the same --replays"
-        )
+    for name in _SHARED_DESIGN:
+        ours, theirs = to_plain(getattr(a.design, name)), to_plain(getattr(b.design, name))
+        if ours != theirs:
+            raise ManifestMismatchError(
+                f"{name} is {ours} in A and {theirs} in B, and the measures depend on it; "
+                "run both with the same value"
+            )
 
 
 def _pairs(a: Side, b: Side, paired: list[str]) -> dict[str, _Pairs]:
