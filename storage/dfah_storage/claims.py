@@ -10,6 +10,8 @@ from dfah_storage.store import Store
 # The owner of claims that a coordinator makes so that no worker can.
 WITHDRAWN = "withdrawn"
 _CLAIM_FORMAT = 1
+# A bucket may report a conflict with a write that then fails. The caller pauses after this many.
+_FALSE_CONFLICTS = 5
 
 
 class ClaimBatch:
@@ -26,7 +28,9 @@ class ClaimBatch:
 
     async def settle(self) -> list[Attempt]:
         """Return the attempts that were won. After a StoreError, call it again."""
-        while self._undecided:
+        for _ in range(_FALSE_CONFLICTS):
+            if not self._undecided:
+                break
             failure = None
             try:
                 names = list(self._undecided)
@@ -41,6 +45,8 @@ class ClaimBatch:
             await self._read_back()
             if failure is not None and self._undecided:
                 raise failure
+        if self._undecided:
+            raise StoreError(f"{self._run.url} refuses a claim as taken, but does not hold it")
         return self.won
 
     async def _read_back(self) -> None:

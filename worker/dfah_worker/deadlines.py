@@ -24,6 +24,8 @@ class Deadline:
         self.timeout_s = timeout_s
         # For how long this episode itself has held the event loop.
         self.held_s = 0.0
+        # It expired, so whatever is still running of the episode has been given up.
+        self.is_abandoned = False
         self._stalls = stalls
         self._on_expiry = on_expiry
         self._loop = asyncio.get_running_loop()
@@ -34,6 +36,10 @@ class Deadline:
     def remaining_s(self) -> float:
         return self._due + self._stalls.total_s() - self.held_s - self._loop.time()
 
+    def is_overdue(self) -> bool:
+        """Whether code of this episode that runs now has outstayed its timeout."""
+        return self.is_abandoned or (self in self._stalls.deadlines and self.remaining_s() <= 0)
+
     def cancel(self) -> None:
         self._timer.cancel()
         self._stalls.deadlines.discard(self)
@@ -43,6 +49,7 @@ class Deadline:
             self._timer = self._loop.call_later(remaining_s, self._check)
         else:
             self._on_expiry()
+            self.is_abandoned = True
 
 
 # Set in an episode's task and inherited by the tasks it starts, so that a stall can be blamed.

@@ -86,7 +86,7 @@ class Watchdog(Stalls):
     def _interrupt(self, _number: int, _frame: FrameType | None) -> None:
         # Looked at again here, because the loop may have moved on since the signal was sent.
         deadline = current_deadline.get()
-        if deadline is not None and deadline in self.deadlines and deadline.remaining_s() <= 0:
+        if deadline is not None and deadline.is_overdue():
             raise HeldTheLoop
 
     def _watch(self, stop: threading.Event) -> None:
@@ -100,7 +100,7 @@ class Watchdog(Stalls):
             if self._callback_s < _INTERRUPT_EVERY_S:
                 continue
             is_due = self._can_interrupt and self._sampled_at > interrupted_at + _INTERRUPT_EVERY_S
-            if is_due and holder is not None and holder.remaining_s() <= 0:
+            if is_due and holder is not None and holder.is_overdue():
                 interrupted_at = self._sampled_at
                 signal.pthread_kill(self._loop_thread, _INTERRUPT)
             self._judge(holder)

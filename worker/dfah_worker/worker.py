@@ -1,14 +1,16 @@
 """The worker: pull tickets, claim them in the store, play them, commit the results."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import anyio
 
 from dfah_protocol import messages
-from dfah_protocol.errors import StoreError
+from dfah_protocol.errors import DFAHError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.messages import HEARTBEAT_S, Offer, Presence, Ticket, Topic
 from dfah_protocol.outcome import Outcome
@@ -22,11 +24,13 @@ from dfah_worker.commit import Committer
 from dfah_worker.episodes import InProcessRunner
 from dfah_worker.jobs import Job, Runner, ServedAgent
 from dfah_worker.patience import Patience
+from dfah_worker.throttle import Throttle
 
 _LARGEST_PULL = 128
 _DRAIN_PATIENCE_S = 30.0
 _LAST_FLUSH_S = 3.0
 _REFUSALS_KEPT = 100
+_PAUSE_WORTH_TELLING_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,15 @@ class WorkerSettings:
     concurrency: int = 16
     # How long a failing store is tried before the worker gives up. A service never does.
     store_patience_s: float | None = None
+
+
+class Capacity(Protocol):
+    """For a runner whose slots take time to prepare. Nothing is claimed before one is ready."""
+
+    def ready_slots(self) -> int: ...
+
+    async def prepare(self, on_ready: Callable[[], None]) -> None:
+        """Keep slots ready until cancelled. Raises DFAHError if that cannot be done."""
 
 
 class Worker:
@@ -46,18 +59,22 @@ class Worker:
         settings: WorkerSettings,
         runner: Runner | None = None,
         sources: Sources = SYSTEM,
+        capacity: Capacity | None = None,
     ) -> None:
         self._admissions = [Admission(served, run_folder) for served in agents]
         self._queue = queue
         self._settings = settings
         self._runner = runner or InProcessRunner(sources)
         self._sources = sources
+        self._capacity = capacity
+        self._claiming = 0
         self._patience = Patience(settings.store_patience_s)
         self._subscriptions: list[Subscription] = []
         self._waiting_for_room: list[Wakeup] = []
         self._heartbeat = Wakeup()
         self._refusals: dict[str, str] = {}
-        self._store_error: StoreError | None = None
+        self._failure: DFAHError | None = None
+        self._is_committing = True
         self.committer = Committer(queue, self._patience, self._note_room)
         self.busy_slots = 0
         self.episodes_played = 0
@@ -67,7 +84,7 @@ class Worker:
     async def run(self) -> None:
         """Serve until `drain`. If cancelled instead, running episodes are lost.
 
-        Raises StoreError, after draining, if the store fails for longer than its patience.
+        Raises, after draining, if the store fails for longer than its patience.
         """
         await self._queue.listen(Topic.ROLLCALL, lambda _: self._heartbeat.set())
         for admission in self._admissions:
@@ -75,19 +92,22 @@ class Worker:
         self.is_ready = True
         try:
             async with task_group() as background:
-                background.start_soon(self._drain_on_store_error, self.committer.run)
+                background.start_soon(self._commit)
+                if self._capacity is not None:
+                    prepare = partial(self._capacity.prepare, self._note_room)
+                    background.start_soon(self._drain_on_failure, prepare)
                 background.start_soon(self._announce)
                 async with task_group() as pullers:
                     for route in zip(self._admissions, self._subscriptions, strict=True):
-                        pullers.start_soon(self._drain_on_store_error, partial(self._serve, *route))
+                        pullers.start_soon(self._drain_on_failure, partial(self._serve, *route))
                 await self._wait_until(self._is_drained)
                 background.cancel_scope.cancel()
         finally:
             self._runner.abort()
             with anyio.move_on_after(_LAST_FLUSH_S, shield=True):
                 await self._leave()
-        if self._store_error is not None:
-            raise self._store_error
+        if self._failure is not None:
+            raise self._failure
 
     def drain(self) -> None:
         """Stop pulling, finish and commit what is claimed, and then return from `run`."""
@@ -99,16 +119,20 @@ class Worker:
         for subscription in self._subscriptions:
             subscription.interrupt()
 
-    async def _drain_on_store_error(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def _commit(self) -> None:
+        await self._drain_on_failure(self.committer.run)
+        self._is_committing = False
+
+    async def _drain_on_failure(self, work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
-        except StoreError as error:
+        except DFAHError as error:
             # Episodes under way are paid for, so they are allowed to finish.
-            self._store_error = error
+            self._failure = error
             self.drain()
 
     def _is_drained(self) -> bool:
-        return not self.busy_slots and bool(self._store_error or not self.committer.uncommitted)
+        return not self.busy_slots and not (self._is_committing and self.committer.uncommitted)
 
     async def _leave(self) -> None:
         self.is_draining = True
@@ -119,47 +143,63 @@ class Worker:
         except StoreError:
             return  # The caller finds them in `committer.unwritten`.
 
-    def _free_slots(self) -> int:
+    def _room(self, throttle: Throttle) -> int:
+        room = min(self._settings.concurrency - self.busy_slots - self._claiming, throttle.room())
+        if self._capacity is not None:
+            room = min(room, self._capacity.ready_slots() - self._claiming)
+        return 0 if self.is_draining else max(0, room)
+
+    def _free_slots(self, throttle: Throttle) -> int:
         # Results that wait for the store are lost in a crash too, so their number is bounded.
         if self.committer.uncommitted > self._settings.concurrency:
             return 0
-        return self._settings.concurrency - self.busy_slots
+        return self._room(throttle)
 
     def _note_room(self) -> None:
         for wakeup in self._waiting_for_room:
             wakeup.set()
 
-    async def _wait_until(self, is_met: Callable[[], bool]) -> None:
+    async def _wait_until(
+        self, is_met: Callable[[], bool], pause_s: Callable[[], float] = lambda: 0.0
+    ) -> None:
         wakeup = Wakeup()
         self._waiting_for_room.append(wakeup)
         try:
+            # The pause is read first: were it to end between the two, nothing would wake us.
+            left_s = pause_s()
             while not is_met():
-                await wakeup.wait()
+                await wakeup.wait(left_s or None)
+                left_s = pause_s()
         finally:
             self._waiting_for_room.remove(wakeup)
 
     async def _serve(self, admission: Admission, subscription: Subscription) -> None:
+        throttle = Throttle(self._settings.concurrency, asyncio.get_running_loop().time)
         while True:
-            await self._wait_until(lambda: self.is_draining or self._free_slots() > 0)
+            await self._wait_until(
+                lambda: self.is_draining or self._free_slots(throttle) > 0, throttle.pause_s
+            )
             if self.is_draining:
                 break
-            share = max(1, self._free_slots() // len(self._admissions))
+            share = max(1, self._free_slots(throttle) // len(self._admissions))
             deliveries = await subscription.pull(min(share, _LARGEST_PULL))
-            # Another agent's tickets may have taken the slots during the pull.
-            room = 0 if self.is_draining else self._settings.concurrency - self.busy_slots
-            taken, surplus = deliveries[: max(0, room)], deliveries[max(0, room) :]
-            self.busy_slots += len(taken)
+            # Another agent's tickets, or a pause, may have taken the slots during the pull.
+            room = self._room(throttle)
+            taken, surplus = deliveries[:room], deliveries[room:]
+            self._claiming += len(taken)
             try:
                 await subscription.give_back(surplus)
-                await self._start(admission, taken)
+                await self._start(admission, throttle, taken)
             finally:
                 # Each episode that started now holds a slot of its own.
-                self.busy_slots -= len(taken)
+                self._claiming -= len(taken)
                 self._note_room()
             await subscription.ack(taken)
         await subscription.close()
 
-    async def _start(self, admission: Admission, deliveries: list[Delivery]) -> None:
+    async def _start(
+        self, admission: Admission, throttle: Throttle, deliveries: list[Delivery]
+    ) -> None:
         by_run: defaultdict[tuple[str, str], list[Ticket]] = defaultdict(list)
         for delivery in deliveries:
             if ticket := messages.decode(delivery.body, Ticket):
@@ -175,23 +215,31 @@ class Worker:
                 continue
             if self._refusals.pop(name, None):
                 self._heartbeat.set()
-            await self._claim_and_play(run, jobs)
+            await self._claim_and_play(run, throttle, jobs)
 
-    async def _claim_and_play(self, run: AdmittedRun, jobs: list[Job]) -> None:
+    async def _claim_and_play(self, run: AdmittedRun, throttle: Throttle, jobs: list[Job]) -> None:
         by_attempt = {job.attempt: job for job in jobs}
         owner, nonce = self._settings.worker_id, self._sources.nonce()
         claims = ClaimBatch(run.store, run.block_episodes, by_attempt, owner, nonce)
-        finish = partial(self._finish, run)
+        finish = partial(self._finish, run, throttle, throttle.slowdowns)
         try:
             await self._patience.keep_trying(claims.settle)
         finally:
             # Even if the rest cannot be settled: a claim that is won but never played is a loss.
             self.busy_slots += len(claims.won)
+            throttle.running += len(claims.won)
             for attempt in claims.won:
                 self._runner.start(by_attempt[attempt], finish)
 
-    def _finish(self, run: AdmittedRun, _job: Job, outcome: Outcome) -> None:
+    def _finish(
+        self, run: AdmittedRun, throttle: Throttle, slowdowns: int, _job: Job, outcome: Outcome
+    ) -> None:
         self.committer.add(run, outcome)
+        throttle.note_end(outcome, slowdowns)
+        if outcome.error_kind is not None and throttle.pause_s() > _PAUSE_WORTH_TELLING_S:
+            self._refuse(
+                run.stage.run_name, f"it is waiting for its provider ({outcome.error_kind})"
+            )
         self.busy_slots -= 1
         self.episodes_played += 1
         self._note_room()

@@ -37,7 +37,7 @@ def next_release(ledger: Ledger, room: int) -> Release | None:
         return None
     plan, history = ledger.plan, ledger.history
     affordable = affordable_attempts(ledger)
-    refills = ledger.wanted_refills()[: room if affordable is None else min(room, affordable)]
+    refills = ledger.wanted_refills(room if affordable is None else min(room, affordable))
     groups = min(
         -((len(refills) - room) // plan.design.replays), plan.groups - history.released_groups
     )
@@ -60,6 +60,6 @@ def decide(ledger: Ledger, window: int) -> Release | Stop | None:
     forced = forced_stop(ledger)
     if forced is Stop.CANCELLED:
         return forced
-    if ledger.history.released_groups == ledger.plan.groups and not ledger.wanted_refills():
+    if ledger.history.released_groups == ledger.plan.groups and not ledger.wanted_refills(1):
         return Stop.HALTED if forced is Stop.HALTED else Stop.FINISHED
     return forced or Stop.BUDGET

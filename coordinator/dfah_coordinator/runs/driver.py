@@ -4,10 +4,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from random import Random
 
-from dfah_coordinator.runs.decide import decide, forced_stop
+from dfah_coordinator.runs.breaker import Breaker
+from dfah_coordinator.runs.decide import decide, forced_stop, next_release
 from dfah_coordinator.runs.ledger import Fate
+from dfah_coordinator.runs.pacing import Pacer, ticket_order
 from dfah_coordinator.runs.roster import Roster
 from dfah_coordinator.runs.sealing import seal, write_missing_reports
 from dfah_coordinator.runs.sweep import Sweeper
@@ -20,7 +21,7 @@ from dfah_protocol.plan import Attempt
 from dfah_protocol.queue import Queue
 from dfah_protocol.records.manifest import route_of
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
-from dfah_storage.entries import Release, Stop, WriteOff
+from dfah_storage.entries import Halt, Release, Stop, WriteOff
 from dfah_storage.notes import write_note
 
 _POLL_S = 1.0
@@ -28,6 +29,7 @@ _SWEEP_S = 1.0
 # The window holds this much of the recent throughput, so that fast agents never wait for a pass.
 _LOOKAHEAD_S = 0.5
 _FIRST_RESEND_S = 30.0
+_LAST_RESEND_S = 600.0
 _UNKNOWN = "unknown"
 
 
@@ -61,6 +63,10 @@ class RunDriver:
         self._sources = sources
         self._now = asyncio.get_running_loop().time
         self._sweeper = Sweeper(view, settings.grace_s, settings.is_gone)
+        self._pacer = Pacer(view, self._now)
+        self._breaker = Breaker(view.ledger, self._now)
+        view.on_result = self._breaker.observe
+        self._has_looked = False
         self._recent_results: deque[tuple[float, int]] = deque()
         self._next_sweep = self._now()
         self._open_at_last_sweep: set[Attempt] | None = None
@@ -72,7 +78,7 @@ class RunDriver:
         """Return once the run is sealed. After a StoreError it may be called again."""
         while not await self.step():
             await asyncio.sleep(self._settings.pause_s)
-            await self.wakeup.wait(_POLL_S)
+            await self.wakeup.wait(min(_POLL_S, self._pacer.wait_s()))
 
     async def step(self) -> bool:
         """One pass. True if the run is sealed."""
@@ -86,7 +92,10 @@ class RunDriver:
         view = self.view
         await view.refresh_journal()
         if view.history.seal is None:
-            self._recent_results.append((self._now(), len(await view.refresh())))
+            fresh = await view.refresh()
+            # The first look finds the results of all time, which say nothing about the pace.
+            self._recent_results.append((self._now(), fresh if self._has_looked else 0))
+            self._has_looked = True
         if view.history.seal is None:
             await self._advance()
         if view.history.seal is None:
@@ -97,7 +106,9 @@ class RunDriver:
 
     async def _advance(self) -> None:
         view = self.view
-        if forced_stop(view.ledger) in (Stop.CANCELLED, Stop.HALTED):
+        if not await self._halt_if_all_fail():
+            return
+        if self._is_stopping():
             attempts = list(view.ledger.open_attempts())
             await self._write_off(await self._sweeper.withdraw(attempts, self._sources.nonce()))
         if self._now() >= self._next_sweep:
@@ -106,11 +117,30 @@ class RunDriver:
             return
         decision = decide(view.ledger, self._window())
         if isinstance(decision, Release):
-            if await view.append(decision, self._at_us()):
-                await self._publish(decision.attempts(view.plan.design.replays))
+            number = view.journal.head.number
+            if await view.append(decision, self._at_us()) and not self._pacer.is_active:
+                await self._publish(ticket_order(view.plan.design, number, decision))
             self.wakeup.set()
         elif decision is not None:
             await self._seal(decision)
+        if not self._is_stopping():
+            await self._publish(await self._pacer.take_due())
+
+    def _is_stopping(self) -> bool:
+        return forced_stop(self.view.ledger) in (Stop.CANCELLED, Stop.HALTED)
+
+    async def _halt_if_all_fail(self) -> bool:
+        """False if another entry came first, so that the pass must start again."""
+        view = self.view
+        unstarted = view.ledger.episodes_by_fate[Fate.UNRELEASED] + len(self._pacer.held)
+        reason = self._breaker.halt_reason(unstarted)
+        if reason is None or forced_stop(view.ledger) is not None:
+            return True
+        if not await view.append(Halt(reason), self._at_us()):
+            self.wakeup.set()
+            return False
+        log.error("run_halted", run=self.name, cause=reason)
+        return True
 
     async def _seal(self, stop: Stop) -> None:
         view = self.view
@@ -129,15 +159,31 @@ class RunDriver:
         while self._recent_results and self._recent_results[0][0] < self._now() - _LOOKAHEAD_S:
             self._recent_results.popleft()
         slots = self._roster.slots(self.route)
-        if not self.view.ledger.result_count:
-            # Nothing is known yet about what an episode costs, or whether any works.
-            return slots
-        return 2 * slots + sum(count for _, count in self._recent_results)
+        share = self._roster.shares.window(self.route, self.name, slots, self._demand())
+        limits = (
+            share + sum(count for _, count in self._recent_results),
+            # Until the first result, nothing is known about what an episode costs.
+            None if self.view.ledger.result_count else slots,
+            self.view.history.controls.max_in_flight,
+            self._breaker.trial_window(self._sweeper.longest_claim_s(self._now())),
+        )
+        return min(limit for limit in limits if limit is not None)
+
+    def _demand(self) -> int | None:
+        """How many slots the run can use, or None if it would take more than it has."""
+        ledger = self.view.ledger
+        if self._noted not in (None, _UNKNOWN):
+            return 0
+        if self._pacer.held:
+            return len(self._pacer.offered)
+        if next_release(ledger, 1) is None:
+            return ledger.open_count
+        return ledger.history.controls.max_in_flight
 
     async def _publish(self, attempts: list[Attempt]) -> None:
+        if not attempts:
+            return
         view = self.view
-        # So that a case's replays do not share a worker, and with it a provider's cache.
-        Random(f"{view.plan.design.seed}/{view.journal.head.number}").shuffle(attempts)
         run_id, release_of = view.journal.opening.run_id, view.history.release_of
         tickets = [
             messages.encode(Ticket(1, self.name, run_id, release_of(attempt)[0], *attempt))
@@ -155,8 +201,11 @@ class RunDriver:
         stale = [each for each in open_now if earlier is None or each in earlier]
         findings = await self._sweeper.sweep(stale, self._now)
         await self._write_off(findings.write_off)
+        unclaimed = findings.unclaimed
+        if self._pacer.is_active:
+            unclaimed = [each for each in unclaimed if each in self._pacer.offered]
         try:
-            await self._resend(findings.unclaimed)
+            await self._resend(unclaimed)
             if earlier is not None:
                 await self.note(self._roster.obstacle(self.name, self.view.plan.manifest))
         except QueueError as error:
@@ -173,7 +222,7 @@ class RunDriver:
         # Other runs may keep the queue from ever being empty.
         is_due = self._now() >= self._next_resend and self._roster.slots(self.route) > 0
         if is_due:
-            self._resend_pause_s *= 2
+            self._resend_pause_s = min(2 * self._resend_pause_s, _LAST_RESEND_S)
             self._next_resend = self._now() + self._resend_pause_s
         if is_empty or is_due:
             await self._publish(unclaimed)

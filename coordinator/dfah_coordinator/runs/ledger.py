@@ -1,14 +1,15 @@
 """The state of a run, as a pure function of its journal and its results in any order."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
+from heapq import nsmallest
 
 from dfah_coordinator.measures.history import History
 from dfah_protocol.money import cost_micros
 from dfah_protocol.outcome import Outcome
 from dfah_protocol.plan import Attempt, Plan
-from dfah_storage.entries import Entry, Release, WriteOff
+from dfah_storage.entries import Entry, Release, Resume, WriteOff
 
 
 class Fate(IntEnum):
@@ -35,16 +36,22 @@ class Ledger:
         self.highest_cost_micros = 0
         self.open_count = 0
         self.result_count = 0
+        # The number of the latest Resume in the journal, or 0.
+        self.resumed_at = 0
         self.episodes_by_fate = Counter({Fate.UNRELEASED: plan.episodes})
         # One byte an episode. Only the few that were refilled need more.
         self._first_fates = bytearray(plan.episodes)
         self._refill_fates: dict[int, list[int]] = {}
-        self._unfilled: set[int] = set()
+        self._open_refills: set[Attempt] = set()
+        # Episodes with only lost or withdrawn attempts, by how many of those were paid for.
+        self._unfilled: defaultdict[int, set[int]] = defaultdict(set)
 
     def apply(self, entry: Entry) -> None:
         self.history.apply(entry)
         if isinstance(entry, Release):
             self._release(entry)
+        elif isinstance(entry, Resume):
+            self.resumed_at = self.history.entries - 1
         elif isinstance(entry, WriteOff):
             for attempt in entry.interrupted:
                 if self.fate(attempt) == Fate.OPEN:
@@ -69,7 +76,8 @@ class Ledger:
             return False
         cost = cost_micros(outcome.cost_usd)
         self.spent_micros += cost
-        self.highest_cost_micros = max(self.highest_cost_micros, cost)
+        if outcome.cost_known:  # Otherwise it is a reservation, perhaps one since lowered.
+            self.highest_cost_micros = max(self.highest_cost_micros, cost)
         self.result_count += 1
         return True
 
@@ -83,30 +91,27 @@ class Ledger:
         while episode >= 0:
             yield Attempt(episode)
             episode = self._first_fates.find(Fate.OPEN, episode + 1)
-        yield from self._open_refills()
+        yield from sorted(self._open_refills)
 
     def open_blocks(self) -> set[int]:
         size = self.plan.block_episodes
-        blocks = {attempt.episode // size for attempt in self._open_refills()}
+        blocks = {attempt.episode // size for attempt in self._open_refills}
         episode = self._first_fates.find(Fate.OPEN)
         while episode >= 0:
             blocks.add(episode // size)
             episode = self._first_fates.find(Fate.OPEN, (episode // size + 1) * size)
         return blocks
 
-    def wanted_refills(self) -> list[Attempt]:
-        """The next attempt of each episode with only lost or withdrawn ones, up to the limit."""
-        wanted = []
-        for episode in sorted(self._unfilled):
-            fates = self._fates_of(episode)
-            if sum(fate in _PAID_LOSSES for fate in fates) <= self.history.controls.refill:
-                wanted.append(Attempt(episode, len(fates)))
-        return wanted
-
-    def _open_refills(self) -> Iterator[Attempt]:
-        for episode, fates in self._refill_fates.items():
-            if Fate.OPEN in fates:
-                yield from (Attempt(episode, n) for n, f in enumerate(fates, 1) if f == Fate.OPEN)
+    def wanted_refills(self, most: int) -> list[Attempt]:
+        """The next attempt of episodes with only lost or withdrawn ones, up to the limit."""
+        limit = self.history.controls.refill
+        wanted = [
+            episode
+            for losses, episodes in self._unfilled.items()
+            if losses <= limit
+            for episode in episodes
+        ]
+        return [Attempt(each, len(self._fates_of(each))) for each in nsmallest(most, wanted)]
 
     def _fates_of(self, episode: int) -> list[int]:
         return [self._first_fates[episode], *self._refill_fates.get(episode, ())]
@@ -137,10 +142,13 @@ class Ledger:
             self._first_fates[episode] = fate
         else:
             self._refill_fates[episode][attempt.number - 1] = fate
-        after = max(self._fates_of(episode))
+            (self._open_refills.add if fate == Fate.OPEN else self._open_refills.discard)(attempt)
+        fates = self._fates_of(episode)
+        after = max(fates)
         self.episodes_by_fate[Fate(before)] -= 1
         self.episodes_by_fate[Fate(after)] += 1
+        if before < Fate.OPEN:
+            for episodes in self._unfilled.values():
+                episodes.discard(episode)
         if after < Fate.OPEN:
-            self._unfilled.add(episode)
-        else:
-            self._unfilled.discard(episode)
+            self._unfilled[sum(each in _PAID_LOSSES for each in fates)].add(episode)

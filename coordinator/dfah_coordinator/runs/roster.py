@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from dfah_coordinator.runs.shares import Shares
 from dfah_protocol import messages
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.messages import HEARTBEAT_S, Offer, Presence, Topic
@@ -22,6 +23,7 @@ class Roster:
     def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
         self._heard: dict[str, tuple[float, Presence]] = {}
         self._on_change = on_change
+        self.shares = Shares()
 
     async def follow(self, queue: Queue) -> None:
         """Start listening. Workers answer within about ROLLCALL_S."""

@@ -78,7 +78,8 @@ class Coordinator:
                 await write_note(run, f"repair: {error}", int(self._sources.wall_clock() * 1e6))
             await asyncio.sleep(_BROKEN_RUN_RETRY_S)
         finally:
-            self.drivers.pop(name, None)
+            if driver := self.drivers.pop(name, None):
+                self.roster.shares.leave(driver.route, name)
             self._serving.discard(name)
 
     async def _drive(self, name: str, run: Store) -> None:

@@ -9,8 +9,11 @@ from dfah_coordinator.runs.ledger import Fate
 from dfah_coordinator.runs.sealing import unwritten_reports
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.money import to_usd
+from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_storage.entries import Stop
 from dfah_storage.notes import read_note
+
+_SILENCE_MARGIN_S = 60.0
 
 
 class RunState(StrEnum):
@@ -54,7 +57,17 @@ def progress_of(view: RunView) -> Progress:
     )
 
 
-async def _waiting_for(view: RunView) -> str | None:
+def _silence_s(view: RunView, now_s: float) -> float | None:
+    """The age of the last entry, if a live coordinator and worker would have added one by now."""
+    design, rate = view.plan.design, view.history.controls.max_rate
+    expected_s = (design.episode_timeout_s or 0) + _SILENCE_MARGIN_S
+    if rate is not None:
+        expected_s += view.ledger.open_count / rate
+    silence_s = now_s - view.journal.pages[-1].at_us / 1e6
+    return silence_s if silence_s > expected_s else None
+
+
+async def _waiting_for(view: RunView, now_s: float) -> str | None:
     if view.journal.opening.local:
         return None
     if note := await read_note(view.run):
@@ -62,16 +75,21 @@ async def _waiting_for(view: RunView) -> str | None:
     # With nothing outstanding, a live coordinator would have released or sealed at once.
     if not view.ledger.open_count and decide(view.ledger, 1) is not None:
         return "a coordinator; if none serves this store, start `dfah coordinator`"
+    if silence_s := _silence_s(view, now_s):
+        return (
+            f"a coordinator or a free worker: nothing has been released for {silence_s:.0f} s; "
+            "check that `dfah coordinator` is running"
+        )
     return None
 
 
-async def status_of(view: RunView) -> Status:
+async def status_of(view: RunView, sources: Sources = SYSTEM) -> Status:
     await view.refresh()
     seal = view.history.seal
     if seal is not None and not await unwritten_reports(view):
         state, waiting_for = RunState.SEALED, None
     else:
-        waiting_for = await _waiting_for(view)
+        waiting_for = await _waiting_for(view, sources.wall_clock())
         state = RunState.WAITING if waiting_for else RunState.RUNNING
     manifest = view.plan.manifest
     return Status(

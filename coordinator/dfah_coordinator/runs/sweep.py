@@ -34,6 +34,10 @@ class Sweeper:
         """While the store was down for us, it was probably down for the workers too."""
         self._claimed_since.clear()
 
+    def longest_claim_s(self, now: float) -> float:
+        """For how long the oldest claim of the last sweep has been known."""
+        return now - min(self._claimed_since.values(), default=now)
+
     async def sweep(self, attempts: list[Attempt], now: Callable[[], float]) -> Findings:
         """Look at these open attempts. What was known of any other is forgotten."""
         run, size = self._view.run, self._view.plan.block_episodes
@@ -46,7 +50,14 @@ class Sweeper:
         overdue = set()
         if timeout_s is not None:
             overdue = {each for each in since if now() - since[each] > timeout_s + self._grace_s}
-        owners = await self._owners_of(list(since if self._is_gone else overdue))
+        # A resume may have overtaken a withdrawal, which then left claims but wrote nothing off.
+        resumed_at, release_of = self._view.ledger.resumed_at, self._view.history.release_of
+        suspect = [
+            each
+            for each in since
+            if self._is_gone or each in overdue or release_of(each)[0] < resumed_at
+        ]
+        owners = await self._owners_of(suspect)
         withdrawn = {each for each, owner in owners.items() if owner == WITHDRAWN}
         if self._is_gone is not None:
             overdue |= {each for each, owner in owners.items() if self._is_gone(owner)}

@@ -1,6 +1,7 @@
 """Keeps a ledger up to date with the store."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Self
 
 from dfah_coordinator.measures.reading import open_run
@@ -25,6 +26,8 @@ class RunView:
         self.journal = journal
         self.ledger = Ledger(stored.plan)
         self.history = self.ledger.history
+        # Told of each result once, as it is counted.
+        self.on_result: Callable[[Outcome], None] = lambda _outcome: None
         self._seen_packs: defaultdict[int, set[str]] = defaultdict(set)
         # Blocks where a result may have arrived for an attempt that was written off.
         self._blocks_to_recheck: set[int] = set()
@@ -48,20 +51,19 @@ class RunView:
         finally:
             self._apply_new_entries()
 
-    async def refresh(self) -> list[Outcome]:
-        """Read what is new, and return the results among it."""
+    async def refresh(self) -> int:
+        """Read what is new, and return the number of results among it."""
+        counted = self.ledger.result_count
         await self.refresh_journal()
-        fresh: list[Outcome] = []
         blocks = sorted(self.ledger.open_blocks() | self._blocks_to_recheck)
         for block in blocks:
-            # A first look at a long run would otherwise hold all of its results at once.
-            fresh = fresh[-4 * self.plan.block_episodes :] + await self._gather(block)
+            await self._gather(block)
             self._blocks_to_recheck.discard(block)
         wanted = self.ledger.open_blocks()
         wanted.add(self.history.released_episodes // self.plan.block_episodes)
         for block in self._seen_packs.keys() - wanted:
             del self._seen_packs[block]
-        return fresh
+        return self.ledger.result_count - counted
 
     def recheck_interrupted(self) -> None:
         """Have the next refresh look for late results too."""
@@ -72,19 +74,17 @@ class RunView:
         for page in self.journal.pages[self.history.entries :]:
             self.ledger.apply(page.entry)
 
-    async def _gather(self, block: int) -> list[Outcome]:
+    async def _gather(self, block: int) -> None:
         seen = self._seen_packs[block]
         names = [key for key in await self.run.keys(keys.pack_block(block)) if key not in seen]
-        fresh = []
         packs = await read_packs(self.run, self.journal.opening.run_id, names)
         for key, outcomes in packs.items():
             for outcome in outcomes:
                 if not self.history.is_released(outcome.attempt):
                     await self._catch_up_with(key, outcome)
                 if self.ledger.record(outcome):
-                    fresh.append(outcome)
+                    self.on_result(outcome)
             seen.add(key)
-        return fresh
 
     async def _catch_up_with(self, key: str, outcome: Outcome) -> None:
         # Another coordinator may have released it since the journal was read.
