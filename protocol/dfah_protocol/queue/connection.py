@@ -1,6 +1,7 @@
 """A connection to NATS that outlives any outage."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -26,6 +27,8 @@ _CLOSE_S = 2.0
 _WATCH_S = 1.0
 # The client's own reconnection knows the whole cluster, so it gets the first try.
 _WATCHES_BEFORE_REPLACING = 10
+# The client lowers the case of what a server says, but a subject's case matters.
+_CAPITALS = re.compile(r"_inbox|\$js(\.(?!build-)[a-z]+)*")
 
 
 class Connection:
@@ -137,7 +140,8 @@ class Connection:
         return client
 
     def _note_denial(self, error: Exception) -> None:
-        self.denied = str(error).removeprefix("nats: ")
+        said = str(error).removeprefix("nats: ")
+        self.denied = _CAPITALS.sub(lambda match: match[0].upper(), said)
         if self.denied not in self._denials and len(self._denials) < 100:
             self._denials.add(self.denied)
             log.error("nats_denied", cause=self.denied, hint="grant it to this NATS user")
