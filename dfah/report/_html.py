@@ -1,5 +1,0 @@
-"""Moved."""
-
-from dfah.report._renderings import render_html
-
-__all__ = ["render_html"]
