@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from math import fsum
 from operator import attrgetter
 
+from dfah_coordinator.measures.agreement import task_weighted
 from dfah_coordinator.measures.intervals import measure_interval
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.records.states import ReportStatus
 
 _NO_GROUPS = "undefined (zero observed groups)"
+_CHECK_NAMES = {"unanimous_path_change_rate": "unanimous_with_path_change_rate"}
 _INTERVAL_LIMITS = ("min_dar_low", "min_tar_seq_low", "min_tar_strong_low", "max_gap_high")
 
 _Limits = GatePolicy | TaskGatePolicy
@@ -38,6 +39,7 @@ def _bounded(
         if (limit := getattr(limits, field)) is None:
             continue
         side, _, name = field.partition("_")
+        name = _CHECK_NAMES.get(name, name)
         if value is None or isinstance(value, str):
             passed, value = False, value or _NO_GROUPS
         else:
@@ -58,12 +60,12 @@ def _enough_groups(observed: int, least: int, prefix: str = "") -> GateCheck:
     )
 
 
-def _mean(cases: Sequence[CaseReport], measure: Callable[[CaseReport], float]) -> float | None:
-    return fsum(map(measure, cases)) / len(cases) if cases else None
+def _share(cases: Sequence[CaseReport], counts: Callable[[CaseReport], bool]) -> float | None:
+    return sum(map(counts, cases)) / len(cases) if cases else None
 
 
 def _flip_rate(cases: Sequence[CaseReport]) -> float | None:
-    return _mean(cases, lambda case: case.dar < 1)
+    return _share(cases, lambda case: case.dar < 1)
 
 
 def _interval_ends(limits: _Limits, cases: Sequence[CaseReport]) -> dict[str, _Observed]:
@@ -114,13 +116,14 @@ def _run_checks(policy: GatePolicy, report: ReportRecord, unpriced: int) -> Iter
 def _task_checks(limits: TaskGatePolicy, cases: Sequence[CaseReport]) -> Iterator[GateCheck]:
     prefix = f"task[{limits.task}]."
     yield _enough_groups(len(cases), limits.min_observed_groups, prefix)
+    means = task_weighted(cases) if cases else None
     observed: dict[str, _Observed] = {
-        "min_dar": _mean(cases, attrgetter("dar")),
-        "min_tar_seq": _mean(cases, attrgetter("tar.seq")),
-        "min_tar_strong": _mean(cases, attrgetter("tar.strong")),
-        "max_gap": _mean(cases, attrgetter("gap")),
+        "min_dar": means.dar if means else None,
+        "min_tar_seq": means.tar.seq if means else None,
+        "min_tar_strong": means.tar.strong if means else None,
+        "max_gap": means.gap if means else None,
         **_interval_ends(limits, cases),
         "max_decision_flip_rate": _flip_rate(cases),
-        "max_unanimous_path_change_rate": _mean(cases, attrgetter("unanimous_with_path_change")),
+        "max_unanimous_path_change_rate": _share(cases, attrgetter("unanimous_with_path_change")),
     }
     yield from _bounded(limits, observed, prefix)

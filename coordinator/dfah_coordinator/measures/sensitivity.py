@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import islice
 from math import ceil, fsum, isfinite, log
 from random import Random
-from statistics import fmean
 
 from dfah_coordinator.measures.agreement import ToolPath, modal_share, path_key, tar
 from dfah_protocol.records.suite import normal_label
@@ -96,6 +95,12 @@ def _numbers(values: Iterable[float], least: int = 1) -> list[float]:
     return numbers
 
 
+def _mean(values: Iterable[float]) -> float:
+    # Not fsum: these results are compared with thresholds, and must round as dfah-bench's do.
+    listed = list(values)
+    return sum(listed) / len(listed)
+
+
 def _quantiles(values: Iterable[float], *shares: float) -> Iterator[float]:
     ordered = sorted(values)
     for share in shares:
@@ -112,10 +117,10 @@ def case_resampling_interval(
     _at_least(1, n=n)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, got {level}")
-    means = (fmean([random.choice(numbers) for _ in numbers]) for _ in range(n))
+    means = (_mean([random.choice(numbers) for _ in numbers]) for _ in range(n))
     tail = (1 - level) / 2
     low, high = _quantiles(means, tail, 1 - tail)
-    return IntervalResult(fmean(numbers), low, high, n, level, seed)
+    return IntervalResult(_mean(numbers), low, high, n, level, seed)
 
 
 def sign_flip_permutation(
@@ -124,9 +129,9 @@ def sign_flip_permutation(
     """A two-sided test of whether the mean of the cases' gaps is zero."""
     numbers, random = _numbers(gaps), Random(seed)
     _at_least(1, n=n)
-    observed = fmean(numbers)
+    observed = _mean(numbers)
     hits = sum(
-        abs(fmean([gap if random.getrandbits(1) else -gap for gap in numbers]))
+        abs(_mean([gap if random.getrandbits(1) else -gap for gap in numbers]))
         >= abs(observed) - _ROUNDING
         for _ in range(n)
     )
@@ -144,15 +149,15 @@ def subsample_replays(
     _at_least(1, groups=len(keyed), k=k, draws=draws)
     if any(len(labels) != len(paths) or len(paths) < k for labels, paths in keyed):
         raise ValueError(f"each group needs as many decisions as paths, and at least {k}")
-    random, dars, tars, gaps = Random(seed), [], [], []
+    random, dars, tars = Random(seed), [], []
     for _ in range(draws):
         shares = []
         for labels, paths in keyed:
             kept = random.sample(range(len(labels)), k)
             shares.append([modal_share([each[i] for i in kept]) for each in (labels, paths)])
-        dars.append(fmean(decided for decided, _ in shares))
-        tars.append(fmean(walked for _, walked in shares))
-        gaps.append(fmean(decided - walked for decided, walked in shares))
+        dars.append(_mean(decided for decided, _ in shares))
+        tars.append(_mean(walked for _, walked in shares))
+    gaps = [decided - walked for decided, walked in zip(dars, tars, strict=True)]
     ranges = {
         f"{name}_{part}": value
         for name, drawn in (("dar", dars), ("tar", tars), ("gap", gaps))
@@ -231,15 +236,15 @@ def adversarial_fallback_bound(
         raise ValueError("each fraction in k_grid must lie between 0 and 1")
     if any(len(decisions) != len(paths) for decisions, paths in listed):
         raise ValueError("each group needs as many decisions as paths")
-    mean_tar = fmean(tar(paths) for _, paths in listed)
+    mean_tar = _mean(tar(paths) for _, paths in listed)
     labelled = [list(map(normal_label, decisions)) for decisions, _ in listed]
     episodes, dars = sum(map(len, labelled)), list(map(modal_share, labelled))
-    baseline, moves, flipped, at = fmean(dars), _relabellings(labelled), 0, {}
+    baseline, moves, flipped, at = _mean(dars), _relabellings(labelled), 0, {}
     for fraction in sorted(fractions):
         for group, dar in islice(moves, ceil(fraction * episodes) - flipped):
             dars[group] = dar
             flipped += 1
-        at[fraction] = BoundPoint(fraction, flipped, fmean(dars), mean_tar, fmean(dars) - mean_tar)
+        at[fraction] = BoundPoint(fraction, flipped, _mean(dars), mean_tar, _mean(dars) - mean_tar)
     points, gap = tuple(at[fraction] for fraction in fractions), baseline - mean_tar
     crossing = next((point.fraction for point in points if gap and point.gap * gap <= 0), None)
     return BoundResult(baseline, mean_tar, gap, points, crossing)
