@@ -18,6 +18,10 @@ RECORDING_KEY = "dfah.recording"
 NOT_RECORDED = {"error": "No result is available for this call."}
 
 
+class LeftRecordingError(Exception):
+    """An agent failed after a call that its recording lacks. That is behaviour, not bad luck."""
+
+
 class _Stored(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
@@ -41,8 +45,8 @@ class Recording(_Stored, frozen=True, kw_only=True):
     read_only: tuple[str, ...] = ()
     # Whether a call made more often than it was recorded gets its last result again.
     repeats: bool = False
-    # Tools that the agent had, but did not call.
-    other_tools: tuple[str, ...] = ()
+    # All the tools that the agent is known to have.
+    tools: tuple[str, ...] = ()
 
     # For a run in production: its decision, its trace, and how many runs the case stands for.
     decision: str | None = None

@@ -25,6 +25,9 @@ class Playback:
     def __init__(self, recording: Recording, ignored_arguments: tuple[str, ...] = ()) -> None:
         self.recording = recording
         self.asked_for: set[str] = set()
+        # Tools that were about to really run.
+        self.stopped: set[str] = set()
+        self.has_lacked = False
         self._ignored = ignored_arguments
         self._played: set[int] = set()
         self._lock = threading.Lock()
@@ -49,7 +52,10 @@ class Playback:
                     return calls[position]
         if whole and self.recording.repeats:
             return calls[whole[-1]]
-        return None if name in self.recording.read_only else RecordedCall(name, {}, NOT_RECORDED)
+        if name in self.recording.read_only:
+            return None
+        self.has_lacked = True
+        return RecordedCall(name, {}, NOT_RECORDED)
 
 
 def perform(call: RecordedCall) -> Any:

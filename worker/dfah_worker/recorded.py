@@ -11,13 +11,20 @@ from typing import Any, TypeVar, overload
 
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import AgentContractError, ConfigurationError
-from dfah_protocol.recording import RecordedCall, Recording, recording_of, without_recording
+from dfah_protocol.recording import (
+    LeftRecordingError,
+    RecordedCall,
+    Recording,
+    recording_of,
+    without_recording,
+)
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.states import ToolExecutionState
 from dfah_protocol.records.suite import Suite
 from dfah_worker.agents import RunContext
 from dfah_worker.jobs import Job, ServedAgent
 from dfah_worker.playback import Playback, perform, same_value
+from dfah_worker.pressure import provider_trouble
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools import ToolDefinition
 
@@ -144,7 +151,7 @@ def _is_safe(name: str, recording: Recording) -> bool:
 
 
 def _unrouted(recording: Recording, declared: Iterable[str]) -> set[str]:
-    known = {*declared, *recording.other_tools, *(call.name for call in recording.calls)}
+    known = {*declared, *(recording.tools or (call.name for call in recording.calls))}
     return {name for name in known if not _is_safe(name, recording)}
 
 
@@ -170,6 +177,7 @@ def is_replaying_recording() -> bool:
 def guard(name: str) -> None:
     """Call it when a framework is about to run a tool. It stops one that no trace had shown."""
     if (playback := _current.get()) is not None and not _is_safe(name, playback.recording):
+        playback.stopped.add(name)
         raise _UnroutedTool(name)
 
 
@@ -187,6 +195,8 @@ def _from_recording(playback: Playback, real: ToolDefinition) -> ToolDefinition:
 
 
 def _check_nothing_ran(result: object, playback: Playback) -> None:
+    if playback.stopped:
+        raise AgentContractError(_refusal(playback.stopped))
     if isinstance(result, AgentResult):
         calls = result.trajectory.tool_calls
         executed = {c.name for c in calls if c.execution_state is ToolExecutionState.EXECUTED}
@@ -206,20 +216,15 @@ async def play_recorded(job: Job, context: RunContext, recording: Recording) -> 
     _under_way.add(token := object())
     try:
         result = await job.stage.served.agent.arun(without_recording(job.case), context)
-    except Exception:
+    except (Exception, _UnroutedTool, BaseExceptionGroup) as error:
         # Not on a cancellation: an agent that timed out may live on in its thread.
         _under_way.discard(token)
+        if playback.stopped:
+            raise AgentContractError(_refusal(playback.stopped)) from None
+        is_its_own_doing = not isinstance(error, AgentContractError) and not provider_trouble(error)
+        if playback.has_lacked and is_its_own_doing:
+            raise LeftRecordingError("it failed after a call that the recording lacks") from error
         raise
-    except (_UnroutedTool, BaseExceptionGroup) as error:
-        if (stopped := BaseExceptionGroup("", [error]).subgroup(_UnroutedTool)) is None:
-            raise
-        raise AgentContractError(_refusal([_first_name(stopped)])) from None
     _under_way.discard(token)
     _check_nothing_ran(result, playback)
     return result
-
-
-def _first_name(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return str(error)
