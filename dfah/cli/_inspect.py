@@ -12,7 +12,7 @@ from dfah.report import _wording
 from dfah.report._analysis import Analysis
 from dfah.report._reading import read_case, read_report
 from dfah.report._text import counted, format_metric, shortened, warnings_of
-from dfah_coordinator.measures.alignment import Alignment, Cell, Change, Lane, align
+from dfah_coordinator.measures.alignment import Alignment, Cell, Change, Lane
 from dfah_coordinator.measures.episodes import explain
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
@@ -20,10 +20,6 @@ from dfah_protocol.records.report import CaseExplanation, CaseReport
 
 _MOST_LANES = 16
 _MOST_STEPS = 500
-
-
-def _aligned(group: Group) -> Alignment:
-    return align(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
 
 
 def _print_replays(case: CaseExplanation) -> None:
@@ -67,16 +63,14 @@ def _print_alignment(alignment: Alignment) -> None:
         say("A ? stands for a path that was not captured.")
     if alignment.replays_left_out or alignment.later_steps_left_out:
         say("Some replays or steps are left out here; the first table has them all.")
-    cells = [cell for row in alignment.rows for cell in row.cells]
-    if any(cell.change is Change.ARGUMENTS and not cell.arguments for cell in cells):
-        say("A run with --capture-tool-arguments shows which argument differed.")
 
 
 def _show_case(run: str, case_id: str, as_json: bool) -> None:
-    report, _ = run_blocking(read_report(run))
+    report, reading = run_blocking(read_report(run))
     sealed_id = report.report_id if report.artifacts_verified else None
     group = run_blocking(read_case(run, case_id, report_id=sealed_id))
-    case, alignment = explain(report.manifest, group), _aligned(group)
+    case, analysis = explain(report.manifest, group), Analysis(report, reading=reading)
+    alignment = analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
     if as_json:
         print_json({**asdict(case), "alignment": alignment, "reasons": group.reasons})
         return
@@ -85,6 +79,9 @@ def _show_case(run: str, case_id: str, as_json: bool) -> None:
     if alignment.lanes:
         say("")
         _print_alignment(alignment)
+    changes = {cell.change for row in alignment.rows for cell in row.cells if not cell.arguments}
+    if Change.ARGUMENTS in changes and not reading.plan.design.capture_tool_arguments:
+        say("A run with --capture-tool-arguments shows which argument differed.")
     if group.reasons:
         say(f"The case is ineligible: {', '.join(group.reasons)}")
 
@@ -97,7 +94,6 @@ def _entry(group: Group, case: CaseReport) -> dict[str, Any]:
         "decisions": dict(decision_counts(group)),
         "dar": case.dar,
         "tar_seq": case.tar.seq,
-        "first_divergence": _aligned(group).first_divergence,
     }
 
 
@@ -111,7 +107,8 @@ def _print_queue(
     analysis: Analysis, varied: list[tuple[Group, CaseReport]], failed: list[Group]
 ) -> None:
     report = analysis.report
-    say(f"{_wording.headline(analysis).text}; {_wording.coverage(report)}.")
+    say(f"{_wording.headline(analysis).text}.")
+    say(f"Coverage: {_wording.coverage(report)}.")
     if varied:
         say("")
         headings = ("Case", "Task", "Finding", "DAR", "TARseq", "Decisions")

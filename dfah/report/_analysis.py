@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import asdict
@@ -11,18 +11,21 @@ from msgspec.structs import asdict
 from dfah._runtime.loops import run_blocking
 from dfah.report._reading import Location, read_report
 from dfah.report._text import warnings_of
-from dfah_coordinator.gates.records import make_record
+from dfah_coordinator.gates.records import make_record, own_record
+from dfah_coordinator.measures.alignment import Alignment, align
 from dfah_coordinator.measures.estimates import PairwiseTally, run_intervals
+from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.habits import ToolHabits
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.reading import Observer, Reading
 from dfah_coordinator.measures.review import Finding, ReviewQueue, count_findings
 from dfah_coordinator.measures.usage import UsageTally
 from dfah_protocol.errors import ArtifactError, DFAHError
-from dfah_protocol.records.gate import GatePolicy, GateRecord
+from dfah_protocol.records.gate import GateRecord
 from dfah_protocol.records.report import ReportRecord
 from dfah_storage import keys
 from dfah_storage.locations import open_store
+from dfah_worker.path_rules import identifying
 
 MOST_QUEUED = 1000
 
@@ -57,6 +60,11 @@ class Analysis:
     def varied(self) -> int:
         return self.report.observed_groups - self.findings[Finding.NONE]
 
+    def aligned(self, group: Group, *, most_lanes: int, most_steps: int) -> Alignment:
+        ignored = self.reading.plan.design.ignore_arguments if self.reading else ()
+        counted = partial(identifying, ignored=ignored)
+        return align(group, most_lanes=most_lanes, most_steps=most_steps, identifying=counted)
+
     def as_json(self) -> dict[str, Any]:
         """The report's fields, and beside them what is derived on reading."""
         return {
@@ -72,11 +80,9 @@ class Analysis:
 
 async def _gate(run: Location, reading: Reading) -> GateRecord | None:
     """The policy is always evaluated afresh: a stored result is not evidence."""
-    report, controls = reading.report, reading.controls
-    if controls.policy is not None:
-        policy = GatePolicy.model_validate(controls.policy)
-        return make_record(policy, reading, controls.mode, report.created_at)
-    key = f"{keys.GATES}/{report.report_id}.json"
+    if (own := own_record(reading)) is not None:
+        return own
+    key = f"{keys.GATES}/{reading.report.report_id}.json"
     if (stored := await open_store(os.fspath(run)).get(key)) is None:
         return None
     try:

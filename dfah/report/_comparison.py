@@ -43,9 +43,11 @@ class Compared:
 
     def verdict(self) -> Said:
         result = self.result
+        if result.verdict is Verdict.INCONCLUSIVE and result.decisions_changed:
+            changed = counted(result.decisions_changed, "decision")
+            return Said(f"Inconclusive on repeatability, but {changed} changed", "warn")
         if result.verdict is Verdict.INCONCLUSIVE:
-            tone = "warn" if result.decisions_changed else "plain"
-            return Said("Inconclusive: neither run is shown to be more repeatable", tone)
+            return Said("Inconclusive: neither run is shown to be more repeatable", "plain")
         if result.decided_by == [ELIGIBLE]:
             amount = "more" if result.verdict is Verdict.BETTER else "fewer"
             finding = f"B has {amount} eligible cases than A"

@@ -12,7 +12,6 @@ from dfah.report._analysis import MOST_QUEUED, Analysis
 from dfah.report._charts import Row
 from dfah.report._templating import render
 from dfah.report._text import counted
-from dfah_coordinator.measures.alignment import align
 from dfah_coordinator.measures.estimates import coin_score, task_estimates
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import finding_of, review_rank
@@ -44,7 +43,8 @@ def _queue(analysis: Analysis) -> list[str]:
             case=case,
             finding=finding_of(case),
             group=group,
-            alignment=group and align(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS),
+            alignment=group
+            and analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS),
             is_open=group is not None and rank < min(_OPEN_AT_FIRST, analysis.varied),
         )
         room -= len(entry.encode())

@@ -85,8 +85,10 @@ def headline(analysis: Analysis) -> Said:
         return Said(
             f"Decisions held, but the path varied in {analysis.varied:,} of {cases}", "warn"
         )
-    doubtful = report.ineligible_groups or analysis.warnings
-    return Said(f"No variation was seen in {cases}", "warn" if doubtful else "good")
+    if report.ineligible_groups:
+        lost = f"{report.ineligible_groups:,} of {report.cases_selected:,} cases"
+        return Said(f"{lost} could not be measured; no variation was seen in the rest", "warn")
+    return Said(f"No variation was seen in {cases}", "warn" if analysis.warnings else "good")
 
 
 def verdict(analysis: Analysis) -> Said:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from enum import StrEnum, auto
@@ -16,6 +16,8 @@ from dfah_protocol.outcome import Outcome, Step
 _STEPS_BEFORE_DIVERGENCE = 3
 # For each lane, the position of its call in this row, if it has one.
 _Positions = list[int | None]
+# From a tool and its arguments, those that count towards the identity of the call.
+_Identifying = Callable[[str, Any], Any]
 
 
 class Change(StrEnum):
@@ -120,14 +122,14 @@ def _compacted(rows: list[tuple[str, _Positions]]) -> list[_Positions]:
 
 
 def _differing_arguments(
-    outcomes: list[Outcome], positions: _Positions
+    outcomes: list[Outcome], positions: _Positions, identifying: _Identifying
 ) -> dict[int, dict[str, str | None]]:
     """By lane. Empty unless the run captured arguments."""
     given: dict[int, dict[str, Any]] = {}
     for lane, (outcome, position) in enumerate(zip(outcomes, positions, strict=True)):
         captured = outcome.extras and outcome.extras.arguments_json
         if position is not None and captured and (text := captured[position]) is not None:
-            given[lane] = json.loads(text)
+            given[lane] = identifying(outcome.tool_names[position], json.loads(text))
     differing: dict[int, dict[str, str | None]] = {lane: {} for lane in given}
     for name in sorted({name for arguments in given.values() for name in arguments}):
         values = [canonical_json(a[name]).decode() if name in a else None for a in given.values()]
@@ -152,14 +154,19 @@ def _change(step: Step | None, first: Step | None, own: Outcome, other: Outcome)
     return Change.REPEATED if theirs else Change.ADDED
 
 
-def _cells(positions: _Positions, outcomes: list[Outcome], paths: list[list[Step]]) -> list[Cell]:
+def _cells(
+    positions: _Positions,
+    outcomes: list[Outcome],
+    paths: list[list[Step]],
+    identifying: _Identifying,
+) -> list[Cell]:
     steps = [None if at is None else path[at] for path, at in zip(paths, positions, strict=True)]
     arguments: dict[int, dict[str, str | None]] = {}
     for tool in {step.name for step in steps if step}:
         calls = {lane: step for lane, step in enumerate(steps) if step and step.name == tool}
         if len({step.arguments_hash for step in calls.values()}) > 1:
             own = [at if lane in calls else None for lane, at in enumerate(positions)]
-            arguments |= _differing_arguments(outcomes, own)
+            arguments |= _differing_arguments(outcomes, own, identifying)
     return [
         Cell(
             step.name if step else None,
@@ -180,7 +187,13 @@ def _window_start(paths: Sequence[list[Step]], most_steps: int) -> int:
     return max(0, min(lengths) - _STEPS_BEFORE_DIVERGENCE) if len(lengths) > 1 else 0
 
 
-def align(group: Group, *, most_lanes: int, most_steps: int) -> Alignment:
+def align(
+    group: Group,
+    *,
+    most_lanes: int,
+    most_steps: int,
+    identifying: _Identifying = lambda _, given: given,
+) -> Alignment:
     """Of long paths, the rows cover `most_steps` calls from just before the first divergence."""
     chosen = _lanes(group, most_lanes)
     lanes = [lane for lane, _ in chosen]
@@ -191,7 +204,8 @@ def align(group: Group, *, most_lanes: int, most_steps: int) -> Alignment:
     cut = [lane for lane, path in enumerate(paths) if len(path) > stop]
     rows: list[Row] = []
     for positions in _compacted(_merged([each.tool_names[start:stop] for each in outcomes], start)):
-        cells = _cells(positions, outcomes, paths) + [Cell(None)] * (len(lanes) - len(outcomes))
+        cells = _cells(positions, outcomes, paths, identifying)
+        cells += [Cell(None)] * (len(lanes) - len(outcomes))
         rows.append(Row(start + len(rows) + 1, cells))
         # Past the end of a path that was cut, its calls would look skipped.
         if any(positions[lane] == stop - 1 for lane in cut):
