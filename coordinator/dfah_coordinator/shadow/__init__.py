@@ -1,0 +1,1 @@
+"""Turns production traces into runs: intake, windows, and agreement with production."""

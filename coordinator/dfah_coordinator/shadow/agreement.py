@@ -1,0 +1,135 @@
+"""How far the replays of a run agree with what production did, and what all traffic would cost."""
+
+from math import fsum
+
+from msgspec import Struct
+
+from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.intervals import AGREEMENT, Interval, mean_interval, wilson
+from dfah_coordinator.measures.reading import Reading, read_run
+from dfah_protocol.canonical import content_hash
+from dfah_protocol.outcome import Outcome
+from dfah_protocol.plan import Plan
+from dfah_protocol.production import Production, ProductionRun, calls_hash
+from dfah_protocol.recording import NOT_RECORDED, LeftRecordingError
+from dfah_storage.store import Store
+
+_NOT_RECORDED_HASH = content_hash(NOT_RECORDED)
+
+
+class CaseAgreement(Struct, frozen=True):
+    """Each figure is the share of the case's replays that did as production did."""
+
+    case_id: str
+    decision: float
+    # The tools' names in order, and the same with their arguments.
+    path: float
+    calls: float
+    unrecorded_calls: int
+    production_decision: str
+    production_path: tuple[str, ...]
+
+
+class ProductionAgreement(Struct, frozen=True):
+    """Means over the compared cases. What was not measured is None."""
+
+    cases_replayed: int
+    cases_compared: int
+    decision: Interval | None
+    path: Interval | None
+    calls: Interval | None
+    traffic_runs: float
+    share_of_traffic: float
+    flags_per_100_cases: Interval | None
+    cost_per_100_cases_usd: float | None
+    # If every run that the cases stand for were replayed.
+    projected_flags: float | None
+    projected_cost_usd: float | None
+    differing_cases: tuple[CaseAgreement, ...]
+
+
+def _unrecorded_calls(outcome: Outcome) -> int:
+    seen = sum(step.output_hash == _NOT_RECORDED_HASH for step in outcome.steps())
+    return max(seen, outcome.error_kind == LeftRecordingError.__name__)
+
+
+def compare_case(group: Group, was: ProductionRun) -> CaseAgreement | None:
+    """None unless each replay either finished, or failed after leaving the recording.
+
+    Those differ from production. Leaving them out would drop the most divergent cases.
+    """
+    decisions = paths = calls = unrecorded = 0
+    for outcome in group.replays:
+        if outcome is None or outcome.lost:
+            return None
+        lacking = _unrecorded_calls(outcome)
+        unrecorded += lacking
+        if outcome.error_kind is None:
+            steps = ((step.name, step.arguments_hash) for step in outcome.steps())
+            decisions += outcome.decision == was.decision
+            paths += outcome.tool_names == was.tool_names
+            calls += calls_hash(steps) == was.calls_sha256
+        elif not lacking:
+            return None
+    count = len(group.replays)
+    shares = (decisions / count, paths / count, calls / count)
+    return CaseAgreement(group.case_id, *shares, unrecorded, was.decision, was.tool_names)
+
+
+class ProductionObserver:
+    """Give `add` to `read_run`."""
+
+    def __init__(self, plan: Plan, production: Production) -> None:
+        self._replays = plan.design.replays
+        self._traffic_runs = production.traffic_runs
+        self._runs = dict(zip(plan.case_ids, production.runs, strict=True))
+        self._compared: list[CaseAgreement] = []
+        self._costs: list[float] = []
+        self._replayed = self._measured = self._flagged = 0
+
+    def add(self, group: Group) -> None:
+        if (was := self._runs[group.case_id]) is None:
+            return
+        outcomes = [outcome for outcome in group.replays if outcome is not None]
+        self._replayed += bool(outcomes)
+        self._costs += [outcome.cost_usd for outcome in outcomes if outcome.cost_known]
+        if group.report is not None:
+            self._measured += 1
+            self._flagged += group.report.unanimous_with_path_change
+        if compared := compare_case(group, was):
+            self._compared.append(compared)
+
+    def _mean(self, name: str) -> Interval | None:
+        sample = [("", getattr(case, name)) for case in self._compared]
+        return mean_interval(sample, AGREEMENT) if sample else None
+
+    def result(self) -> ProductionAgreement:
+        traffic, costs = self._traffic_runs, self._costs
+        case_usd = fsum(costs) / len(costs) * self._replays if costs else None
+        flags = wilson(self._flagged, self._measured) if self._measured else None
+        differing = (case for case in self._compared if min(case.decision, case.calls) < 1)
+        return ProductionAgreement(
+            cases_replayed=self._replayed,
+            cases_compared=len(self._compared),
+            decision=self._mean("decision"),
+            path=self._mean("path"),
+            calls=self._mean("calls"),
+            traffic_runs=traffic,
+            share_of_traffic=min(1.0, self._replayed / traffic) if traffic else 0.0,
+            flags_per_100_cases=flags
+            and Interval(100 * flags.point, 100 * flags.low, 100 * flags.high),
+            cost_per_100_cases_usd=None if case_usd is None else 100 * case_usd,
+            projected_flags=None if flags is None else flags.point * traffic,
+            projected_cost_usd=None if case_usd is None else case_usd * traffic,
+            differing_cases=tuple(
+                sorted(differing, key=lambda c: (c.decision, c.path, c.calls, c.case_id))
+            ),
+        )
+
+
+async def read_agreement(run: Store, plan: Plan) -> tuple[Reading, ProductionAgreement] | None:
+    """None, at no cost, unless the plan's cases came from production."""
+    if plan.production is None:
+        return None
+    observer = ProductionObserver(plan, plan.production)
+    return await read_run(run, [observer.add]), observer.result()

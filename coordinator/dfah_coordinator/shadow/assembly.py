@@ -1,0 +1,116 @@
+"""Puts traces together from spans that arrived split, late or twice."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dfah_coordinator.shadow.batches import arrival_of, decode_span, read_batches
+from dfah_coordinator.shadow.cases import LARGEST_TRACE_BYTES, TOO_LARGE
+from dfah_coordinator.shadow.sampling import rank
+from dfah_protocol.log import log
+from dfah_protocol.traces.otlp import unreadable_span
+from dfah_protocol.traces.spans import Span
+from dfah_storage.store import Store
+
+# A root span ends last, so a trace without one is taken to be running for this long.
+ROOT_PATIENCE_S = 1800.0
+_MOST_TRACES = 200_000
+_MOST_LOADED_BYTES = 2 * LARGEST_TRACE_BYTES
+
+
+@dataclass(slots=True)
+class Pending:
+    """Where the spans of one trace are."""
+
+    batches: list[str] = field(default_factory=list)
+    has_root: bool = False
+    size: int = 0
+    sample_rate: float = 1.0
+
+    def due(self, listening_since: float) -> float:
+        """The moment that puts the trace in a window. It has been quiet ever since."""
+        last = arrival_of(self.batches[-1])
+        # Time in which nobody listened does not show that a root will never come.
+        return last if self.has_root else max(last, listening_since) + ROOT_PATIENCE_S
+
+
+@dataclass
+class Survey:
+    traces: defaultdict[bytes, Pending] = field(default_factory=lambda: defaultdict(Pending))
+    # The batches of which every span is accounted for in `traces`.
+    covered: list[str] = field(default_factory=list)
+
+    def forget(self, trace_ids: Iterable[bytes]) -> None:
+        for trace_id in trace_ids:
+            self.traces.pop(trace_id, None)
+
+    def spent_batches(self) -> list[str]:
+        needed = {key for trace in self.traces.values() for key in trace.batches}
+        return [key for key in self.covered if key not in needed]
+
+
+async def survey(stream: Store, keys: Sequence[str]) -> Survey:
+    """Indexes the batches without keeping a span. Traces beyond the limit wait for the next one."""
+    found, overflow = Survey(), 0
+    async for key, batch in read_batches(stream, keys):
+        before = overflow
+        for piece in batch.pieces:
+            if len(found.traces) >= _MOST_TRACES and piece.trace_id not in found.traces:
+                overflow += 1
+                continue
+            trace = found.traces[piece.trace_id]
+            if not trace.batches or trace.batches[-1] is not key:
+                trace.batches.append(key)
+            trace.has_root |= piece.is_root
+            trace.size += len(piece.span)
+            trace.sample_rate = min(trace.sample_rate, batch.sample_rate)
+        if overflow == before:
+            found.covered.append(key)
+    if overflow:
+        log.warning("too_many_traces", spans_put_off=overflow, hint="lower --sample-rate")
+    return found
+
+
+def ranked(traces: Mapping[bytes, Pending]) -> tuple[list[bytes], float]:
+    """The ids in an order of which every start is a random sample, and the rate of the whole.
+
+    If the rate was changed on the way, the lowest counts: above it, spans may be missing.
+    """
+    rate = min((trace.sample_rate for trace in traces.values()), default=1.0)
+    return sorted((each for each in traces if rank(each) < rate), key=rank), rate
+
+
+async def load_traces(
+    stream: Store, traces: Mapping[bytes, Pending], order: Sequence[bytes]
+) -> AsyncIterator[list[Span]]:
+    """The spans of each trace, in this order. Only so many are in memory at once."""
+    some, size = [], 0
+    for position, trace_id in enumerate(order, 1):
+        some.append(trace_id)
+        size += min(traces[trace_id].size, LARGEST_TRACE_BYTES)
+        if size >= _MOST_LOADED_BYTES or position == len(order):
+            loaded = await _load(stream, {each: traces[each] for each in some})
+            for each in some:
+                yield _spans(each, traces[each], loaded.pop(each, []))
+            some, size = [], 0
+
+
+async def _load(stream: Store, traces: Mapping[bytes, Pending]) -> dict[bytes, list[bytes]]:
+    loaded: dict[bytes, list[bytes]] = {
+        trace_id: [] for trace_id, trace in traces.items() if trace.size <= LARGEST_TRACE_BYTES
+    }
+    keys = sorted({key for trace_id in loaded for key in traces[trace_id].batches})
+    async for _, batch in read_batches(stream, keys):
+        for piece in batch.pieces:
+            if piece.trace_id in loaded:
+                loaded[piece.trace_id].append(piece.span)
+    return loaded
+
+
+def _spans(trace_id: bytes, trace: Pending, encoded: list[bytes]) -> list[Span]:
+    if trace.size > LARGEST_TRACE_BYTES:
+        return [unreadable_span(trace_id.hex(), TOO_LARGE)]
+    if sum(map(len, encoded)) != trace.size:
+        # A batch went away after the survey.
+        return [unreadable_span(trace_id.hex(), "damaged")]
+    return list(map(decode_span, dict.fromkeys(encoded)))

@@ -1,0 +1,147 @@
+"""Makes a case of a trace, or says why it cannot be one."""
+
+import hmac
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from dfah_coordinator.shadow.scrubbing import SERVICE
+from dfah_protocol.canonical import canonical_json
+from dfah_protocol.recording import RecordedCall, RecordedError, Recording, with_recording
+from dfah_protocol.records.suite import Case, Suite
+from dfah_protocol.traces.otlp import LARGEST_SPAN_BYTES, UNREADABLE
+from dfah_protocol.traces.reader import read_trace
+from dfah_protocol.traces.runs import AgentRun, Channel, Gap, TracedCall
+from dfah_protocol.traces.spans import Span
+
+TOO_LARGE = "too_large"
+LARGEST_TRACE_BYTES = 32 * 2**20
+_NEEDED: tuple[Channel, ...] = ("input", "path", "arguments")
+_REMEDIES = {
+    "other_service": "No span is from the service that --service names.",
+    "no_decision": (
+        "The answer names none of the decisions. It needs one line `DECISION: <label>`, or to be "
+        "the label alone. Check --decisions."
+    ),
+    "continued_conversation": (
+        "The run continued a conversation, so its last message is not all that it saw. Only a "
+        "conversation's first turn is replayed."
+    ),
+    "redaction_failed": "The --redact hook raised, or did not return text. Fix the hook.",
+    TOO_LARGE: (
+        f"A span is over {LARGEST_SPAN_BYTES >> 20} MiB, or the trace over "
+        f"{LARGEST_TRACE_BYTES >> 20} MiB. Keep files and images out of spans."
+    ),
+    "damaged": "A span is malformed, or holds a value that JSON cannot. Check the exporter.",
+}
+# Traces that are no run of the agent, and so no part of its traffic.
+NOT_TRAFFIC = frozenset({"other_service", Gap.NOT_AN_AGENT, Gap.NO_SPANS, Gap.REPLAY})
+
+
+def remedy_for(reason: str) -> str:
+    return _REMEDIES.get(reason) or Gap(reason).remedy
+
+
+@dataclass(frozen=True)
+class CaseRules:
+    decisions: tuple[str, ...]
+    # The decision in a final answer, if it has one.
+    decide: Callable[[str], str | None]
+    read_only: tuple[str, ...] = ()
+    service: str | None = None
+
+
+class Sighting(NamedTuple):
+    """One trace. It has a `reason` if it cannot be a case, and a `run` if that much was read."""
+
+    reason: str | None
+    run: AgentRun | None = None
+    decision: str | None = None
+    root_span_id: str | None = None
+
+
+def examine(spans: Sequence[Span], rules: CaseRules) -> Sighting:
+    if any(span.is_replay for span in spans):
+        return Sighting(Gap.REPLAY.value)
+    for span in spans:
+        if not span.span_id:
+            return Sighting(span.attributes[UNREADABLE])
+    if rules.service and all(span.resource.get(SERVICE) != rules.service for span in spans):
+        return Sighting("other_service")
+    if isinstance(run := read_trace(spans), Gap):
+        return Sighting(run.value)
+    if gap := next(filter(None, map(run.missing.get, _NEEDED)), None):
+        return Sighting(gap.value)
+    try:
+        canonical_json([run.input, list(map(_recorded, run.calls or ()))])
+    except (ValueError, RecursionError):
+        return Sighting("damaged")
+    decision = None if run.output is None else rules.decide(run.output)
+    root = min(spans, key=lambda span: (span.parent_id is not None, span.start_ns, span.span_id))
+    return Sighting(_why_no_case(run, decision), run, decision, root.span_id)
+
+
+def _why_no_case(run: AgentRun, decision: str | None) -> str | None:
+    if gap := run.missing.get("output") or run.missing.get("results"):
+        return gap.value
+    if run.earlier_turns:
+        return "continued_conversation"
+    return "no_decision" if decision is None else None
+
+
+def _recorded(call: TracedCall) -> RecordedCall:
+    arguments, result = dict(call.arguments or {}), None if call.result is UNSET else call.result
+    if not call.failed:
+        return RecordedCall(call.name, arguments, result)
+    message = call.error_message or (result if isinstance(result, str) else "")
+    return RecordedCall(call.name, arguments, error=RecordedError(call.error_type or "", message))
+
+
+def _tools(run: AgentRun) -> Sequence[str]:
+    # Where the offer is known, a call outside it is to a name that the model made up.
+    return run.tools_offered or [call.name for call in run.calls or ()]
+
+
+def pseudonym(key: bytes, trace_id: str) -> str:
+    return "trace-" + hmac.digest(key, trace_id.encode(), "sha256")[:10].hex()
+
+
+def traffic_runs(cases: int, skipped: Mapping[str, int]) -> int:
+    return cases + sum(count for reason, count in skipped.items() if reason not in NOT_TRAFFIC)
+
+
+def count_reasons(sightings: Sequence[Sighting]) -> dict[str, int]:
+    return dict(Counter(each.reason for each in sightings if each.reason).most_common())
+
+
+def build_suite(
+    suite_id: str, sightings: Sequence[Sighting], rules: CaseRules, key: bytes, rate: float
+) -> Suite | None:
+    """The cases in a sample that was taken at this rate. None if there are none."""
+    usable = [(each, each.run) for each in sightings if each.run and each.reason is None]
+    if not usable:
+        return None
+    weight = traffic_runs(len(usable), count_reasons(sightings)) / rate / len(usable)
+    # Any replay may call a tool that only some other run did.
+    tools = tuple(sorted({name for each in sightings if each.run for name in _tools(each.run)}))
+    cases = []
+    for each, run in usable:
+        recording = Recording(
+            format=1,
+            calls=tuple(map(_recorded, run.calls or ())),
+            read_only=rules.read_only,
+            tools=tools,
+            decision=each.decision,
+            trace_id=run.trace_id,
+            span_id=each.root_span_id,
+            weight=weight,
+        )
+        case = Case(case_id=pseudonym(key, run.trace_id), input=run.input)
+        cases.append(with_recording(case, recording))
+    cases.sort(key=lambda case: case.case_id)
+    return Suite(
+        suite_id=suite_id, suite_version="1.0.0", decisions=rules.decisions, cases=tuple(cases)
+    )

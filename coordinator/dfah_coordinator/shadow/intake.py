@@ -1,0 +1,126 @@
+"""Takes in export requests: samples, redacts, and stores before it answers."""
+
+import asyncio
+import zlib
+from collections import Counter, deque
+from typing import NamedTuple
+
+import anyio
+import anyio.to_thread
+
+from dfah_coordinator.shadow.batches import Piece, batch_key, encode_batch
+from dfah_coordinator.shadow.sampling import rank
+from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
+from dfah_protocol.errors import StoreError
+from dfah_protocol.traces.otlp import Decoder, OtlpError, OtlpTooLargeError
+from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
+from dfah_storage.store import Store
+
+LARGEST_BODY_BYTES = 64 * 2**20
+# Of spans that wait for the store. Beyond it, a request is told to come back.
+_MOST_WAITING_BYTES = 32 * 2**20
+_BATCH_BYTES = 4 * 2**20
+_MOST_GZIP_MEMBERS = 64
+
+
+class OverloadError(Exception):
+    """The store is not keeping up. Nothing of the request was kept."""
+
+
+class Receipt(NamedTuple):
+    rejected: int
+    problem: str
+
+
+class _Waiting(NamedTuple):
+    pieces: list[Piece]
+    size: int
+    stored: asyncio.Future[StoreError | None]
+
+
+def gunzip(body: bytes, most_bytes: int) -> bytes:
+    """Stops at the limit, so that a bomb costs no more than an honest request."""
+    parts = []
+    for _ in range(_MOST_GZIP_MEMBERS):
+        stream = zlib.decompressobj(wbits=31)
+        try:
+            parts.append(stream.decompress(body, most_bytes + 1))
+        except zlib.error:
+            raise OtlpError("it is not gzip, as its Content-Encoding says") from None
+        if (most_bytes := most_bytes - len(parts[-1])) < 0:
+            raise OtlpTooLargeError(f"it unpacks to more than {LARGEST_BODY_BYTES >> 20} MiB")
+        if not stream.eof:
+            raise OtlpError("its gzip stream was cut short")
+        if not (body := stream.unused_data):
+            return b"".join(parts)
+    raise OtlpTooLargeError(f"it has more than {_MOST_GZIP_MEMBERS} gzip members")
+
+
+class Intake:
+    """`run` writes for all requests that wait, the next batch as soon as the last is stored."""
+
+    def __init__(
+        self, stream: Store, sample_rate: float, hook: Hook | None, sources: Sources = SYSTEM
+    ) -> None:
+        self._stream = stream
+        self._sample_rate = sample_rate
+        self._hook = hook
+        self._sources = sources
+        self._waiting: deque[_Waiting] = deque()
+        self._waiting_bytes = 0
+        self._wakeup = Wakeup()
+        # One request is unpacked at a time. That bounds memory, and hooks need no locks.
+        self._turn = anyio.Lock()
+        self.spans: Counter[str] = Counter(stored=0, unsampled=0, rejected=0)
+
+    async def take(self, body: bytes, *, is_json: bool, is_gzip: bool) -> Receipt:
+        """Returns once the sampled spans are durable. OtlpError, OverloadError or StoreError."""
+        decoder = Decoder(lambda trace_id: rank(trace_id) < self._sample_rate)
+        scrubber = Scrubber(self._hook)
+
+        def sample() -> list[Piece]:
+            request = gunzip(body, LARGEST_BODY_BYTES) if is_gzip and body else body
+            spans = decoder.json(request or b"{}") if is_json else decoder.protobuf(request)
+            return [Piece.of(scrubber.span(span)) for span in spans]
+
+        async with self._turn:
+            if self._waiting_bytes >= _MOST_WAITING_BYTES:
+                raise OverloadError
+            pieces = await anyio.to_thread.run_sync(sample)
+            stored = self._queue(pieces) if pieces else None
+        # Shielded, because the writer settles it even if the client has gone.
+        if stored is not None and (error := await asyncio.shield(stored)):
+            raise StoreError(str(error))
+        rejected = decoder.rejected + scrubber.failures
+        kept = min(len(pieces), decoder.seen - rejected)
+        self.spans.update(stored=kept, rejected=rejected, unsampled=decoder.seen - rejected - kept)
+        return Receipt(rejected, decoder.problem or "the redaction hook failed")
+
+    def _queue(self, pieces: list[Piece]) -> asyncio.Future[StoreError | None]:
+        size = sum(len(piece.span) for piece in pieces)
+        waiting = _Waiting(pieces, size, asyncio.get_running_loop().create_future())
+        self._waiting.append(waiting)
+        self._waiting_bytes += size
+        self._wakeup.set()
+        return waiting.stored
+
+    async def run(self) -> None:
+        while True:
+            await self._wakeup.wait()
+            while self._waiting:
+                await self._write_batch()
+
+    async def _write_batch(self) -> None:
+        group, size, error = list[_Waiting](), 0, None
+        while self._waiting and size < _BATCH_BYTES:
+            group.append(self._waiting.popleft())
+            size += group[-1].size
+        batch = encode_batch(self._sample_rate, (p for each in group for p in each.pieces))
+        try:
+            key = batch_key(self._sources.wall_clock(), self._sources.nonce())
+            await self._stream.create_checked(key, batch)
+        except StoreError as failure:
+            error = failure
+        self._waiting_bytes -= size
+        for each in group:
+            each.stored.set_result(error)

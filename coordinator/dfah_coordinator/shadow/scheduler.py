@@ -1,0 +1,271 @@
+"""Closes each window of a stream, submits its run, and expires its inputs.
+
+The order of writes makes every step safe to repeat: the window's files, its entry in the log, the
+run, and only then the removal of what the run was made from.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import anyio.to_thread
+import msgspec
+import zstandard
+from msgspec.structs import replace
+
+from dfah_coordinator.measures.reading import NoRunError
+from dfah_coordinator.runs.operate import cancel, submit
+from dfah_coordinator.runs.view import RunView
+from dfah_coordinator.shadow import assembly, cases, spending, windows
+from dfah_coordinator.shadow.batches import arrival_of, list_batches
+from dfah_coordinator.shadow.windows import Window
+from dfah_protocol.canonical import canonical_json, to_plain
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.log import log
+from dfah_protocol.plan import Controls, Plan
+from dfah_protocol.records.suite import Suite
+from dfah_protocol.waiting import SYSTEM, Sources
+from dfah_storage import keys
+from dfah_storage.open_runs import mark_open
+from dfah_storage.store import Store
+
+# A window's run until it is submitted, and the ids of its traces until its inputs expire.
+_STAGED, _TAKEN = "staged", "taken"
+_FILE = re.compile(r"/(?P<number>\d+)-(?P<end>\d+)-")
+_MOST_SUITE_BYTES = 64 * 2**20
+_WINDOWS_REMEMBERED = 24
+
+
+class Submission(msgspec.Struct, frozen=True):
+    plan: Plan
+    controls: Controls
+    suite: Suite
+
+
+@dataclass(frozen=True)
+class StreamSettings:
+    name: str
+    rules: cases.CaseRules
+    # For pseudonyms. Without one, each window gets a random key that is never stored.
+    key: bytes | None
+    # Pins the agent to a window's suite. ConfigurationError refuses the window.
+    freeze: Callable[[Suite], Submission]
+    window_s: int
+    settle_s: float
+    retention_s: float
+    max_cases: int
+    daily_micros: int | None = None
+
+
+class Scheduler:
+    def __init__(self, store: Store, settings: StreamSettings, sources: Sources = SYSTEM) -> None:
+        self._store = store
+        self._stream = windows.stream_in(store, settings.name)
+        self._settings = settings
+        self._sources = sources
+        self._started = sources.wall_clock()
+        self._surveyed_until = 0
+        self._sealed: dict[int, spending.Charge] = {}
+        # The latest windows, and all that still hold inputs or count against today's cap.
+        self.windows: list[Window] = []
+
+    async def step(self) -> None:
+        """Do whatever is due. After a StoreError, call it again."""
+        now, settings = self._sources.wall_clock(), self._settings
+        await self._catch_up()
+        await self._submit_staged()
+        await self._expire_inputs(now)
+        # After a start, exporters get the time to send what they could not deliver before.
+        if now - self._started < settings.settle_s:
+            return
+        until = int((now - settings.settle_s) // settings.window_s) * settings.window_s
+        if until > self._surveyed_until:
+            await self._close_windows(until, now)
+            self._surveyed_until = until
+
+    async def committed_today(self) -> int:
+        charges = []
+        for window in self.windows:
+            charge = self._sealed.get(window.number) or await spending.charge_of(
+                self._store, window
+            )
+            if charge.sealed_at is not None:
+                self._sealed[window.number] = charge
+            charges.append(charge)
+        return spending.committed_today(charges, self._sources.wall_clock())
+
+    @property
+    def _next_number(self) -> int:
+        return self.windows[-1].number + 1 if self.windows else 0
+
+    async def _catch_up(self) -> None:
+        if not self.windows:
+            self.windows = await windows.read_windows(self._stream)
+        while window := await windows.read_window(self._stream, self._next_number):
+            self.windows.append(window)
+
+    async def _files(self, folder: str) -> list[tuple[str, Window]]:
+        """The files of closed windows. Those of an attempt that lost its number are removed."""
+        known, found = {f"{folder}/{w.file_name}": w for w in self.windows}, []
+        oldest = self._sources.wall_clock() - self._settings.retention_s
+        for key in await self._stream.keys(folder):
+            if key in known:
+                found.append((key, known[key]))
+            elif (name := _FILE.search(key)) and (
+                int(name["number"]) < self._next_number or int(name["end"]) < oldest
+            ):
+                await self._stream.delete(key)
+        return found
+
+    async def _close_windows(self, until: int, now: float) -> None:
+        if not (batches := await self._unexpired_batches(now)):
+            return
+        survey = await assembly.survey(self._stream, batches)
+        for key, _ in await self._files(_TAKEN):
+            ids = await self._stream.get(key) or b""
+            survey.forget(ids[at : at + 16] for at in range(0, len(ids), 16))
+        while closing := self._next_window(survey, until):
+            if not await self._close(*closing):
+                # Another receiver closed it, and has the better knowledge of what is left.
+                return
+            survey.forget(closing[2])
+            await self._submit_staged()
+        for key in survey.spent_batches():
+            await self._stream.delete(key)
+
+    async def _unexpired_batches(self, now: float) -> list[str]:
+        batches = await list_batches(self._stream)
+        expired = bisect_left(batches, now - self._settings.retention_s, key=arrival_of)
+        for key in batches[:expired]:
+            await self._stream.delete(key)
+        if expired:
+            log.warning("spans_expired", batches=expired)
+        return batches[expired:]
+
+    def _next_window(
+        self, survey: assembly.Survey, until: int
+    ) -> tuple[int, int, dict[bytes, assembly.Pending]] | None:
+        length, traces = self._settings.window_s, survey.traces
+        due = {trace_id: trace.due(self._started) for trace_id, trace in traces.items()}
+        start = int(min(due.values(), default=until) // length) * length
+        # What was stored after its window had closed goes into the next.
+        start = max(start, self.windows[-1].end if self.windows else 0)
+        end = (start // length + 1) * length
+        if end > until:
+            return None
+        return start, end, {each: traces[each] for each, moment in due.items() if moment < end}
+
+    async def _sample(
+        self, traces: Mapping[bytes, assembly.Pending]
+    ) -> tuple[list[cases.Sighting], float]:
+        """Reads traces until the window has its cases, and gives the rate that this amounts to."""
+        order, rate = assembly.ranked(traces)
+        sightings: list[cases.Sighting] = []
+        usable = size = 0
+        async for spans in assembly.load_traces(self._stream, traces, order):
+            if usable == self._settings.max_cases or size > _MOST_SUITE_BYTES:
+                return sightings, rate * len(sightings) / len(order)
+            seen = await anyio.to_thread.run_sync(cases.examine, spans, self._settings.rules)
+            if seen.reason is None:
+                usable += 1
+                size += len(msgspec.msgpack.encode(seen.run))
+            sightings.append(seen if seen.reason is None else cases.Sighting(seen.reason))
+        return sightings, rate
+
+    async def _close(self, start: int, end: int, traces: Mapping[bytes, assembly.Pending]) -> bool:
+        settings = self._settings
+        sightings, rate = await self._sample(traces)
+        key = settings.key or (self._sources.nonce() + self._sources.nonce()).encode()
+        suite = await anyio.to_thread.run_sync(
+            cases.build_suite, settings.name, sightings, settings.rules, key, rate
+        )
+        count, skipped = len(suite.cases) if suite else 0, cases.count_reasons(sightings)
+        window = Window(
+            number=self._next_number,
+            nonce=self._sources.nonce(),
+            start=start,
+            end=end,
+            closed_at=self._sources.wall_clock(),
+            sample_rate=rate,
+            traffic_runs=cases.traffic_runs(count, skipped) / rate,
+            cases=count,
+            skipped=skipped,
+        )
+        window = await self._stage(window, suite) if suite else replace(window, no_run="no_cases")
+        await self._stream.create_checked(f"{_TAKEN}/{window.file_name}", b"".join(traces))
+        if not await windows.append_window(self._stream, window):
+            return False
+        self.windows.append(window)
+        (log.info if window.run else log.warning)(
+            "window_closed",
+            **{name: getattr(window, name) for name in ("run", "no_run", "detail", "cases")},
+            skipped=skipped,
+        )
+        return True
+
+    async def _stage(self, window: Window, suite: Suite) -> Window:
+        try:
+            frozen = await anyio.to_thread.run_sync(self._settings.freeze, suite)
+        except ConfigurationError as refusal:
+            return replace(window, no_run="refused", detail=str(refusal))
+        cap, controls = self._settings.daily_micros, frozen.controls
+        left = None if cap is None else cap - await self.committed_today()
+        budget = spending.window_budget(frozen.plan, controls, left)
+        if budget is not None and budget < frozen.plan.design.replays * controls.reservation_micros:
+            return replace(window, no_run="over_budget")
+        frozen = replace(frozen, controls=replace(controls, budget_micros=budget))
+        staged = await anyio.to_thread.run_sync(_encode_submission, frozen)
+        await self._stream.create_checked(f"{_STAGED}/{window.file_name}", staged)
+        name = windows.run_name(self._settings.name, window.start)
+        return replace(window, run=name, budget_micros=budget)
+
+    async def _submit_staged(self) -> None:
+        for key, window in await self._files(_STAGED):
+            if window.run is None or (staged := await self._stream.get(key)) is None:
+                continue
+            if await self._store.child(window.run).get(keys.journal_entry(0)) is None:
+                frozen = await anyio.to_thread.run_sync(_decode_submission, staged)
+                await submit(
+                    self._store,
+                    window.run,
+                    frozen.plan,
+                    frozen.controls,
+                    inputs=frozen.suite,
+                    sources=self._sources,
+                )
+            else:
+                # Submitting again would undo what an operator has done to the run since.
+                await mark_open(self._store, window.run, self._sources.nonce())
+            await self._stream.delete(key)
+
+    async def _expire_inputs(self, now: float) -> None:
+        oldest = now - self._settings.retention_s
+        for key, window in await self._files(_TAKEN):
+            if window.end >= oldest:
+                break
+            if window.run is not None:
+                await self._expire_run(self._store.child(window.run))
+                log.info("inputs_expired", run=window.run)
+            await self._stream.delete(key)
+        forgettable = self.windows[:-_WINDOWS_REMEMBERED]
+        for window in (w for w in forgettable if w.end < oldest - 2 * spending.DAY_S):
+            self.windows.remove(window)
+            self._sealed.pop(window.number, None)
+
+    async def _expire_run(self, run: Store) -> None:
+        with suppress(NoRunError):
+            # Without its inputs, an open run would wait for ever.
+            if (view := await RunView.open(run)).history.seal is None:
+                await cancel(view, self._sources)
+        for key in await run.keys(keys.INPUTS):
+            await run.delete(key)
+
+
+def _encode_submission(frozen: Submission) -> bytes:
+    return zstandard.compress(canonical_json(msgspec.to_builtins(frozen, enc_hook=to_plain)))
+
+
+def _decode_submission(staged: bytes) -> Submission:
+    return msgspec.json.decode(zstandard.decompress(staged), type=Submission)

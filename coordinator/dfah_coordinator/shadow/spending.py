@@ -1,0 +1,49 @@
+"""The daily cap over all windows of a stream. Days are in UTC."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dfah_coordinator.measures.reading import NoRunError
+from dfah_coordinator.runs.view import RunView
+from dfah_coordinator.shadow.windows import Window
+from dfah_protocol.plan import Controls, Plan
+from dfah_storage.store import Store
+
+DAY_S = 86_400
+
+
+class Charge(NamedTuple):
+    """What a window's run spent or, until it is sealed, the most that it may."""
+
+    micros: int
+    sealed_at: float | None
+
+
+async def charge_of(store: Store, window: Window) -> Charge:
+    if window.run is None:
+        return Charge(0, window.closed_at)
+    try:
+        view = await RunView.open(store.child(window.run))
+    except NoRunError:
+        # Someone removed it, so what it spent is unknown.
+        return Charge(window.budget_micros or 0, window.closed_at)
+    await view.refresh()
+    spent = view.ledger.spent_micros
+    if view.history.seal is not None:
+        return Charge(spent, view.journal.pages[-1].at_us / 1e6)
+    return Charge(max(spent, view.history.controls.budget_micros or 0), None)
+
+
+def committed_today(charges: Iterable[Charge], now: float) -> int:
+    """A run that is open across midnight counts in full on both days."""
+    midnight = now // DAY_S * DAY_S
+    return sum(c.micros for c in charges if c.sealed_at is None or c.sealed_at >= midnight)
+
+
+def window_budget(plan: Plan, controls: Controls, left_today: int | None) -> int | None:
+    if left_today is None:
+        return controls.budget_micros
+    # No more than the run can use, so that the next window need not wait for this one's seal.
+    worst = plan.episodes * (1 + controls.refill) * controls.reservation_micros
+    own = worst if controls.budget_micros is None else min(worst, controls.budget_micros)
+    return max(0, min(own, left_today))

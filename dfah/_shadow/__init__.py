@@ -1,0 +1,1 @@
+"""Wiring and rendering for `dfah shadow`."""

@@ -1,0 +1,104 @@
+"""Makes a suite of trace files."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET
+
+from dfah._files import FileError
+from dfah._shadow.trace_files import read_spans
+from dfah_coordinator.shadow.cases import CaseRules, Sighting, examine, pseudonym
+from dfah_coordinator.shadow.sampling import rank
+from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
+from dfah_protocol.canonical import to_plain
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.records.suite import Suite
+from dfah_protocol.traces.otlp import Decoder
+from dfah_protocol.traces.runs import AgentRun, TracedCall
+from dfah_protocol.traces.spans import Span
+
+SUITE_SUFFIXES = (".json", ".yaml", ".yml")
+
+
+def read_sightings(
+    paths: Sequence[Path],
+    rules: CaseRules,
+    hook: Hook | None,
+    sample_rate: float,
+    warn: Callable[[str], None],
+) -> list[Sighting]:
+    """A sighting for each sampled trace, oldest first. A trace may be spread over the files."""
+    traces: defaultdict[str, list[Span]] = defaultdict(list)
+    scrubber, seen = Scrubber(hook), 0
+    for path in paths:
+        decoder = Decoder(lambda trace_id: rank(trace_id) < sample_rate, base64_ids=True)
+        for span in read_spans(path, decoder, warn):
+            traces[span.trace_id].append(scrubber.span(span))
+        seen += decoder.seen
+        if decoder.rejected:
+            warn(f"{path}: {decoder.rejected:,} of its spans were left out: {decoder.problem}")
+        if not decoder.seen and len(paths) > 1:
+            warn(f"{path} holds no spans")
+    if not seen:
+        raise FileError(paths[0], None, "holds no spans; give a file of OTLP traces")
+    in_order = sorted(traces.values(), key=lambda spans: min(span.start_ns for span in spans))
+    return [examine(spans, rules) for spans in in_order]
+
+
+def key_from(sightings: Sequence[Sighting]) -> bytes:
+    """A key that only someone with the same traces can know, so an import can be repeated."""
+    roots = sorted(f"{s.root_span_id}@{s.run.started_ns}" for s in sightings if s.run)
+    return sha256(" ".join(roots).encode()).digest()
+
+
+def describe_run(run: AgentRun, sighting: Sighting, key: bytes) -> dict[str, Any]:
+    return {
+        "trace_id": run.trace_id,
+        "case_id": None if sighting.reason else pseudonym(key, run.trace_id),
+        "skipped": sighting.reason,
+        "input": run.input,
+        "tool_names": [call.name for call in run.calls or ()],
+        "tool_calls": list(map(_describe_call, run.calls or ())),
+        "output": run.output,
+        "decision": sighting.decision and sighting.decision.upper(),
+    }
+
+
+def _describe_call(call: TracedCall) -> dict[str, Any]:
+    described: dict[str, Any] = {"name": call.name, "arguments": call.arguments}
+    if call.failed:
+        described["error"] = {"type": call.error_type, "message": call.error_message}
+    elif call.result is not UNSET:
+        described["result"] = call.result
+    return described
+
+
+def write_suite(suite: Suite, path: Path) -> None:
+    """Readable by its owner alone, since it holds production's content."""
+    cases = [
+        {"case_id": case.case_id, "input": case.input, "metadata": case.metadata}
+        for case in suite.cases
+    ]
+    named = {name: getattr(suite, name) for name in ("suite_id", "suite_version", "decisions")}
+    document = to_plain({**named, "cases": cases})
+    if path.suffix.lower() == ".json":
+        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    else:
+        import yaml
+
+        text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False, width=100)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+        staged.replace(path)
+    except OSError as error:
+        staged.unlink(missing_ok=True)
+        raise ConfigurationError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,75 @@
+"""Turns the options that `shadow import` and `shadow serve` share into what they stand for."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from dfah._runtime.loading import import_object
+from dfah._runtime.spec import listed_names
+from dfah_coordinator.shadow.cases import CaseRules
+from dfah_coordinator.shadow.scrubbing import Hook
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.records.suite import Case, Suite, normal_label
+from dfah_protocol.redaction import remember_secret
+from dfah_worker.decisions import marked_label
+from dfah_worker.threads import is_async
+
+_LARGEST_SECRET_BYTES = 4096
+
+
+def case_rules(
+    decisions: Sequence[str], read_only: tuple[str, ...], service: str | None
+) -> CaseRules:
+    labels = tuple(normal_label(each) for each in ",".join(decisions).split(",") if each.strip())
+    if len(labels) < 2:
+        raise ConfigurationError("--decisions needs at least two labels, such as escalate,dismiss")
+    try:
+        Suite(
+            suite_id="s",
+            suite_version="1.0.0",
+            decisions=labels,
+            cases=(Case(case_id="c", input=0),),
+        )
+    except ValueError as error:
+        raise ConfigurationError(f"--decisions: {str(error).removeprefix('Suite: ')}") from None
+    return CaseRules(labels, partial(marked_label, labels=labels), listed_names(read_only), service)
+
+
+def load_hook(reference: str | None) -> Hook | None:
+    if reference is None:
+        return None
+    hook = import_object(reference)
+    usage = f"--redact {reference} must be a plain function from text to text"
+    if not callable(hook) or is_async(hook):
+        raise ConfigurationError(usage)
+    try:
+        result = hook("A first text, to try the hook.")
+    except Exception as error:
+        raise ConfigurationError(f"{usage}, but it raised {type(error).__name__}") from None
+    if not isinstance(result, str):
+        raise ConfigurationError(f"{usage}, but it returned {type(result).__name__}")
+    return hook
+
+
+def read_secret(path: Path | None, variable: str) -> str | None:
+    """From the file, or else the variable. One that is given but empty is a mistake."""
+    if path is None:
+        source, secret = variable, os.environ.get(variable)
+    else:
+        try:
+            with path.open("rb") as file:
+                stored = file.read(_LARGEST_SECRET_BYTES + 1)
+            source, secret = str(path), stored.decode("utf-8-sig")
+        except OSError as error:
+            raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
+        except UnicodeError:
+            raise ConfigurationError(
+                f"{path} is not text; `openssl rand -hex 32` makes a secret"
+            ) from None
+    if secret is None:
+        return None
+    if not 0 < len(secret := secret.strip()) < _LARGEST_SECRET_BYTES or "\n" in secret:
+        raise ConfigurationError(f"{source} must hold one secret, on one line")
+    remember_secret(secret)
+    return secret
