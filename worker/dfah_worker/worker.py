@@ -109,6 +109,10 @@ class Worker:
         if self._failure is not None:
             raise self._failure
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._claiming or self.busy_slots or self.committer.uncommitted)
+
     def drain(self) -> None:
         """Stop pulling, finish and commit what is claimed, and then return from `run`."""
         self.is_draining = True

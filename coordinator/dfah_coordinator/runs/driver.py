@@ -17,6 +17,7 @@ from dfah_protocol import messages
 from dfah_protocol.errors import QueueError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.messages import Ticket
+from dfah_protocol.outcome import Outcome
 from dfah_protocol.plan import Attempt
 from dfah_protocol.queue import Queue
 from dfah_protocol.records.manifest import route_of
@@ -65,8 +66,9 @@ class RunDriver:
         self._sweeper = Sweeper(view, settings.grace_s, settings.is_gone)
         self._pacer = Pacer(view, self._now)
         self._breaker = Breaker(view.ledger, self._now)
-        view.on_result = self._breaker.observe
+        view.on_result = self._observe
         self._has_looked = False
+        self._quick_results = 0
         self._recent_results: deque[tuple[float, int]] = deque()
         self._next_sweep = self._now()
         self._open_at_last_sweep: set[Attempt] | None = None
@@ -92,10 +94,11 @@ class RunDriver:
         view = self.view
         await view.refresh_journal()
         if view.history.seal is None:
-            fresh = await view.refresh()
+            await view.refresh()
             # The first look finds the results of all time, which say nothing about the pace.
-            self._recent_results.append((self._now(), fresh if self._has_looked else 0))
-            self._has_looked = True
+            if self._has_looked:
+                self._recent_results.append((self._now(), self._quick_results))
+            self._has_looked, self._quick_results = True, 0
         if view.history.seal is None:
             await self._advance()
         if view.history.seal is None:
@@ -103,6 +106,11 @@ class RunDriver:
         await write_missing_reports(view)
         await self.note(None)
         return True
+
+    def _observe(self, outcome: Outcome) -> None:
+        self._breaker.observe(outcome)
+        # Slow episodes end in waves, which would look like a high throughput.
+        self._quick_results += outcome.latency_us < _LOOKAHEAD_S * 1e6
 
     async def _advance(self) -> None:
         view = self.view

@@ -1,0 +1,1 @@
+"""The real coordinator and worker, on a virtual clock, among faults drawn from a seed."""

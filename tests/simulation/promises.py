@@ -1,0 +1,119 @@
+"""What must hold at the end of every story. The agent's own call log is the judge."""
+
+import asyncio
+from collections import Counter
+from hashlib import sha256
+
+from dfah_coordinator.measures.reading import read_run
+from dfah_coordinator.runs.status import RunState
+from dfah_protocol.canonical import bytes_hash, canonical_json
+from dfah_protocol.money import cost_micros
+from dfah_protocol.outcome import INTERRUPTED
+from dfah_storage import keys
+from dfah_storage.claims import owners_of
+from dfah_storage.entries import Halt, Stop
+from dfah_storage.memory import MemoryStore
+from dfah_storage.packs import read_packs
+
+
+async def ends_or_says_why(world, name):
+    deadline = world.now() + 120
+    while (status := await world.status(name)).state is RunState.RUNNING:
+        assert world.now() < deadline, f"promise 7: {name} neither ends nor says why: {status}"
+        await asyncio.sleep(5)
+
+
+async def settle(world):
+    """Let frozen workers wake and store what they hold, and have the runs count it."""
+    workers = [each for each in world.processes if hasattr(each, "worker") and not each.is_dead]
+    for _ in range(2):
+        deadline = world.now() + 120
+        while any(each.is_stopped or not each.worker.is_idle for each in workers):
+            assert world.now() < deadline, "promise 7: a worker never comes to rest"
+            await asyncio.sleep(0.5)
+        for name in world.runs:
+            reading = await world.sealed(name)
+            if reading.stop is Stop.HALTED or (
+                reading.late_results and reading.stop is not Stop.CANCELLED
+            ):
+                await world.resume(name)
+                await world.sealed(name)
+
+
+async def check(world, name, *, may_fail):
+    broken = [event for event in world.events if event["event"] == "run_broken"]
+    assert not broken, f"promise 2: a coordinator found the store inconsistent: {broken[0]}"
+    groups, view = [], await world.view(name)
+    reading = await read_run(view.run, [groups.append])
+    calls = world.calls_of(name)
+    _none_is_dispatched_twice(calls, reading)
+    await _nothing_is_lost(world, view, calls, groups, reading)
+    _the_budget_holds(view, calls, groups, reading)
+    await _the_report_is_pure(world, name, reading)
+    _in_flight_is_capped(view, calls)
+    if reading.stop is Stop.FINISHED and reading.controls.refill == 100 and not may_fail:
+        assert reading.report.status == "complete", "refills left the report incomplete"
+    return reading.stop
+
+
+def _key_of(view, attempt):
+    return bytes_hash(f"{view.journal.opening.run_id}/{attempt[0]}/{attempt[1]}".encode())
+
+
+def _none_is_dispatched_twice(calls, reading):
+    assert len({call.key for call in calls}) == len(calls), "promise 1: an attempt ran twice"
+    most = max(Counter((call.case_id, call.replay) for call in calls).values(), default=0)
+    assert most <= 1 + reading.controls.refill, "promise 1: more attempts than refills allow"
+
+
+async def _nothing_is_lost(world, view, calls, groups, reading):
+    """Only a worker's death loses anything. No fault of the store or the queue does."""
+    run, plan = view.run, view.plan
+    packs = await read_packs(run, view.journal.opening.run_id, await run.keys(keys.PACKS))
+    stored = {outcome.attempt for outcomes in packs.values() for outcome in outcomes}
+    stored_keys = {_key_of(view, attempt) for attempt in stored}
+    assert stored_keys <= {call.key for call in calls}, "promise 2: a result that no call gave"
+    for call in calls:
+        assert call.key in stored_keys or call.process.is_dead, "promise 2: a result was lost"
+    outcomes = [each for group in groups for each in group.replays + group.superseded if each]
+    counted = {each.attempt for each in outcomes if each.error_kind != INTERRUPTED}
+    assert len(stored - counted) == reading.late_results, "promise 2: a result is not counted"
+    dead = {process.name for process in world.processes if process.is_dead}
+    owners = await owners_of(run, plan.block_episodes, sorted(view.history.interrupted - stored))
+    assert set(owners) <= dead, "promise 2: a live worker claimed an attempt and never played it"
+
+
+def _the_budget_holds(view, calls, groups, reading):
+    if (cap := reading.controls.budget_micros) is not None:
+        paid = sum(call.cost_micros for call in calls)
+        assert paid <= cap, "promise 3: more was paid than the cap"
+        assert cost_micros(reading.report.total_cost_usd) <= cap, "promise 3: reported overspend"
+        if not reading.late_results:
+            assert paid <= cost_micros(reading.report.total_cost_usd), "promise 3: hidden spending"
+    was_halted = any(isinstance(page.entry, Halt) for page in view.journal.pages)
+    if reading.stop is not Stop.CANCELLED and not was_halted:
+        for group in groups:
+            assert all(group.replays) or not any(group.replays), "promise 3: part of a group ran"
+
+
+async def _the_report_is_pure(world, name, reading):
+    wanted = tuple(f"{name}/{part}" for part in (keys.PLAN, *keys.EVIDENCE_FOLDERS))
+    evidence = [item for item in world.values.items() if item[0].startswith(wanted)]
+    world.random.shuffle(evidence)
+    elsewhere = await read_run(MemoryStore(dict(evidence)).child(name))
+    stored = world.values[f"{name}/{keys.report(reading.report.report_id)}"]
+    assert canonical_json(elsewhere.report) + b"\n" == stored, "promise 4: another report"
+
+
+def _in_flight_is_capped(view, calls):
+    if (limit := view.history.controls.max_in_flight) is None:
+        return
+    written_off = {_key_of(view, attempt) for attempt in view.history.interrupted}
+    spans = [(call.started, call.ended) for call in calls if call.key not in written_off]
+    for moment, _ in spans:
+        assert sum(start <= moment < end for start, end in spans) <= limit, "too many in flight"
+
+
+def fingerprint(world):
+    calls = [(call.key, call.process.name, call.started) for call in world.calls]
+    return sha256(repr((calls, sorted(world.values.items()))).encode()).hexdigest()

@@ -1,0 +1,96 @@
+"""Seeded stories of faults, and proof that they notice when a safeguard is taken out."""
+
+import pytest
+
+from dfah_protocol.errors import DFAHError
+from dfah_storage import journal, keys
+from dfah_storage.claims import ClaimBatch
+from simulation.chaos import run_seed, run_seeds
+
+SEEDS, BATCH = 240, 40
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
+def test_the_promises_hold(first):
+    seen = run_seeds(range(first, first + BATCH))
+
+    assert seen.keys() >= {
+        "worker killed",
+        "worker frozen",
+        "coordinator killed",
+        "coordinator frozen",
+        "queue wiped",
+        "ticket doubled",
+        "store fails before",
+        "store fails after",
+        "write lands after its error",
+        "run finished",
+        "run budget",
+    }
+
+
+def test_a_seed_always_tells_the_same_story():
+    stories = [run_seed(seed)[1] for seed in range(4)]
+
+    assert [run_seed(seed)[1] for seed in range(4)] == stories
+    assert len(set(stories)) == 4
+
+
+def without_the_claim_check(monkeypatch):
+    settle = ClaimBatch.settle
+
+    async def win_everything(self):
+        everything = self.__dict__.setdefault("everything", list(self._undecided.values()))
+        await settle(self)
+        if not self._mark.startswith(b"1 withdrawn"):
+            self.won = everything
+        return self.won
+
+    monkeypatch.setattr(ClaimBatch, "settle", win_everything)
+
+
+def without_the_nonce_read_back(monkeypatch):
+    async def believe_conflicts(self):
+        names = list(self._undecided)
+        created = await self._run.create_each(names, self._mark)
+        self.won += [
+            self._undecided[name] for name, ours in zip(names, created, strict=True) if ours
+        ]
+        self._undecided.clear()
+        return self.won
+
+    monkeypatch.setattr(ClaimBatch, "settle", believe_conflicts)
+
+
+def with_one_nonce_for_all_claims(monkeypatch):
+    begin = ClaimBatch.__init__
+    monkeypatch.setattr(
+        ClaimBatch, "__init__", lambda self, *arguments: begin(self, *arguments[:-1], "same")
+    )
+
+
+def without_the_journals_conflict_check(monkeypatch):
+    async def assume_it_was_heard(self, entry, at_us):
+        page = journal.Page(journal.JOURNAL_FORMAT, *self.head, at_us, entry)
+        ours = journal._encode_page(page)
+        await self._run.create_checked(keys.journal_entry(page.number), ours)
+        self._take(ours)
+        return True
+
+    monkeypatch.setattr(journal.Journal, "append", assume_it_was_heard)
+
+
+@pytest.mark.parametrize(
+    ("mutate", "symptom"),
+    [
+        (without_the_claim_check, "promise 1|second result"),
+        (without_the_nonce_read_back, "claimed an attempt and never played it"),
+        (with_one_nonce_for_all_claims, "promise 1|second result"),
+        (without_the_journals_conflict_check, "promise [234]|does not follow|was added"),
+    ],
+)
+def test_it_fails_without_a_safeguard(monkeypatch, mutate, symptom):
+    mutate(monkeypatch)
+
+    with pytest.raises((AssertionError, DFAHError), match=symptom):
+        run_seeds(range(SEEDS))
