@@ -1,10 +1,18 @@
-"""Seals a run: fixes which results count, and stores the report."""
+"""Seals a run: fixes which results count, and stores the report and its gate record."""
 
+from dfah_coordinator.gates.records import apply_own_policy, record_key
 from dfah_coordinator.measures import reports
 from dfah_coordinator.measures.evidence import list_packs
-from dfah_coordinator.measures.reading import pack_hashes, regenerate, seal_root, tally_packs
+from dfah_coordinator.measures.reading import (
+    Reading,
+    history_of,
+    pack_hashes,
+    regenerate,
+    seal_root,
+    tally_packs,
+)
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.records.report import mark_verified
 from dfah_storage import keys
 from dfah_storage.entries import Seal, Stop
 from dfah_storage.store import Store
@@ -21,32 +29,41 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     hashes = pack_hashes(packs)
     root = reports.root_hash(head, at_us, stop, hashes)
     report = reports.build_report(view.stored, view.history, tally, stop, root, at_us)
+    controls = view.history.controls
     if not await view.append(Seal(stop, hashes, reports.sealed_measures(report)), at_us):
         return False
     # After the seal, so that a coordinator that loses the race leaves no report behind.
-    await _store(view.run, report)
+    await _store(view.run, Reading(report, view.plan, controls, stop, tally))
     return True
 
 
-async def _store(run: Store, report: ReportRecord) -> None:
-    if (stored := reports.stored_report(report)) is not None:
-        await run.create_checked(keys.report(report.report_id), stored)
+async def _store(run: Store, reading: Reading) -> None:
+    """The gate record goes first, so that a stored report implies it."""
+    mark_verified(reading.report)  # It was computed from the sealed evidence just now.
+    await apply_own_policy(run, reading)
+    if (stored := reports.stored_report(reading.report)) is not None:
+        await run.create_checked(keys.report(reading.report.report_id), stored)
 
 
 async def unwritten_reports(view: RunView) -> list[int]:
-    """Numbers of the seals whose coordinator has not written the report, or died first."""
-    if view.plan.groups > reports.MOST_CASES_IN_A_STORED_REPORT:
-        return []
-    written = await view.run.keys(keys.REPORTS)
-    return [
-        page.number
-        for page in view.journal.pages
-        if isinstance(page.entry, Seal)
-        and keys.report(reports.report_id_of(seal_root(page, page.entry))) not in written
-    ]
+    """Numbers of the seals whose coordinator has not written their files, or died first."""
+    pages, unwritten = view.journal.pages, []
+    for page in pages:
+        if not isinstance(page.entry, Seal):
+            continue
+        report_id = reports.report_id_of(seal_root(page, page.entry))
+        if view.plan.groups <= reports.MOST_CASES_IN_A_STORED_REPORT:
+            folder, last_file = keys.REPORTS, keys.report(report_id)
+        elif history_of(view.plan, pages[: page.number]).controls.policy is not None:
+            folder, last_file = keys.GATES, record_key(report_id)
+        else:
+            continue
+        if last_file not in await view.run.keys(folder):
+            unwritten.append(page.number)
+    return unwritten
 
 
 async def write_missing_reports(view: RunView) -> None:
     for number in await unwritten_reports(view):
         reading = await regenerate(view.run, view.stored, view.journal, view.journal.pages[number])
-        await _store(view.run, reading.report)
+        await _store(view.run, reading)
