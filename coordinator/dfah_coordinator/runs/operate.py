@@ -5,7 +5,7 @@ from dfah_coordinator.measures.reading import count_late_results
 from dfah_coordinator.runs.decide import next_release
 from dfah_coordinator.runs.freeze import check_controls, design_changes
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.errors import ConfigurationError, DesignConflictError
 from dfah_protocol.plan import Controls, Plan
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import SYSTEM, Sources
@@ -23,7 +23,7 @@ def _at_us(sources: Sources) -> int:
 
 def _require_same_design(run: Store, stored: StoredPlan | None, plan: Plan) -> None:
     if stored is not None and (changes := design_changes(stored.plan, plan)):
-        raise ConfigurationError(
+        raise DesignConflictError(
             f"{run.url} holds a run with another design; it differs in {', '.join(changes)}. "
             "Restore that, or start a new run elsewhere"
         )
