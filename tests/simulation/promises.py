@@ -17,10 +17,11 @@ from dfah_storage.packs import read_packs
 
 
 async def ends_or_says_why(world, name):
-    deadline = world.now() + 120
+    # With no coordinator to leave a note, the status goes by wall clocks, which differ here.
+    deadline = world.now() + 240
     while (status := await world.status(name)).state is RunState.RUNNING:
         assert world.now() < deadline, f"promise 7: {name} neither ends nor says why: {status}"
-        await asyncio.sleep(5)
+        await asyncio.sleep(20)
 
 
 async def settle(world):

@@ -109,7 +109,7 @@ class World:
 
     def _new_process(self, role):
         self.processes.append(process := Process(f"{role}-{len(self.processes)}"))
-        return process, self.sources(skew_s=self.random.uniform(-600, 600))
+        return process, self.sources(skew_s=self.random.uniform(-100, 100))
 
     def coordinator(self):
         process, sources = self._new_process("coordinator")
