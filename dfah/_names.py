@@ -54,6 +54,7 @@ from dfah_protocol.records.states import (
 from dfah_protocol.records.suite import Case, ToolSpec
 from dfah_worker.agents import Agent, CallableAgent, RunContext, agent
 from dfah_worker.manifests import build_manifest
+from dfah_worker.recorded import recorded_tool
 from dfah_worker.tools import ToolRegistry, ToolSession
 
 __all__ = [
@@ -109,6 +110,7 @@ __all__ = [
     "__version__",
     "agent",
     "build_manifest",
+    "recorded_tool",
     "load_agent",
     "export_every_eval_ever",
     "validate_every_eval_ever",

@@ -8,11 +8,13 @@ from importlib import import_module
 from dfah.suite import Suite
 from dfah_protocol.errors import AgentContractError, ConfigurationError, DFAHError
 from dfah_protocol.log import log
+from dfah_protocol.recording import has_recordings
 from dfah_protocol.records import suite as records
 from dfah_protocol.records.manifest import Manifest
 from dfah_worker.agents import Agent
 from dfah_worker.jobs import ServedAgent
 from dfah_worker.manifests import suite_fields
+from dfah_worker.recorded import require_routed
 
 
 class AgentImportError(ConfigurationError):
@@ -80,9 +82,18 @@ def suite_for(agent: Agent, source: str | os.PathLike[str] | records.Suite | Non
     suite = _find_suite(agent, source)
     # A ready agent offers its model its own tools, whichever the suite lists.
     own = getattr(agent, "own_tool_specs", None)
+    if own is None and not suite.tools and has_recordings(suite):
+        own = _declared_tools(agent)
     if own is None or records.tool_schema_hash(own) == suite.tool_schema_hash:
         return suite
     return suite.model_copy(update={"tools": own})
+
+
+def _declared_tools(agent: Agent) -> tuple[records.ToolSpec, ...]:
+    """Traces show no schemas, so a suite made of them takes the agent's."""
+    if (registry := getattr(agent, "tools", None)) is not None:
+        return tuple(registry.specs)
+    return tuple(getattr(getattr(agent, "suite", None), "tools", ()))
 
 
 def _find_suite(
@@ -107,7 +118,9 @@ def manifest_for(served: ServedAgent, suite: records.Suite, *, any_suite: bool =
     the same. That is how one fleet serves each new suite.
     """
     manifest, fields = served.agent.manifest, suite_fields(suite)
-    if any_suite or getattr(served.agent, "replays_any_suite", False):
+    if is_recorded := has_recordings(suite):
+        require_routed(served, suite)
+    if any_suite or is_recorded or getattr(served.agent, "replays_any_suite", False):
         manifest = manifest.model_copy(update=fields)
     for name, value in {**fields, "tool_schema_hash": suite.tool_schema_hash}.items():
         if getattr(manifest, name) != value:

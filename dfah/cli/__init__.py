@@ -28,6 +28,7 @@ _COMMANDS = {
     "status": ("_operate", "Show a run's progress, and what it waits for."),
     "cancel": ("_operate", "Stop a run for good."),
     "resume": ("_operate", "Continue a run, with new limits if given."),
+    "shadow": ("_shadow", "Replay production traffic from its traces."),
     "coordinator": ("_services", "Service: drive every open run in a store."),
     "worker": ("_services", "Service: play episodes of the given agents."),
     "doctor": ("_doctor", "Show versions, and which optional parts are installed."),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta, Struct
 
 from dfah_protocol.price import Price
+from dfah_protocol.production import Production
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.states import ReplayMode
 
@@ -50,6 +51,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tasks: tuple[str, ...]
     # For episodes that report tokens but no cost.
     price: Price | None = None
+    production: Production | None = None
 
     def __post_init__(self) -> None:
         if len(self.tasks) != len(self.case_ids):

@@ -5,6 +5,7 @@ import asyncio
 from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.outcome import Outcome
+from dfah_protocol.recording import recording_of
 from dfah_protocol.records.episode import episode_id
 from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_worker import classify
@@ -13,6 +14,7 @@ from dfah_worker.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.failures import FailureLog
 from dfah_worker.jobs import Finish, Job
 from dfah_worker.path_rules import CallLimit
+from dfah_worker.recorded import play_recorded
 
 
 def context_for(job: Job, limit: CallLimit) -> RunContext:
@@ -78,7 +80,10 @@ class _Episode:
             current_deadline.set(self._deadline)
         result, error = None, None
         try:
-            result = await job.stage.served.agent.arun(job.case, self._context)
+            if (recording := recording_of(job.case)) is None:
+                result = await job.stage.served.agent.arun(job.case, self._context)
+            else:
+                result = await play_recorded(job, self._context, recording)
         except GeneratorExit:
             raise
         except BaseException as raised:  # Even sys.exit() in an agent ends only its episode.

@@ -80,6 +80,10 @@ class ToolSession:
         self._ignored = () if self._capture_arguments else ignored_arguments
         self._limit = limit
 
+    def reroute(self, change: Callable[[ToolDefinition], ToolDefinition]) -> None:
+        """Put something in the place of each tool, for this episode only."""
+        self._definitions = {name: change(real) for name, real in self._definitions.items()}
+
     async def call(self, name: str, /, **arguments: Any) -> Any:
         """Validate the arguments, run the tool, and return what it returned.
 
