@@ -24,6 +24,8 @@ _LABELS = ("case_id", "artifact_case_id", "task", "schema_version")
 _EXPECTATIONS = ("expected", "expected_tools")
 _ABOUT_EXPECTED = ("tolerance", "relative_tolerance", "answer_type")
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+_OBJECT_LINES = re.compile(r"\s*+\{[^\n]*\}[ \t]*\n\s*+\{")
 _JSON_START = re.compile(r'\{\s*["“”\']|\[\s*[{"]')
 
 
@@ -108,7 +110,12 @@ def _on_line(line: int, where: Where) -> int:
 
 
 def _json_entries(path: Path) -> Iterator[_Entry]:
-    document = Document.read(path)
+    """A list, or one case a line. Files are often named for the other, so the text decides."""
+    text = read_text(path)
+    is_named_lines = path.suffix.lower() != ".json"
+    if _OBJECT_LINES.match(text) or (is_named_lines and not text.lstrip().startswith("[")):
+        return _json_lines(path, text)
+    document = Document(path, text, parse_json(path, text) if text.strip() else [])
     if isinstance(document.value, list):
         return _listed(document, document.value)
     if isinstance(document.value, dict) and isinstance(document.value.get("cases"), list):
@@ -116,27 +123,35 @@ def _json_entries(path: Path) -> Iterator[_Entry]:
     raise FileError(path, 1, "expected a list of cases")
 
 
-def _jsonl_entries(path: Path) -> Iterator[_Entry]:
-    for line, text in enumerate(read_text(path).split("\n"), 1):
-        text = text.lstrip("\ufeff").strip().removesuffix(",")
-        if text and not text.startswith(("#", "//")):
-            yield parse_json(path, text, line), partial(_on_line, line)
+def _json_lines(path: Path, text: str) -> Iterator[_Entry]:
+    for line, row in enumerate(text.split("\n"), 1):
+        row = row.lstrip("\ufeff").strip().removesuffix(",")
+        if row and not row.startswith(("#", "//")):
+            yield parse_json(path, row, line), partial(_on_line, line)
 
 
 def _table_entries(path: Path) -> Iterator[_Entry]:
     for line, cells in read_table(path, ["case_id"]):
-        if _ROUNDED_ID.fullmatch(case_id := cells["case_id"]):
-            cause = f"a spreadsheet has rounded the id {case_id}; format that column as text"
-            raise FileError(path, line, cause)
-        if not case_id:
-            raise FileError(path, line, "case_id is empty; fill it in, or remove the row")
-        if not any(cell for name, cell in cells.items() if name not in _LABELS + _EXPECTATIONS):
-            cause = f"the case {shown(case_id)} has no input; fill it in, or remove the row"
-            raise FileError(path, line, cause)
+        if doubt := _doubt_about(cells):
+            raise FileError(path, line, doubt)
         fields: dict[str, Any] = dict(cells)
         for name in ("input", "metadata") if "input" in cells else ():
             fields[name] = _structured(path, line, name, cells.get(name, ""))
         yield fields, partial(_on_line, line)
+
+
+def _doubt_about(cells: dict[str, str]) -> str | None:
+    """Why a row may not be the case that it would be read as. Each case costs money to run."""
+    case_id = cells["case_id"]
+    if not case_id:
+        return "case_id is empty; fill it in, or remove the row"
+    if _ROUNDED_ID.fullmatch(case_id):
+        return f"a spreadsheet has rounded the id {case_id}; format that column as text"
+    if _TOTAL.fullmatch(case_id) and not all(cells.values()):
+        return "this looks like a row of totals; remove it, or give the case another id"
+    if not any(cell for name, cell in cells.items() if name not in _LABELS + _EXPECTATIONS):
+        return f"the case {shown(case_id)} has no input; fill it in, or remove the row"
+    return None
 
 
 def _structured(path: Path, line: int, column: str, cell: str) -> Any:
@@ -157,6 +172,6 @@ _READERS = {
     ".tab": _table_entries,
     ".txt": _table_entries,
     ".json": _json_entries,
-    ".jsonl": _jsonl_entries,
-    ".ndjson": _jsonl_entries,
+    ".jsonl": _json_entries,
+    ".ndjson": _json_entries,
 }

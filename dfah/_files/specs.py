@@ -11,15 +11,10 @@ from dfah._runtime.spec import RunSpec
 _PATH_KEYS = ("suite", "policy", "agent", "prices")
 
 
-def spec_settings(document: dict[str, Any], path: Path) -> dict[str, Any]:
+def read_spec(path: Path) -> dict[str, Any]:
     """The settings in a spec. Keys may be written as flags, and paths are relative to the file."""
-    settings = {str(key).lstrip("-").replace("-", "_"): value for key, value in document.items()}
+    settings = asdict(read_as(path, RunSpec))
     for key in _PATH_KEYS:
         if isinstance(settings.get(key), str) and (path.parent / settings[key]).exists():
             settings[key] = str(path.parent / settings[key])
     return settings
-
-
-def read_spec(path: Path) -> dict[str, Any]:
-    """The settings in a spec. Keys may be written as flags, and paths are relative to the file."""
-    return spec_settings(asdict(read_as(path, RunSpec)), path)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -37,8 +38,8 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     header = _find_header(path, text, required)
     names = header.names
-    for name in filter(None, names):
-        if names.count(name) > 1:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
             raise FileError(path, header.line, f"two columns are named {shown(name)}; rename one")
     for line, cells in _records(path, text, header.separator, after=header.line - 1):
         if not any(cells) or _is_header(cells, names, required) or _is_comment(cells, names):

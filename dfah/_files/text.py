@@ -51,6 +51,13 @@ def read_text(path: Path) -> str:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if (position := text.find("\0")) >= 0:
         raise FileError(path, line_at(text, position), "this is not text; save it as UTF-8")
+    return _unfenced(text)
+
+
+def _unfenced(text: str) -> str:
+    """Text that was pasted from a chat or a manual may keep its Markdown fence."""
+    if text.startswith("```") and text.rstrip().endswith("\n```"):
+        return text[text.index("\n") : text.rindex("```")]
     return text
 
 

@@ -143,8 +143,11 @@ def parse_yaml(path: Path, text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         cause = f"this is not valid YAML: {error.problem}"
-        if line and "\t" in "".join(text.split("\n", line)[line - 1 : line])[:20]:
+        nearby = text.split("\n", line)[max(0, line - 2) : line] if line else [""]
+        if "\t" in "".join(nearby[-1:])[:20]:
             cause += "; indent with spaces, not tabs"
+        elif "\xa0" in "".join(nearby):
+            cause += "; replace the no-break space on this line or the one above"
         elif error.context_mark and error.context_mark.line + 1 != line:
             cause += f" {error.context} that starts on line {error.context_mark.line + 1}"
         raise FileError(path, line, cause) from None

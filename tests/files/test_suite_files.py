@@ -57,6 +57,9 @@ SAME_CASES = {
     "joined.csv": CLEAN.replace("\n7,", "\ncase_id,task,risk_tier,note\n7,"),
     "formula.csv": CLEAN.replace("007", '="007"'),
     "index.csv": "," + CLEAN.replace("\n007", "\n0,007").replace("\n7,", "\n1,7,"),
+    "pasted.csv": f"```csv\n{CLEAN}```\n",
+    "list.jsonl": json.dumps(CASES, indent=1),
+    "lines.json": "\n".join(map(json.dumps, CASES)),
     "nested.json": json.dumps(CASES),
     "commented.json": "// March\n" + json.dumps(CASES, indent=1).replace("}\n]", "},\n]"),
     "flat.jsonl": "\r\n\r\n".join(
@@ -124,6 +127,7 @@ REFUSED = [
     ("c.csv", 'case_id,a\n1,"x\ny"\n2,x,y\n', "line 4: the header has 2 cells and this row has 3"),
     ("c.csv", "case_id,a,b\n1,x\n", "line 2: the header has 3 cells and this row has 2"),
     ("c.csv", 'case_id,a\n1,"x\n2,y\n', "line 2: a quoted cell"),
+    ("c.csv", "case_id,a,b\n1,x,2\nTotal,,2\n", "line 3: this looks like a row of totals"),
     ("c.csv", "case_id,a\n,x\n", "line 2: case_id is empty"),
     ("c.csv", "case_id,a\n1,x\nExported today,\n", "line 3: the case 'Exported today' has no in"),
     ("c.csv", "case_id,a\n9.0072E+15,x\n", "line 2: a spreadsheet has rounded the id"),
