@@ -26,11 +26,11 @@ install_validator() {
     echo "Install Python 3.12 or newer to test exports against the schema $1 validator." >&2
     return 0
   fi
-  local pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check)
+  local pip=("$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check)
   # Its other dependencies weigh 300 MB, and validation uses none of them.
   "$python" -m venv "$venv" &&
     "${pip[@]}" --no-deps "every-eval-ever==$2" &&
-    "${pip[@]}" --no-warn-conflicts pydantic rich &&
+    "${pip[@]}" --no-warn-conflicts pydantic requests rich &&
     mkdir -p "$tools/bin" &&
     ln -sf "$venv/bin/every_eval_ever" "$tools/bin/$command"
 }

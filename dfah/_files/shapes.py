@@ -38,7 +38,8 @@ class Misfit(Exception):
 
 def fit(value: Any, shape: type[Shape]) -> Shape:
     """The value as an instance of a Struct or a Record."""
-    fitted: Shape = _fit(value, _described(shape))
+    kind: type = shape
+    fitted: Shape = _fit(value, _described(kind))
     return fitted
 
 

@@ -144,7 +144,9 @@ def parse_yaml(path: Path, text: str) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         cause = f"this is not valid YAML: {error.problem}"
         nearby = text.split("\n", line)[max(0, line - 2) : line] if line else [""]
-        if "\t" in "".join(nearby[-1:])[:20]:
+        if "nesting depth" in cause:  # The scanner reads ahead, and may meet its own limit first.
+            cause = TOO_DEEP
+        elif "\t" in "".join(nearby[-1:])[:20]:
             cause += "; indent with spaces, not tabs"
         elif "\xa0" in "".join(nearby):
             cause += "; replace the no-break space on this line or the one above"

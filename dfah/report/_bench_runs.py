@@ -390,7 +390,8 @@ def _verify(plan: _RunPlan, report: ReportRecord, committed: list[_Committed]) -
         }
         for each in sorted(committed, key=lambda each: each.slot)
     ]
-    expected = {"episode_artifact_root_sha256": content_hash(leaves)} | tally.report_fields()
+    root = content_hash(leaves)
+    expected: dict[str, Any] = {"episode_artifact_root_sha256": root} | tally.report_fields()
     # Each of our latencies is rounded to a microsecond.
     if abs(expected["total_latency_ms"] - report.total_latency_ms) <= len(committed) / 1000:
         del expected["total_latency_ms"]
