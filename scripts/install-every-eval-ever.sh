@@ -30,7 +30,7 @@ install_validator() {
   # Its other dependencies weigh 300 MB, and validation uses none of them.
   "$python" -m venv "$venv" &&
     "${pip[@]}" --no-deps "every-eval-ever==$2" &&
-    "${pip[@]}" --no-warn-conflicts pydantic requests rich &&
+    "${pip[@]}" --no-warn-conflicts pydantic pyyaml requests rich &&
     mkdir -p "$tools/bin" &&
     ln -sf "$venv/bin/every_eval_ever" "$tools/bin/$command"
 }
