@@ -2,45 +2,44 @@
 
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Any
 
-from dfah._files import read_document
-from dfah_protocol.errors import ConfigurationError
+from msgspec import Struct
+
+from dfah._files.documents import Document
+from dfah._files.text import shown
 from dfah_protocol.price import USER_TABLE, Price, Rates
 
-_KEYS = {"input", "cached_input", "output"}
 _HIGHEST_RATE = 1_000_000
 
 
+class _Entry(Struct, forbid_unknown_fields=True):
+    input: str
+    output: str
+    cached_input: str | None = None
+
+
 def read_price_table(path: Path) -> dict[str, Price]:
-    return {
-        str(model): _price(entry, f"{path}: {model}")
-        for model, entry in read_document(path).items()
-    }
+    document = Document.read(path.expanduser())
+    entries = document.fit(dict[str, _Entry])
+    return {model: _price(document, model, entry) for model, entry in entries.items()}
 
 
-def _price(entry: Any, where: str) -> Price:
-    if not isinstance(entry, dict) or not {"input", "output"} <= entry.keys() <= _KEYS:
-        raise ConfigurationError(
-            f"{where} needs `input` and `output`, may have `cached_input`, and takes nothing else"
-        )
-    rates = {key: _dollars(value, f"{where}: {key}") for key, value in entry.items()}
-    tier = Rates(
-        input=rates["input"],
-        cached_input=rates.get("cached_input", rates["input"]),
-        output=rates["output"],
+def _price(document: Document, model: str, entry: _Entry) -> Price:
+    def dollars(key: str) -> Decimal:
+        text = getattr(entry, key)
+        try:
+            amount = Decimal(text.strip().removeprefix("$"))
+            if 0 <= amount <= _HIGHEST_RATE:
+                # 2, 2.0 and $2.00 make one plan.
+                return Decimal(f"{round(amount, 12).normalize():f}")
+        except InvalidOperation:
+            pass
+        cause = f"it cannot be {shown(text)}; give US dollars for a million tokens, such as 2.50"
+        raise document.error((model, key), cause)
+
+    rates = Rates(
+        input=dollars("input"),
+        cached_input=dollars("input" if entry.cached_input is None else "cached_input"),
+        output=dollars("output"),
     )
-    return Price(source=USER_TABLE, tiers=(tier,))
-
-
-def _dollars(value: Any, where: str) -> Decimal:
-    try:
-        amount = Decimal(str(value).strip().removeprefix("$"))
-        if 0 <= amount <= _HIGHEST_RATE:
-            # 2, 2.0 and $2.00 make one plan.
-            return Decimal(f"{round(amount, 12).normalize():f}")
-    except InvalidOperation:
-        pass
-    raise ConfigurationError(
-        f"{where} cannot be {value!r:.40}; give US dollars for a million tokens, such as 2.50"
-    )
+    return Price(source=USER_TABLE, tiers=(rates,))
