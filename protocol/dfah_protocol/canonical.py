@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
@@ -17,7 +18,10 @@ import msgspec
 from dfah_protocol.frozen import FrozenDict
 
 _SCALARS = frozenset({str, int, bool, type(None)})
-# The standard library's float text is the canonical one: msgspec writes 1e16 for 1e+16.
+# The standard library's text is the canonical one. msgspec is several times faster and agrees with
+# it, except on very small and very large floats: it writes 1e16 for 1e+16, and 0.00001 for 1e-05.
+_encode_quickly = msgspec.json.Encoder(order="sorted").encode
+_may_hold_disputed_float = re.compile(rb"e(?<=[0-9]e)[-+]?[0-9]+(?:[,\]}]|\Z)|\.0000").search
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, allow_nan=False, sort_keys=True, separators=(",", ":")
 ).encode
@@ -31,8 +35,8 @@ def to_plain(value: Any) -> Any:
     if kind is dict or kind is FrozenDict:
         members = {}
         for key, member in value.items():
-            if not isinstance(key, str):
-                raise ValueError(f"JSON keys are text, not {type(key).__name__}")
+            if type(key) is not str:
+                key = _text_key(key)
             members[key] = member if type(member) in _SCALARS else to_plain(member)
         return members
     if kind is float:
@@ -42,6 +46,12 @@ def to_plain(value: Any) -> Any:
     if kind is list or kind is tuple:
         return [item if type(item) in _SCALARS else to_plain(item) for item in value]
     return to_plain(_simplify(value))
+
+
+def _text_key(key: Any) -> str:
+    if not isinstance(key, str):
+        raise ValueError(f"JSON keys are text, not {type(key).__name__}")
+    return str.__str__(key)
 
 
 def _simplify(value: Any) -> Any:
@@ -75,7 +85,8 @@ def _simplify(value: Any) -> Any:
 
 def encode_plain(plain: Any) -> bytes:
     """Canonical JSON of a value that `to_plain` has already reduced."""
-    return _encode(plain).encode()
+    encoded = _encode_quickly(plain)
+    return _encode(plain).encode() if _may_hold_disputed_float(encoded) else encoded
 
 
 def canonical_json(value: Any) -> bytes:

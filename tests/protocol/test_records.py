@@ -2,6 +2,7 @@ import copy
 import json
 import math
 from decimal import Decimal
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -70,6 +71,15 @@ def test_canonical_json_is_sorted_compact_python_json(value):
 
     assert canonical_json(value).decode() == expected
     assert canonical_json(dfah.Case(case_id="c", input=value).input).decode() == expected
+
+
+def test_floats_of_every_magnitude_keep_their_python_text():
+    random = Random(1)
+    for exponent in range(-320, 308):
+        for value in (10.0**exponent, -random.uniform(1, 9) * 10.0**exponent):
+            for shape in (value, [value], {"a": value, "b": "\x7f\x1f\u2028"}):
+                expected = json.dumps(shape, separators=(",", ":"), ensure_ascii=False)
+                assert canonical_json(shape).decode() == expected
 
 
 @pytest.mark.parametrize("value", [math.inf, {1: 2}, b"x", {1}, Decimal("NaN"), object()])

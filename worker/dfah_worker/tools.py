@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain, to_plain
 from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
-from dfah_protocol.frozen import EMPTY
+from dfah_protocol.frozen import EMPTY, freeze
+from dfah_protocol.records.base import unchecked_copy
 from dfah_protocol.records.episode import ToolCall, Trajectory
 from dfah_protocol.records.states import ChannelState, ToolExecutionState
 from dfah_protocol.records.suite import ToolSpec, tool_schema_hash
@@ -19,6 +20,7 @@ _EMPTY_RESULTS = frozenset({b"null", b'""', b"[]", b"{}"})
 _UNHASHABLE_ARGUMENTS = content_hash("arguments with no JSON form")
 _LATE_CALLS_REFUSED = 8
 _NO_CALLS = Trajectory(state=ChannelState.OBSERVED_EMPTY)
+_BLANK_CALL = ToolCall(name="blank", execution_state=ToolExecutionState.REQUESTED)
 
 
 class ToolDefinition(NamedTuple):
@@ -40,9 +42,10 @@ class _Request(NamedTuple):
         output_hash: str | None = None,
         latency_ms: float | None = None,
     ) -> ToolCall:
-        return ToolCall(
+        return unchecked_copy(
+            _BLANK_CALL,
             name=self.name,
-            arguments=self.captured_arguments or EMPTY,
+            arguments=freeze(self.captured_arguments) if self.captured_arguments else EMPTY,
             arguments_hash=self.arguments_hash,
             arguments_redacted=self.captured_arguments is None,
             call_id=self.call_id,
@@ -144,16 +147,15 @@ class ToolSession:
         except (ValueError, RecursionError) as error:
             plain, arguments_hash, problem = None, _UNHASHABLE_ARGUMENTS, str(error)
         request = _Request(
-            name,
+            str.__str__(name) if isinstance(name, str) and name else "unnamed",
             arguments_hash,
             plain if self._capture_arguments else None,
             f"{self._id_prefix}-{len(self._calls):04d}",
         )
         definition = self._definitions.get(name)
         if definition is None:
-            unknown = request._replace(name=str(name) or "unnamed")
             self._calls.append(
-                unknown.record(ToolExecutionState.REJECTED, ChannelState.UNAVAILABLE)
+                request.record(ToolExecutionState.REJECTED, ChannelState.UNAVAILABLE)
             )
             raise ToolExecutionError(f"no tool named {name!r} is registered")
         if problem := problem or definition.spec.argument_problem(plain):
@@ -176,7 +178,9 @@ class ToolSession:
     def trajectory(self) -> Trajectory:
         if not self._calls:
             return _NO_CALLS
-        return Trajectory(state=ChannelState.OBSERVED_NONEMPTY, tool_calls=self.calls)
+        return unchecked_copy(
+            _NO_CALLS, state=ChannelState.OBSERVED_NONEMPTY, tool_calls=self.calls
+        )
 
     def close(self) -> None:
         self._is_closed = True

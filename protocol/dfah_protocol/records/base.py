@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, V
 from datetime import datetime
 from enum import Enum
 from functools import cache
-from operator import is_
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from itertools import compress
+from operator import is_not
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -28,6 +29,7 @@ Gap = Annotated[float, Meta(ge=-1, le=1)]
 Json = Annotated[Any, Meta(title="JSON value")]
 JsonObject = Annotated[Mapping[str, Any], Meta(title="JSON object")]
 
+_Kind = TypeVar("_Kind", bound="Record")
 _Selection = Collection[str] | None
 
 if TYPE_CHECKING:
@@ -86,13 +88,14 @@ class Record(
         except msgspec.ValidationError:
             loose = dict(zip(self.__struct_fields__, map(_loosened, given), strict=True))
             checked = astuple(msgspec.convert(loose, twin, strict=False, from_attributes=True))
-        if not all(map(is_, given, checked)):
-            for name, before, after in zip(self.__struct_fields__, given, checked, strict=True):
-                if before is not after:
-                    force_setattr(self, name, after)
+        for name, value in compress(
+            zip(self.__struct_fields__, checked, strict=True), map(is_not, given, checked)
+        ):
+            force_setattr(self, name, value)
         for name, frozen in json_fields:
             try:
-                force_setattr(self, name, frozen(getattr(self, name)))
+                if type(value := getattr(self, name)) is not FrozenDict:
+                    force_setattr(self, name, frozen(value))
             except (ValueError, RecursionError) as error:
                 raise ValueError(f"{name}: {error}") from None
         self._check()
@@ -145,6 +148,14 @@ class Record(
     @classmethod
     def model_validate_json(cls, text: str | bytes) -> Self:
         return cls.model_validate(json.loads(text))
+
+
+def unchecked_copy(template: _Kind, **fields: Any) -> _Kind:
+    """A copy that skips validation, for hot paths whose values are right by construction."""
+    record: _Kind = template.__copy__()  # type: ignore[attr-defined]
+    for name, value in fields.items():
+        force_setattr(record, name, value)
+    return record
 
 
 def _dump(value: Any, exclude_none: bool, mode: str) -> Any:
