@@ -45,6 +45,7 @@ class Step:
             failed=failed,
             error_type=error_type,
             error_message=error_message,
+            started_ns=execution.span.start_ns if execution else None,
             latency_ms=latency_ms,
         )
 
@@ -150,7 +151,7 @@ def _by_name(call: Request | Execution) -> Hashable:
 def _frozen(value: Any) -> Hashable:
     if isinstance(value, Mapping):
         return frozenset((key, _frozen(member)) for key, member in value.items())
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value  # type: ignore[no-any-return]
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def mark_side_conversations(turns: list[Turn]) -> None:

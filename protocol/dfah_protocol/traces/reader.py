@@ -14,7 +14,7 @@ from dfah_protocol.traces.path import Step, mark_side_conversations, read_steps
 from dfah_protocol.traces.runs import AgentRun, Channel, Gap, TracedCall
 from dfah_protocol.traces.spans import Span
 from dfah_protocol.traces.tree import Kind, Tree
-from dfah_protocol.traces.turns import Turn, read_turns, tools_offered
+from dfah_protocol.traces.turns import Turn, read_turns, request_hash, tools_offered
 from dfah_protocol.traces.values import first_text
 
 
@@ -121,6 +121,7 @@ class _Reading:
             missing=missing,
             earlier_turns=max(0, len(said) - 1),
             tools_offered=self._tools_offered(typed),
+            request_hash=request_hash(self.turns),
         )
 
     def _tools_offered(self, typed: Step | None) -> tuple[str, ...]:

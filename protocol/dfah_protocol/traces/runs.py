@@ -72,6 +72,8 @@ class TracedCall(Struct, frozen=True, kw_only=True):
     failed: bool = False
     error_type: str | None = None
     error_message: str | None = None
+    # Both None when the call has no span of its own.
+    started_ns: int | None = None
     latency_ms: float | None = None
 
 
@@ -106,6 +108,8 @@ class AgentRun(Struct, frozen=True, kw_only=True):
     earlier_turns: int = 0
     # The tools that the model could have called. Empty when the trace does not list them.
     tools_offered: tuple[str, ...] = ()
+    # Of what the model was first sent, as far as the trace shows it.
+    request_hash: str | None = None
 
     @property
     def tokens(self) -> tuple[int, int, int, int] | None:

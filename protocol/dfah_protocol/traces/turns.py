@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.traces.messages import (
     CutShortError,
     Message,
@@ -106,6 +107,19 @@ class Turn:
             tokens=_tokens(attributes),
             nested=self.is_nested,
         )
+
+
+def request_hash(turns: list[Turn]) -> str | None:
+    """Identifies the first request or, where a run starts with several at once, all of them."""
+    if not turns:
+        return None
+    requests = set()
+    for turn in turns:
+        if turn is turns[0] or turn.span.start_ns < turns[0].span.end_ns:
+            call, system = turn.model_call(), turn.span.attributes.get("gen_ai.system_instructions")
+            said = [(message.role, message.texts) for message in turn.given]
+            requests.add(ascii((call.model, call.parameters, system, said)))
+    return bytes_hash("\n".join(sorted(requests)).encode())
 
 
 def tools_offered(span: Span) -> list[str]:

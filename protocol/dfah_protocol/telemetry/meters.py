@@ -1,0 +1,54 @@
+"""Passes figures on to an OpenTelemetry meter."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+from opentelemetry import metrics
+
+from dfah_protocol import __version__
+from dfah_protocol.telemetry import SCOPE, figures
+from dfah_protocol.telemetry.figures import Figure, Labels
+
+
+class MeterSink:
+    def __init__(self, provider: metrics.MeterProvider) -> None:
+        meter = provider.get_meter(SCOPE, __version__)
+        self._recorders: dict[str, Callable[[float, Any], None]] = {}
+        for figure in figures.ALL:
+            name, kind, unit, description = figure
+            if kind == "total":
+                self._recorders[name] = meter.create_counter(name, unit, description).add
+            elif kind == "level":
+                self._recorders[name] = meter.create_up_down_counter(name, unit, description).add
+            elif kind == "seconds":
+                buckets = figures.SECONDS_BUCKETS
+                self._recorders[name] = meter.create_histogram(
+                    name, unit, description, explicit_bucket_boundaries_advisory=buckets
+                ).record
+            else:
+                meter.create_observable_gauge(name, [partial(_observe, figure)], unit, description)
+
+    def __call__(self, figure: Figure, value: float, labels: Labels) -> None:
+        self._recorders[figure.name](value, labels)
+
+
+def _observe(gauge: Figure, _options: metrics.CallbackOptions) -> list[metrics.Observation]:
+    return [metrics.Observation(value, labels) for value, labels in figures.read(gauge)]
+
+
+_sink_of = cache(MeterSink)
+
+
+@contextmanager
+def recording_to_global_provider() -> Iterator[None]:
+    sink = _sink_of(metrics.get_meter_provider())
+    if sink in figures.sinks:  # Another run in this process has it already.
+        yield
+        return
+    figures.sinks.append(sink)
+    try:
+        yield
+    finally:
+        figures.sinks.remove(sink)

@@ -1,0 +1,60 @@
+"""Reports a worker's episodes as spans and figures, if anyone is listening."""
+
+from contextvars import copy_context
+from functools import partial
+
+from dfah_protocol import telemetry
+from dfah_protocol.outcome import Outcome
+from dfah_protocol.telemetry import figures
+from dfah_worker.episode_spans import EpisodeSpan, tool_labels
+from dfah_worker.jobs import Finish, Job, Runner
+
+
+class Observer:
+    def __init__(self) -> None:
+        self._tracer = telemetry.tracer()
+
+    def start(self, runner: Runner, job: Job, finish: Finish) -> None:
+        if self._tracer is None and job.traceparent is not None:
+            # The run is traced, and the agent's module may have set a provider up.
+            self._tracer = telemetry.users_tracer()
+        if self._tracer is None and not figures.sinks:
+            runner.start(job, finish)
+            return
+        figures.record(figures.ACTIVE_EPISODES, 1, {})
+        span = None if self._tracer is None else EpisodeSpan(self._tracer, job)
+        copy_context().run(_start_under, span, runner, job, partial(_finish, span, finish))
+
+
+def _start_under(span: EpisodeSpan | None, runner: Runner, job: Job, finish: Finish) -> None:
+    if span is not None:
+        span.enter()
+    runner.start(job, finish)
+
+
+def _finish(span: EpisodeSpan | None, finish: Finish, job: Job, outcome: Outcome) -> None:
+    finish(job, outcome)
+    if span is not None:
+        span.end(outcome)
+    if figures.sinks:
+        _count(job, outcome)
+
+
+def _count(job: Job, outcome: Outcome) -> None:
+    manifest, record = job.stage.manifest, figures.record
+    agent = {"gen_ai.provider.name": manifest.provider, "gen_ai.request.model": manifest.model}
+    ending = {**agent, "dfah.episode.status": str(outcome.status)}
+    if outcome.error_kind is not None:
+        ending["error.type"] = outcome.error_kind
+        record(figures.FAILURES, 1, ending)
+    record(figures.ACTIVE_EPISODES, -1, {})
+    record(figures.EPISODES, 1, ending)
+    record(figures.EPISODE_DURATION, outcome.latency_us / 1e6, ending)
+    basis = "reported" if outcome.cost_known else "reservation"
+    record(figures.SPEND, outcome.cost_usd, {**agent, "dfah.cost.basis": basis})
+    if outcome.tokens is not None and any(outcome.tokens):
+        record(figures.INPUT_TOKENS, outcome.tokens[0], agent)
+        record(figures.OUTPUT_TOKENS, outcome.tokens[1], agent)
+    for name, latency_us in zip(tool_labels(job, outcome), outcome.tool_latencies_us, strict=True):
+        if latency_us is not None:
+            record(figures.TOOL_DURATION, latency_us / 1e6, {"gen_ai.tool.name": name})

@@ -1,0 +1,145 @@
+"""`traced_agent`: an agent made of a function from a case's input to its answer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, overload
+
+from dfah_protocol.canonical import to_plain
+from dfah_protocol.errors import ConfigurationError, ToolExecutionError
+from dfah_protocol.records.episode import AgentResult
+from dfah_protocol.records.manifest import TRACED_ADAPTER, Manifest
+from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.agents import RunContext
+from dfah_worker.manifests import build_manifest
+from dfah_worker.threads import in_thread, is_async
+from dfah_worker.traced.results import UNSPECIFIED, observed_result
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
+_Function = Callable[[Any], Any]
+# Stands in a manifest until the agent is given a suite.
+_NO_SUITE = Suite(
+    suite_id="unbound",
+    suite_version="0.0.0",
+    decisions=("yes", "no"),
+    cases=(Case(case_id="none", input=None),),
+)
+
+
+class TracedAgent:
+    """It can still be called like the function that it wraps."""
+
+    replays_any_suite = True
+    tools = None
+
+    def __init__(
+        self,
+        function: _Function,
+        manifest: Callable[[], Manifest],
+        suite: Suite | None,
+        tracer_provider: "TracerProvider | None",
+    ) -> None:
+        self.suite = suite
+        self._function = function
+        self._build_manifest = manifest
+        self._manifest: Manifest | None = None
+        self._tracer_provider = tracer_provider
+
+    @property
+    def manifest(self) -> Manifest:
+        # Built on first use, so that a program which only calls the function pays nothing.
+        if self._manifest is None:
+            self._manifest = self._build_manifest()
+        return self._manifest
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+    async def arun(self, case: Case, context: RunContext) -> AgentResult:
+        from dfah_protocol.traces.reader import read_episode
+        from dfah_protocol.traces.runs import Gap
+        from dfah_worker.episode_spans import note_tool_starts
+        from dfah_worker.traced.capture import capturing
+        from dfah_worker.traced.watch import Watch, ended_in_tool_error
+
+        # A copy of its own, which the agent may change without touching the next replay.
+        function, given = self._function, to_plain(case.input)
+        with capturing(self._tracer_provider, Watch(context._call_limit)) as capture:
+            try:
+                answer = await (
+                    function(given) if is_async(function) else in_thread(function, given)
+                )
+            except Exception as error:
+                if ended_in_tool_error(capture.spans):
+                    raise ToolExecutionError(f"a tool failed: {type(error).__name__}") from error
+                raise
+        run = Gap.PARTIAL_RUN if capture.has_work_under_way else read_episode(capture.spans)
+        if not isinstance(run, Gap):
+            note_tool_starts([call.started_ns for call in run.calls or ()])
+        return observed_result(self.manifest, answer, run)
+
+
+@overload
+def traced_agent(
+    function: _Function,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    suite: Suite | None = None,
+    implementation_hash: str | None = None,
+    tracer_provider: "TracerProvider | None" = None,
+) -> TracedAgent: ...
+
+
+@overload
+def traced_agent(
+    function: None = None,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    suite: Suite | None = None,
+    implementation_hash: str | None = None,
+    tracer_provider: "TracerProvider | None" = None,
+) -> Callable[[_Function], TracedAgent]: ...
+
+
+def traced_agent(
+    function: _Function | None = None,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    suite: Suite | None = None,
+    implementation_hash: str | None = None,
+    tracer_provider: "TracerProvider | None" = None,
+) -> TracedAgent | Callable[[_Function], TracedAgent]:
+    """Make an agent of a function from a case's input to text or a typed label.
+
+    The tool path is read from the OpenTelemetry spans that the function causes. `provider` and
+    `model` are pinned, and select the price. Give `tracer_provider` only if the instrumentation
+    writes to another than the global one.
+    """
+    if suite is not None and not isinstance(suite, Suite):
+        raise ConfigurationError("traced_agent takes a Suite; read a file with dfah.Suite.load")
+
+    def manifest(wrapped: _Function) -> Manifest:
+        from dfah_worker.traced import code
+
+        return build_manifest(
+            suite or _NO_SUITE,
+            provider=provider or UNSPECIFIED,
+            model=model or UNSPECIFIED,
+            adapter=TRACED_ADAPTER,
+            request_parameters={},
+            implementation_hash=implementation_hash or code.implementation_hash(wrapped),
+        )
+
+    def wrap(wrapped: _Function) -> TracedAgent:
+        if not callable(wrapped):
+            raise ConfigurationError(
+                f"traced_agent takes a function, not {type(wrapped).__name__}; "
+                "write one that runs your agent on an input and returns its answer"
+            )
+        return TracedAgent(wrapped, partial(manifest, wrapped), suite, tracer_provider)
+
+    return wrap if function is None else wrap(function)
