@@ -1,0 +1,101 @@
+import csv
+import json
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dfah_coordinator.measures.estimates import coin_score
+from dfah_coordinator.measures.intervals import (
+    UNBOUNDED,
+    Verdict,
+    mean_interval,
+    paired_difference,
+    pairwise_agreement,
+    wilson,
+)
+from support.processes import REPOSITORY, dfah, shared
+from support.simulated_agent import simulate
+from support.tabled import command
+
+
+@pytest.mark.parametrize(
+    ("model", "replays"),
+    [("gpt-oss_20b", 8), ("gemini-2.0-flash", 3), ("claude-sonnet-4-20250514", 3)],
+)
+def test_intervals_match_the_published_ones(tmp_path, model, replays):
+    recording = {"RECITE_FILE": shared("data/paper/episodes.jsonl"), "RECITE_MODEL": model}
+    flags = ("--agent", "examples.recite:agent", "--replays", replays, "--concurrency", 32)
+    dfah("run", *flags, "--out", tmp_path / "run", cwd=REPOSITORY, env=recording)
+    intervals = json.loads(command("analyze", tmp_path / "run", "--json").stdout)["intervals"]
+    rows = csv.DictReader(shared("data/paper/intervals.csv").read_text().splitlines())
+    published = {row["metric"]: row for row in rows if row["model"] == model}
+    theirs = {"dar": "dar", "tar_seq": "tar", "tar_bag": "tar_multiset", "tar_set": "tar_set"}
+    for ours, name in {**theirs, "gap": "gap"}.items():
+        assert intervals[ours]["point"] == pytest.approx(float(published[name]["point"]))
+        for end in ("low", "high"):
+            assert abs(intervals[ours][end] - float(published[name][f"ci_{end}"])) <= 0.015
+
+
+def test_intervals_cover_the_truth_and_verdicts_between_equal_agents_are_rare():
+    coverage, false_verdicts = simulate(cases=60, trials=300, draws=400)
+    assert 0.92 <= coverage <= 0.98
+    assert 0.02 <= false_verdicts <= 0.08
+
+
+def test_equal_cases_give_an_interval_that_narrows_with_their_number():
+    lows = [mean_interval([("task", 1.0)] * cases).low for cases in (1, 2, 10, 100, 10_000)]
+    assert lows == sorted(lows)
+    assert lows[1] < 0.75 and 0.99 < lows[-1] < 1
+
+
+def test_a_flawless_run_never_has_a_lower_bound_than_a_flawed_one():
+    flawless = mean_interval({("task", 1.0): 100})
+    assert flawless.low > mean_interval({("task", 1.0): 99, ("task", 2 / 3): 1}).low
+
+
+def test_tasks_weigh_equally_and_the_small_one_sets_the_width():
+    found = mean_interval({("large", 1.0): 100_000, ("small", 1.0): 10, ("small", 0.0): 10})
+    assert found.point == 0.75
+    assert found.high - found.low == pytest.approx(0.23, abs=0.03)
+
+
+def test_tasks_of_one_case_each_still_show_their_spread():
+    values = [0.0, 1.0] * 20
+    apart = mean_interval((f"task{n}", value) for n, value in enumerate(values))
+    assert apart == mean_interval(("task", value) for value in values)
+
+
+def test_a_sample_too_large_to_resample_gets_the_normal_interval():
+    found = mean_interval({("task", 0.0): 100_000, ("task", 1.0): 100_000})
+    assert found.high - 0.5 == pytest.approx(1.96 * 0.5 / 200_000**0.5, rel=0.01)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from([1 / 3, 2 / 3, 1.0])), min_size=1)
+)
+def test_an_interval_has_width_holds_its_point_and_ignores_order(sample):
+    found = mean_interval(sample, draws=100)
+    assert 0 <= found.low < found.point <= found.high <= 1
+    assert found == mean_interval(Counter(reversed(sample)), draws=100)
+
+
+@pytest.mark.parametrize(("cases", "verdict"), [(5, Verdict.INCONCLUSIVE), (6, Verdict.WORSE)])
+def test_a_verdict_needs_as_many_cases_as_a_sign_test(cases, verdict):
+    assert paired_difference([("task", -2 / 3)] * cases).verdict is verdict
+    dearer = paired_difference([("task", 9.0)] * cases, UNBOUNDED, higher_is_better=False)
+    assert dearer.verdict is verdict
+
+
+def test_wilson_intervals():
+    assert (wilson(5, 20).low, wilson(5, 20).high) == pytest.approx((0.1119, 0.4687), abs=1e-4)
+    assert (wilson(0, 10).low, wilson(0, 10).high) == pytest.approx((0, 0.2775), abs=1e-4)
+    assert wilson(10, 10).high == 1
+
+
+def test_pairwise_agreement_does_not_flatter_a_coin():
+    assert (coin_score(3), round(coin_score(8), 2)) == (0.75, 0.64)
+    for replays in (3, 8):
+        tosses = [f"{toss:0{replays}b}" for toss in range(2**replays)]
+        assert sum(map(pairwise_agreement, tosses)) / len(tosses) == pytest.approx(0.5)
