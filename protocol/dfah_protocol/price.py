@@ -10,6 +10,8 @@ USER_TABLE = "user table"
 # Keys of `Usage.provider_usage` that have a meaning here.
 MODEL_CALLS = "model_calls"
 LARGEST_INPUT = "largest_input_tokens"
+# Calls to another model than the manifest's, to which its price does not apply.
+OTHER_MODELS = "other_model_calls"
 FIRST_TOKEN_MS = "time_to_first_token_ms"
 
 
@@ -29,7 +31,7 @@ class Price(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def cost_usd(self, usage: Usage) -> float | None:
         """None when no tokens were reported, which is not the same as a free call."""
-        if not usage.total_tokens:
+        if not usage.total_tokens or usage.provider_usage.get(OTHER_MODELS):
             return None
         largest = usage.provider_usage.get(LARGEST_INPUT)
         size = largest if isinstance(largest, int) else usage.input_tokens
