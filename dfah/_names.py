@@ -56,6 +56,7 @@ from dfah_worker.agents import Agent, CallableAgent, RunContext, agent
 from dfah_worker.manifests import build_manifest
 from dfah_worker.recorded import recorded_tool
 from dfah_worker.tools import ToolRegistry, ToolSession
+from dfah_worker.traced.agent import traced_agent
 
 __all__ = [
     "Agent",
@@ -114,4 +115,5 @@ __all__ = [
     "load_agent",
     "export_every_eval_ever",
     "validate_every_eval_ever",
+    "traced_agent",
 ]

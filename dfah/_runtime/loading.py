@@ -121,7 +121,8 @@ def manifest_for(served: ServedAgent, suite: records.Suite, *, any_suite: bool =
     if is_recorded := has_recordings(suite):
         require_routed(served, suite)
     if any_suite or is_recorded or getattr(served.agent, "replays_any_suite", False):
-        manifest = manifest.model_copy(update=fields)
+        tools = {"tool_schema_hash": suite.tool_schema_hash} if manifest.is_observed else {}
+        manifest = manifest.model_copy(update=fields | tools)
     for name, value in {**fields, "tool_schema_hash": suite.tool_schema_hash}.items():
         if getattr(manifest, name) != value:
             raise ConfigurationError(

@@ -24,6 +24,7 @@ from dfah_coordinator.runs.freeze import check_controls
 from dfah_coordinator.runs.operate import open_or_resume
 from dfah_coordinator.runs.roster import Roster
 from dfah_coordinator.runs.view import RunView
+from dfah_protocol import telemetry
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.log import log
@@ -99,12 +100,13 @@ async def run_locally(
         raise ConfigurationError(
             f"{run.url} was written by dfah-bench, and is read-only here; choose another --out"
         )
-    async with _crew_for(local, run) as crew:
-        with hold_run(run):
-            view = await open_or_resume(run, local.plan, local.controls, local=True)
-            await rescue.bring_back(run, view.journal.opening.run_id)
-            on_open(view)
-            return await drive_with(crew, view, stop)
+    with telemetry.chosen(local.spec.otel):
+        async with _crew_for(local, run) as crew:
+            with hold_run(run):
+                view = await open_or_resume(run, local.plan, local.controls, local=True)
+                await rescue.bring_back(run, view.journal.opening.run_id)
+                on_open(view)
+                return await drive_with(crew, view, stop)
 
 
 async def drive_with(crew: Crew, view: RunView, stop: asyncio.Event) -> bool:

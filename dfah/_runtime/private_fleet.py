@@ -109,6 +109,7 @@ async def private_fleet(
             nats_token=nats.token,
             concurrency=spec.concurrency or DEFAULT_CONCURRENCY,
             isolation=spec.isolation,
+            otel=spec.otel,
         )
         processes = _Processes(orders, spec.workers)
         try:

@@ -11,6 +11,7 @@ import msgspec
 from dfah._runtime.loading import load_agent
 from dfah._runtime.loops import run_until_stopped
 from dfah._runtime.workers import LOCAL_STORE_PATIENCE_S, WorkerSetup, build_worker, work_until
+from dfah_protocol import telemetry
 from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.queue.connection import NatsSettings
@@ -34,6 +35,7 @@ class Orders(msgspec.Struct, frozen=True, kw_only=True):
     nats_token: str | None
     concurrency: int
     isolation: str
+    otel: bool | None = None
     worker_id: str = ""
 
 
@@ -61,7 +63,8 @@ def _serve(orders: Orders) -> None:
         async with open_jetstream(nats) as queue:
             await work_until(stop, build_worker(setup, queue, lambda _name: run))
 
-    run_until_stopped(work)
+    with telemetry.chosen(orders.otel):
+        run_until_stopped(work)
 
 
 def main() -> None:

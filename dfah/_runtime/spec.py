@@ -44,7 +44,7 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     concurrency: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     workers: Annotated[int, Meta(ge=0, le=256)] = 0
     isolation: Literal["none", "process"] = "none"
-    otel: bool = False
+    otel: bool | None = None
     recover_stale_lease: bool = False
 
     def design(self) -> Design:

@@ -74,6 +74,8 @@ def main() -> None:
     try:
         cli(prog_name="dfah")
     except SystemExit as done:
+        if telemetry := sys.modules.get("dfah_protocol.telemetry"):
+            telemetry.flush()
         if _has_stuck_threads():
             sys.stdout.flush()
             sys.stderr.flush()

@@ -82,7 +82,9 @@ plan_options = stacked(
         help="Whether a failed policy fails the command.  [default: shadow]",
     ),
     click.option("--policy", metavar="FILE", help="A gate policy to evaluate."),
-    click.option("--otel/--no-otel", default=None, help="Emit OpenTelemetry spans."),
+    click.option(
+        "--otel/--no-otel", default=None, help="Emit OpenTelemetry. [default: as OTEL_* say]"
+    ),
 )
 
 isolation_option = click.option(

@@ -33,6 +33,8 @@ class Ticket(Struct, frozen=True, gc=False, omit_defaults=True):
     release: _Index
     episode: _Index
     attempt_number: _Index = 0
+    # The W3C trace context of the run, if it is traced.
+    traceparent: str | None = None
 
     @property
     def attempt(self) -> Attempt:

@@ -39,6 +39,8 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     arguments_json: tuple[str | None, ...] | None = None
     call_ids: tuple[str | None, ...] | None = None
     provider_usage_json: str | None = None
+    # The decision came as a typed value, not from a line of text.
+    typed_decision: bool = False
     # The pause that a provider asked for, or the status with which it refused the account.
     retry_after_s: float | None = None
     refused_status: int | None = None

@@ -49,7 +49,7 @@ class AdmittedRun:
         if not released or attempt.episode // replays >= len(self._cases):
             return None
         case = self._cases[attempt.episode // replays]
-        return Job(self.stage, case, attempt, release.reservation_micros)
+        return Job(self.stage, case, attempt, release.reservation_micros, ticket.traceparent)
 
     async def _read_release(self, number: int) -> Release | None:
         try:

@@ -22,6 +22,7 @@ from dfah_worker.decisions import marked_label
 from dfah_worker.jobs import Job
 from dfah_worker.path_rules import ToolCallLimitReached, reidentified
 from dfah_worker.pressure import provider_trouble
+from dfah_worker.traced.results import Observed
 
 _LONGEST_UNKNOWN_NAME = 128
 # The calls that may be steps of a path, by the plan's `tool_errors_as_steps`.
@@ -68,9 +69,15 @@ def returned(played: Played, result: object) -> tuple[Outcome, Exception | None]
         breach = AgentContractError(f"the agent returned {type(result).__name__}, not AgentResult")
         return raised(played, breach), breach
     manifest = played.job.stage.manifest
+    observed = result if manifest.is_observed and isinstance(result, Observed) else None
+    if observed is not None and observed.problem is not None:
+        kind, explanation = observed.problem
+        unusable = _outcome(played, EpisodeStatus.CONTRACT_ERROR, None, result, error_kind=kind)
+        return unusable, AgentContractError(explanation)
     try:
-        manifest.validate_wire_request(result.wire_request)
-        _check_trajectory(played, result)
+        if observed is None:
+            manifest.validate_wire_request(result.wire_request)
+            _check_trajectory(played, result)
     except (ValueError, AgentContractError) as error:
         kind = type(error).__name__
         return _outcome(played, EpisodeStatus.CONTRACT_ERROR, None, result, error_kind=kind), error
@@ -183,4 +190,6 @@ def _extras(played: Played, calls: Sequence[ToolCall], result: AgentResult | Non
         fields["call_ids"] = tuple(redact(call.call_id) for call in calls)
     if result is not None and result.usage.provider_usage:
         fields["provider_usage_json"] = _clean_json(result.usage.provider_usage)
+    if isinstance(result, Observed) and result.is_typed:
+        fields["typed_decision"] = True
     return Extras(**fields) if fields else None

@@ -11,10 +11,12 @@ from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_worker import classify
 from dfah_worker.agents import RunContext
 from dfah_worker.deadlines import Deadline, Stalls, current_deadline
+from dfah_worker.episode_spans import is_episode_traced
 from dfah_worker.failures import FailureLog
 from dfah_worker.jobs import Finish, Job
 from dfah_worker.path_rules import CallLimit
 from dfah_worker.recorded import play_recorded
+from dfah_worker.replaying import enter_replay
 
 
 def context_for(job: Job, limit: CallLimit) -> RunContext:
@@ -24,6 +26,7 @@ def context_for(job: Job, limit: CallLimit) -> RunContext:
         session = stage.served.tools.session(
             id_prefix=episode_id(stage.manifest.hash, case_id, job.replay_index),
             capture_arguments=stage.design.capture_tool_arguments,
+            otel=is_episode_traced(),
         )
         session.follow(stage.design.ignore_arguments, limit)
     # Scoped by run and attempt, so that a provider never answers one replay from another.
@@ -80,6 +83,7 @@ class _Episode:
             current_deadline.set(self._deadline)
         result, error = None, None
         try:
+            enter_replay(job.stage.run_id)
             if (recording := recording_of(job.case)) is None:
                 result = await job.stage.served.agent.arun(job.case, self._context)
             else:

@@ -51,6 +51,7 @@ class Job:
     case: Case
     attempt: Attempt
     reservation_micros: int
+    traceparent: str | None = None
 
     @property
     def replay_index(self) -> int:

@@ -70,13 +70,16 @@ class ToolSession:
         self._definitions = definitions
         self._id_prefix = id_prefix
         self._capture_arguments = capture_arguments
-        self._otel = otel
         self._calls: list[_Request | ToolCall] = []
         self._is_closed = False
         self._late_calls = 0
         self._ignored: tuple[str, ...] = ()
         self._limit: CallLimit | None = None
         self._loop = asyncio._get_running_loop()
+        if otel:
+            from dfah_worker.episode_spans import with_tool_spans
+
+            self.call = with_tool_spans(self)  # type: ignore[method-assign, assignment]
 
     def follow(self, ignored_arguments: tuple[str, ...], limit: CallLimit) -> None:
         """Apply a plan's rules. A captured call keeps its full hash until it is stored."""

@@ -10,6 +10,7 @@ from dfah_protocol.records.episode import (
     Decision,
     Episode,
     EpisodeError,
+    ParseProvenance,
     ToolCall,
     Trajectory,
     Usage,
@@ -49,7 +50,7 @@ def _wire_request(manifest: Manifest, payload_hash: bytes) -> WireRequest:
         model=manifest.model,
         endpoint=manifest.endpoint,
         parameters=manifest.request_parameters,
-        parameters_attested=True,
+        parameters_attested=not manifest.is_observed,
         payload_hash=payload_hash.hex(),
         adapter=manifest.adapter,
         adapter_version=manifest.adapter_version,
@@ -66,6 +67,14 @@ def _usage(outcome: Outcome) -> Usage:
         reasoning_tokens=reasoning,
         provider_usage=json.loads(provider_usage) if provider_usage else {},
     )
+
+
+def _parse(outcome: Outcome) -> ParseProvenance:
+    if not outcome.decision:
+        return NO_PARSE
+    if outcome.extras and outcome.extras.typed_decision:
+        return ParseProvenance(strategy="typed_output", confidence=1.0, accepted=True)
+    return marker_parse(outcome.decision)
 
 
 def _episode(manifest: Manifest, group: Group, replay_index: int, outcome: Outcome) -> Episode:
@@ -92,7 +101,7 @@ def _episode(manifest: Manifest, group: Group, replay_index: int, outcome: Outco
         status=outcome.status,
         dispatch_state=DispatchState.COMPLETE if payload_hash else dispatch,
         decision=Decision(label=outcome.decision) if outcome.decision else None,
-        parse=marker_parse(outcome.decision) if outcome.decision else NO_PARSE,
+        parse=_parse(outcome),
         trajectory=Trajectory(
             state=outcome.trajectory_state, tool_calls=_tool_calls(outcome, identity)
         ),

@@ -13,6 +13,7 @@ from dfah_protocol.redaction import has_secret
 
 GitSha = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})\Z")]
 
+TRACED_ADAPTER = "dfah.traced_agent"
 _ECHOED_FIELDS = ("provider", "model", "adapter", "adapter_version", "endpoint")
 SAMPLING_FIELDS = ("temperature", "top_p", "seed")
 _SUITE_FIELDS = ("suite_id", "suite_version", "fixture_hash", "decision_ontology")
@@ -114,6 +115,11 @@ class Manifest(Record, frozen=True, kw_only=True, dict=True):
     def hash(self) -> str:
         return content_hash(self)
 
+    @property
+    def is_observed(self) -> bool:
+        """Whether requests and paths are read from spans, rather than attested by an adapter."""
+        return self.adapter == TRACED_ADAPTER
+
     def validate_wire_request(self, request: WireRequest) -> None:
         """Raise ValueError, naming the field, unless the request is attested and as pinned."""
         if not request.parameters_attested:
@@ -133,6 +139,8 @@ def build_of(manifest: Manifest) -> dict[str, Any]:
     build: dict[str, Any] = to_plain(manifest)
     for name in _SUITE_FIELDS:
         del build[name]
+    if manifest.is_observed:  # It runs its own tools, whichever the suite lists.
+        del build["tool_schema_hash"]
     if manifest.implementation_hash is not None:
         build["git_sha"] = None
     return build
