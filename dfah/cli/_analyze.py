@@ -25,6 +25,8 @@ def _print_summary(analysis: Analysis) -> None:
         say(f"95% intervals: DAR {dar}, TARseq {tar}, gap {gap}")
         say(f"Pairwise agreement: decisions {decisions.point:.3f}, paths {paths.point:.3f}")
         say(f"{headline(analysis).text}.")
+    for supplement in analysis.supplements:
+        say(supplement.line)
 
 
 @click.command("analyze")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from dfah.report._reading import locate
 from dfah_storage import keys
 
 _EVIDENCE = (keys.PLAN, *keys.EVIDENCE_FOLDERS)
@@ -12,7 +13,7 @@ _EVIDENCE = (keys.PLAN, *keys.EVIDENCE_FOLDERS)
 
 def refuse_evidence_folders(paths: Iterable[str | None], runs: Iterable[str]) -> None:
     """A stray file among a run's evidence would stop the run from verifying."""
-    folders = [Path(run).resolve() for run in runs]
+    folders = [Path(locate(run)[0]).resolve() for run in runs]
     for path in filter(None, paths):
         target = Path(path).resolve()
         for run in folders:

@@ -1,6 +1,5 @@
 """Everything that renderings say about one run, gathered in one pass over its evidence."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -9,7 +8,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from dfah._runtime.loops import run_blocking
-from dfah.report._reading import Location, read_report
+from dfah.report._reading import Location, locate, read_report
+from dfah.report._supplements import Supplement, supplements_of
 from dfah.report._text import warnings_of
 from dfah_coordinator.gates.records import make_record, own_record
 from dfah_coordinator.measures.alignment import Alignment, align
@@ -47,6 +47,7 @@ class Analysis:
     pairwise: PairwiseTally = field(default_factory=PairwiseTally)
     details: Details | None = None
     gate: GateRecord | None = None
+    supplements: list[Supplement] = field(default_factory=list)
 
     @cached_property
     def intervals(self) -> dict[str, Interval | None]:
@@ -75,15 +76,16 @@ class Analysis:
             "usage": self.details and self.details.usage.spreads(),
             "gate": self.gate and self.gate.result,
             "warnings": self.warnings,
+            **{each.key: each.value for each in self.supplements},
         }
 
 
-async def _gate(run: Location, reading: Reading) -> GateRecord | None:
+async def _gate(run: str, reading: Reading) -> GateRecord | None:
     """The policy is always evaluated afresh: a stored result is not evidence."""
     if (own := own_record(reading)) is not None:
         return own
     key = f"{keys.GATES}/{reading.report.report_id}.json"
-    if (stored := await open_store(os.fspath(run)).get(key)) is None:
+    if (stored := await open_store(run).get(key)) is None:
         return None
     try:
         record = GateRecord.model_validate_json(stored)
@@ -103,8 +105,10 @@ async def analyze(
     watching: list[Observer] = [pairwise, *observers]
     if details is not None:
         watching += [details.queue, details.habits, details.usage]
+    run, report_id = locate(run, report_id)
     report, reading = await read_report(run, watching, report_id=report_id)
     analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
+    analysis.supplements = await supplements_of(run, reading)
     try:
         analysis.gate = await _gate(run, reading) if detailed else None
     except ArtifactError as error:

@@ -71,6 +71,12 @@ def _failed_checks(analysis: Analysis) -> Iterator[str]:
         yield _table(("Failed check", "Observed", "Limit"), rows)
 
 
+def _supplements(analysis: Analysis) -> Iterator[str]:
+    for each in analysis.supplements:
+        yield f"## {each.title}"
+        yield "\n".join(f"- {name}: {_code(value)}" for name, value in each.facts)
+
+
 def _queue(analysis: Analysis) -> Iterator[str]:
     if not analysis.varied:
         return
@@ -101,6 +107,7 @@ def report_markdown(analysis: Analysis) -> str:
         *(f"> **Warning:** {_code(warning, 600)}" for warning in analysis.warnings),
         *_failed_checks(analysis),
         _measures(analysis),
+        *_supplements(analysis),
         *_queue(analysis),
         "## The run",
         _facts(analysis),

@@ -1,0 +1,66 @@
+"""Parts of a report that only some runs have."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dfah.report._reading import read_report
+from dfah.report._text import format_metric, shortened
+from dfah_coordinator.measures.reading import Reading
+
+_MOST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Supplement:
+    """`value` goes under `key` in JSON, `line` to the terminal, and the rest into documents."""
+
+    key: str
+    value: Any
+    line: str
+    title: str
+    facts: list[tuple[str, str]]
+    caption: str
+    headings: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+
+
+async def _production(run: str, reading: Reading) -> Supplement | None:
+    if reading.plan.production is None:
+        return None
+    from dfah._shadow.text import production_facts, production_line
+    from dfah_coordinator.shadow.agreement import ProductionObserver
+
+    observer, report = ProductionObserver(reading.plan, reading.plan.production), reading.report
+    sealed_id = report.report_id if report.artifacts_verified else None
+    await read_report(run, [observer.add], report_id=sealed_id)
+    found = observer.result()
+    rows: list[tuple[str, ...]] = [
+        (
+            case.case_id,
+            case.production_decision,
+            shortened(" → ".join(case.production_path) or "no calls", 200),
+            *map(format_metric, (case.decision, case.path, case.calls)),
+        )
+        for case in found.differing_cases[:_MOST_ROWS]
+    ]
+    return Supplement(
+        key="production",
+        value=found,
+        line=production_line(found),
+        title="Agreement with production",
+        facts=production_facts(found),
+        caption=f"Cases that differed ({len(rows)} of {len(found.differing_cases):,})",
+        headings=(
+            "Case",
+            "Production's decision",
+            "Its path",
+            "Same decision",
+            "Same path",
+            "Same calls",
+        ),
+        rows=rows,
+    )
+
+
+async def supplements_of(run: str, reading: Reading) -> list[Supplement]:
+    return [each for each in [await _production(run, reading)] if each is not None]
