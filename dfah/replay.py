@@ -45,7 +45,7 @@ class Replay:
     mode = _setting("mode")
     budget_usd = _setting("budget_usd")
     estimated_max_episode_cost_usd = _setting("max_episode_cost_usd")
-    otel = _setting("otel")
+    otel = property(lambda self: bool(self._spec.otel))
     capture_tool_arguments = _setting("capture_tool_arguments")
     recover_stale_lease = _setting("recover_stale_lease")
     episode_timeout_s = _setting("episode_timeout_s")
@@ -89,7 +89,7 @@ class Replay:
                 "mode": ReplayMode(mode),
                 "budget_usd": budget_usd,
                 "max_episode_cost_usd": estimated_max_episode_cost_usd,
-                "otel": otel,
+                "otel": otel or None,  # Unless asked for, the OTEL_* variables decide.
                 "capture_tool_arguments": capture_tool_arguments,
                 "recover_stale_lease": recover_stale_lease,
                 "episode_timeout_s": episode_timeout_s,
