@@ -11,7 +11,7 @@ from dfah.report._csv import CaseTable
 from dfah.report._markdown import report_markdown
 from dfah.report._page import report_page
 from dfah.report._text import coverage_line, metrics_line
-from dfah.report._wording import headline, span
+from dfah.report._wording import OBSERVED, headline, span
 
 
 def _print_summary(analysis: Analysis) -> None:
@@ -25,6 +25,8 @@ def _print_summary(analysis: Analysis) -> None:
         say(f"95% intervals: DAR {dar}, TARseq {tar}, gap {gap}")
         say(f"Pairwise agreement: decisions {decisions.point:.3f}, paths {paths.point:.3f}")
         say(f"{headline(analysis).text}.")
+    if report.manifest.is_observed:
+        say(OBSERVED)
     for supplement in analysis.supplements:
         say(supplement.line)
 

@@ -104,6 +104,7 @@ def report_markdown(analysis: Analysis) -> str:
         f"**{_wording.verdict(analysis).text}.**"
         + (f" {_wording.headline(analysis).text}." if analysis.gate else ""),
         f"{_code(report.manifest.model)}: {_wording.coverage(report)}. Evidence {verified}.",
+        *([_wording.OBSERVED] if report.manifest.is_observed else []),
         *(f"> **Warning:** {_code(warning, 600)}" for warning in analysis.warnings),
         *_failed_checks(analysis),
         _measures(analysis),

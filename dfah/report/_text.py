@@ -1,5 +1,7 @@
 """A report as lines of text."""
 
+from collections.abc import Mapping
+
 from dfah_coordinator.measures.reading import Reading
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.money import cost_micros, format_usd
@@ -87,4 +89,18 @@ def warnings_of(reading: Reading) -> list[str]:
             "the suite declares tools, but no tool call was captured, so TAR compares empty paths; "
             "call tools through context.tools, or use dfah.traced_agent"
         )
+    if report.manifest.is_observed:
+        warnings += _trace_warnings(tally.failures)
     return warnings
+
+
+def _trace_warnings(failures: Mapping[str, int]) -> list[str]:
+    from dfah_protocol.traces.runs import Gap
+
+    remedies = {f"trace_{gap}": gap.remedy for gap in Gap}
+    remedies["trace_other_model"] = "The spans show another model than traced_agent was given."
+    return [
+        f"{counted(count, 'episode')} failed with {kind}. {remedies[kind]}"
+        for kind, count in sorted(failures.items())
+        if kind in remedies
+    ]

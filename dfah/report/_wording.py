@@ -16,6 +16,7 @@ from dfah_protocol.records.report import ReportRecord
 # Below this, intervals are mostly the allowance for cases that the sample missed.
 FEW_CASES = 20
 _MOST_NAMED = 4
+OBSERVED = "Requests and tool paths were observed in spans, not attested by an adapter."
 
 MEASURE_NAMES = {
     "dar": "Decision agreement (DAR)",
