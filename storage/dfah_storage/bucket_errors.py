@@ -14,6 +14,7 @@ class Service(NamedTuple):
     credentials: str
     # In order of precedence.
     endpoint_variables: tuple[str, ...]
+    secret_variables: tuple[str, ...]
 
     def endpoint_variable(self) -> str | None:
         return next((name for name in self.endpoint_variables if name in os.environ), None)
@@ -23,11 +24,13 @@ SERVICES = {
     "s3": Service(
         "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
         ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+        ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     ),
-    "gs": Service("GOOGLE_APPLICATION_CREDENTIALS", ("GOOGLE_BASE_URL",)),
+    "gs": Service("GOOGLE_APPLICATION_CREDENTIALS", ("GOOGLE_BASE_URL",), ("GOOGLE_BEARER_TOKEN",)),
     "az": Service(
         "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
         ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
+        ("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_SAS_TOKEN"),
     ),
 }
 _CODE = re.compile(r"<Code>(\w+)</Code>")
@@ -92,4 +95,4 @@ def _cause(service: Service, error: Exception) -> str:
     if request:
         why = next((say for sign, say in _NETWORK_CAUSES.items() if sign in text), "it hung up")
         return f"no answer from {host} ({why}); check {route}"
-    return _first_line(error)
+    return f"{_first_line(error)}; check the URL, and {service.credentials}"

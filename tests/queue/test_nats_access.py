@@ -106,7 +106,10 @@ async def test_one_live_server_among_several_is_enough(tmp_path, nats_server, mo
     assert f"cannot reach NATS at {dead.url}" in await refusal(dead.url, token=SECRET)
 
 
-async def test_replicas_need_a_cluster(nats_server):
+@pytest.mark.parametrize("has_stream", [False, True])
+async def test_replicas_need_a_cluster(nats_server, has_stream):
+    if has_stream:
+        assert await passes_a_ticket(nats_server.url)
     async with open_jetstream(NatsSettings((nats_server.url,), replicas=3)) as queue:
         with pytest.raises(QueueError, match="check --nats-replicas"):
             await queue.prepare_stream()

@@ -7,6 +7,7 @@ import pytest
 
 from dfah_protocol.errors import ConfigurationError, StoreError
 from dfah_storage import bucket as bucket_module
+from dfah_storage import bucket_clients
 from dfah_storage.locations import open_store, split_run
 from support.http_stub import http_stub
 from support.minio_server import SECRET_KEY
@@ -14,7 +15,7 @@ from support.minio_server import SECRET_KEY
 
 @pytest.fixture
 def no_retries(monkeypatch):
-    monkeypatch.setitem(bucket_module._RETRIES, "max_retries", 0)
+    monkeypatch.setitem(bucket_clients._RETRIES, "max_retries", 0)
 
 
 async def complaints(url):
@@ -40,6 +41,13 @@ async def test_a_wrong_key(bucket, monkeypatch, variable):
     line = await complaints(bucket.url)
 
     assert "refused access" in line and variable in line and "not-the-key" not in line
+
+
+async def test_keys_that_end_in_a_newline_work(bucket, monkeypatch):
+    for variable in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(variable, bucket.env[variable] + "\r\n")
+
+    assert await open_store(bucket.url).create("key", b"1")
 
 
 def test_half_a_key(bucket, monkeypatch):
@@ -98,9 +106,9 @@ async def test_gcs_and_azure_are_sent_a_conditional_write(monkeypatch, scheme, v
         seen.append((request.path, request.headers[condition[0]]))
         request.answer(200 if len(seen) == 1 else 412, headers=[("ETag", "1")])
 
-    monkeypatch.setenv("GOOGLE_BEARER_TOKEN", "static-token")
-    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account")
-    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", base64.b64encode(b"static-key").decode())
+    monkeypatch.setenv("GOOGLE_BEARER_TOKEN", "static-token\n")
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account\n")
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", base64.encodebytes(b"static-key").decode())
     with http_stub(respond) as endpoint:
         monkeypatch.setenv(variable, endpoint)
         store = open_store(f"{scheme}://runs")

@@ -89,7 +89,7 @@ class JetStreamQueue:
     async def _ensure_stream(self, jetstream: JetStreamContext) -> None:
         settings = self._settings
         try:
-            config = (await jetstream.stream_info(STREAM)).config
+            stream = await jetstream.stream_info(STREAM)
         except NotFoundError:
             await jetstream.add_stream(
                 name=STREAM,
@@ -100,8 +100,11 @@ class JetStreamQueue:
                 max_age=_TICKET_LIFE_S,
             )
         else:
-            if (config.num_replicas or 1) < settings.replicas:
-                await jetstream.update_stream(config, num_replicas=settings.replicas)
+            if (stream.config.num_replicas or 1) < settings.replicas:
+                # A lone 2.9 server would accept the update, and still keep one copy.
+                if not (stream.cluster and stream.cluster.name):
+                    raise QueueError("NATS is not a cluster; check --nats-replicas")
+                await jetstream.update_stream(stream.config, num_replicas=settings.replicas)
 
     async def _open_route(self, jetstream: JetStreamContext, route: str) -> api.ConsumerInfo:
         await self._ensure_stream(jetstream)
