@@ -1,12 +1,14 @@
 """A span for each episode and each tool call. They hold no content, and no hash of any."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from dfah_protocol import telemetry
+from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.outcome import Outcome
-from dfah_protocol.recording import recording_of
+from dfah_protocol.recording import Recording, recording_of
 from dfah_protocol.records.episode import ToolCall
 from dfah_protocol.records.states import ChannelState, ToolExecutionState
 from dfah_protocol.traces.spans import REPLAY_MARK
@@ -33,16 +35,21 @@ class EpisodeSpan:
         self.has_live_tool_spans = False
         self.tool_starts_ns: list[int | None] = []
         self._job = job
+        recording = None
+        with suppress(ConfigurationError):  # A malformed one is the episode's to report.
+            recording = recording_of(job.case)
         self._span = tracer.start_span(
             "invoke_agent",
             Context(),
-            links=_links(job),
+            links=_links(job, recording),
             attributes={
                 "gen_ai.operation.name": "invoke_agent",
                 **telemetry.run_attributes(
                     job.stage.run_name, job.stage.run_id, job.stage.manifest
                 ),
-                "dfah.case.id": job.case.effective_case_id,
+                # A case made from traffic may be named after a hash of its input.
+                **({} if recording else {"dfah.case.id": job.case.effective_case_id}),
+                "dfah.episode.number": job.attempt.episode,
                 "dfah.replay.index": job.replay_index,
                 "dfah.attempt": job.attempt.number,
             },
@@ -95,9 +102,9 @@ def tool_labels(job: Job, outcome: Outcome) -> list[str]:
     ]
 
 
-def _links(job: Job) -> list["Link"]:
+def _links(job: Job, recording: Recording | None) -> list["Link"]:
     targets = {"run": job.traceparent}
-    if (recording := recording_of(job.case)) and recording.trace_id and recording.span_id:
+    if recording and recording.trace_id and recording.span_id:
         targets["production"] = f"00-{recording.trace_id}-{recording.span_id}-01"
     links = (telemetry.link_to(target, {"dfah.link": kind}) for kind, target in targets.items())
     return [link for link in links if link is not None]

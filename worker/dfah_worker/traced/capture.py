@@ -1,7 +1,7 @@
 """Collects each episode's spans from the tracer provider that the user's framework writes to."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -160,6 +160,11 @@ def _scope(span: sdk.ReadableSpan) -> str:
 
 def _plain(span: sdk.ReadableSpan) -> Span:
     attributes = dict(span.attributes or {})
+    # The SDK does not count the values that it shortens. Half a result must not be hashed.
+    limit = getattr(getattr(span, "_attributes", None), "max_value_len", None)
+    cut = [
+        key for key, value in attributes.items() if isinstance(value, str) and len(value) == limit
+    ]
     return Span(
         trace_id=f"{span.context.trace_id:032x}",
         span_id=f"{span.context.span_id:016x}",
@@ -168,18 +173,12 @@ def _plain(span: sdk.ReadableSpan) -> Span:
         start_ns=span.start_time or 0,
         end_ns=span.end_time or 0,
         failed=span.status.status_code is trace.StatusCode.ERROR,
-        attributes=attributes,
+        attributes={key: value for key, value in attributes.items() if key not in cut},
         events=tuple(
             Event(event.name, dict(event.attributes or {}), event.dropped_attributes)
             for event in span.events
         ),
-        dropped_attributes=span.dropped_attributes + _cut_values(span, attributes),
+        dropped_attributes=span.dropped_attributes + len(cut),
         dropped_events=span.dropped_events,
         scope=_scope(span),
     )
-
-
-def _cut_values(span: sdk.ReadableSpan, attributes: Mapping[str, Any]) -> int:
-    """The SDK does not count the values that it shortens."""
-    limit = getattr(getattr(span, "_attributes", None), "max_value_len", None)
-    return sum(isinstance(value, str) and len(value) == limit for value in attributes.values())

@@ -4,7 +4,7 @@ from msgspec import UNSET
 
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain
 from dfah_protocol.errors import AgentContractError
-from dfah_protocol.price import LARGEST_INPUT, MODEL_CALLS
+from dfah_protocol.price import LARGEST_INPUT, MODEL_CALLS, OTHER_MODELS
 from dfah_protocol.records.episode import ToolCall, Trajectory, Usage
 from dfah_protocol.records.manifest import Manifest, WireRequest
 from dfah_protocol.records.states import ChannelState, ToolExecutionState
@@ -13,7 +13,6 @@ from dfah_worker.conversations import Conversation
 from dfah_worker.traced.labels import typed_label
 
 UNSPECIFIED = "unspecified"
-OTHER_MODELS = "other_model_calls"
 _EMPTY_RESULTS: tuple[object, ...] = (None, "", [], {})
 _UNREADABLE_ARGUMENTS = content_hash("arguments with no JSON form")
 

@@ -10,9 +10,6 @@ from dfah_protocol.traces.turns import Turn, tools_offered
 from dfah_worker import recorded
 from dfah_worker.path_rules import CallLimit
 
-# The Agents SDK offers a handoff to the model as a tool of such a name.
-_HANDOFF = "transfer_to_"
-
 
 class Watch:
     """Some instrumentations describe a tool's span only as it ends, so the asking counts too."""
@@ -26,8 +23,7 @@ class Watch:
     def __call__(self, span: Span) -> None:
         kind = kind_of(span)
         for name in _tools_about_to_run(span, kind):
-            if not name.startswith(_HANDOFF):
-                recorded.guard(name)
+            recorded.guard(name)
             self._seen[span.scope, kind] += 1
             if self._limit is not None and self._seen[span.scope, kind] > self._counted:
                 self._counted += 1
