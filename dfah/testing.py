@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from dfah._runtime.loading import require_agent, suite_for
 from dfah._runtime.loops import run_blocking
@@ -53,27 +54,30 @@ def check_agent(
         rate = min(1.0, max_cases / len(loaded.cases))
         selected = tuple(case.effective_case_id for case in select_cases(loaded, rate, _SEED))
         expected = {} if expected_tools is None else _expectations(expected_tools, selected, loaded)
-        detail = f"{loaded.suite_id}@{loaded.suite_version} has {len(loaded.cases)} case(s)"
-        checks = [ConformanceCheck(name="suite_load", status=ConformanceStatus.PASS, detail=detail)]
+        settings = {
+            "sample_rate": rate,
+            "budget_usd": budget_usd,
+            "estimated_max_episode_cost_usd": estimated_max_episode_cost_usd,
+            "episode_timeout_s": episode_timeout_s,
+        }
         with TemporaryDirectory(prefix="dfah-") if out is None else nullcontext(out) as folder:
-            try:
-                replay = Replay(
-                    suite=loaded,
-                    replays=_REPLAYS,
-                    seed=_SEED,
-                    out=os.path.abspath(folder),
-                    sample_rate=rate,
-                    budget_usd=budget_usd,
-                    estimated_max_episode_cost_usd=estimated_max_episode_cost_usd,
-                    episode_timeout_s=episode_timeout_s,
-                )
-                checks += run_blocking(_run_twice(replay, candidate, expected))
-            except (DFAHError, OSError) as error:
-                checks.append(_failed("execution", error))
+            checks = _checks(candidate, loaded, expected, out=os.path.abspath(folder), **settings)
         report = _report(checks, selected, estimated_max_episode_cost_usd)
     if raise_on_error:
         report.raise_for_failures()
     return report
+
+
+def _checks(
+    candidate: Agent, suite: Suite, expected: Expectations, **settings: Any
+) -> list[ConformanceCheck]:
+    detail = f"{suite.suite_id}@{suite.suite_version} has {len(suite.cases)} case(s)"
+    loaded = ConformanceCheck(name="suite_load", status=ConformanceStatus.PASS, detail=detail)
+    try:
+        replay = Replay(suite=suite, replays=_REPLAYS, seed=_SEED, **settings)
+        return [loaded, *run_blocking(_run_twice(replay, candidate, expected))]
+    except (DFAHError, OSError) as error:
+        return [loaded, _failed("execution", error)]
 
 
 def _failed(name: str, error: Exception) -> ConformanceCheck:

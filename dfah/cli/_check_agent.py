@@ -37,14 +37,18 @@ def _expected_tools(options: tuple[str, ...]) -> dict[str, list[str]] | None:
     metavar="CASE=TOOL,...",
     help="Tools that each replay of a selected case must call. May be repeated.",
 )
-@click.option("--budget-usd", type=float, help="Cap on the whole check.")
+@click.option("--budget-usd", type=click.FloatRange(min=0), help="Cap on the whole check.")
 @click.option(
     "--max-episode-cost-usd",
     "estimated_max_episode_cost_usd",
-    type=float,
+    type=click.FloatRange(min=0),
     help="What is reserved for each episode.",
 )
-@click.option("--episode-timeout-s", type=float, help="Time limit of an episode.")
+@click.option(
+    "--episode-timeout-s",
+    type=click.FloatRange(min=0, min_open=True),
+    help="Time limit of an episode.",
+)
 @click.option("--out", metavar="DIR", help="Keep the run here.  [default: it is not kept]")
 @json_option
 def check_agent_command(
@@ -61,8 +65,7 @@ def check_agent_command(
             f"planned calls: at most {report.episodes_planned} "
             f"across {report.cases_selected} case(s)"
         )
-        if report.selected_case_ids:
-            say(f"selected cases: {', '.join(report.selected_case_ids)}")
+        say(f"selected cases: {', '.join(report.selected_case_ids) or 'none'}")
         for check in report.checks:
             say(f"{check.status.upper()} {check.name}: {check.detail}")
     for check in report.checks:

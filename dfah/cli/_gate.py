@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from dfah._runtime.loops import run_blocking
+from dfah.cli._documents import refuse_evidence_folders, write_document
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, printable, say, warn
 from dfah.gate import GatePolicy
 from dfah.report._bench_runs import BenchReading
 from dfah.report._junit import render_junit
 from dfah.report._reading import locate, read_report
-from dfah.report._record import write_text
 from dfah.report._text import coverage_line, warnings_of
 from dfah_coordinator.gates.records import keep_record, make_record
 from dfah_coordinator.measures.reading import NoRunError, Reading
@@ -51,6 +51,7 @@ def _keep(record: GateRecord, reading: Reading, location: str) -> None:
 @json_option
 def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> None:
     """Verify a run and hold it to a policy. The exit code is 1 if any check fails."""
+    refuse_evidence_folders([junit], [run])
     limits = GatePolicy.load(policy)
     location = locate(run)[0]
     if Path(location).is_file():
@@ -67,7 +68,7 @@ def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> Non
             say(f"{outcome} {check.name}: {check.observed} vs {check.expected}")
     _keep(record, reading, location)
     if junit is not None:
-        write_text(junit, render_junit(record, report))
+        write_document(junit, render_junit(record, report))
     for warning in filter(None, [coverage_line(report), *warnings_of(reading)]):
         warn(warning)
     if not record.result.checks:

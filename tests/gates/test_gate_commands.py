@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import dfah
+from dfah_storage.locations import open_store
 from support.processes import shared
 from support.runs import snapshot
 
@@ -118,3 +119,14 @@ def test_doctor_shows_versions_and_notices_dfah_bench_in_the_same_environment(
     monkeypatch.syspath_prepend(tmp_path)
 
     assert "dfah-bench" in json.loads(command("doctor", "--json", expect=1).stdout)["problems"][0]
+
+
+async def test_gate_keeps_its_record_in_a_bucket(command, run, bucket, policy_file):
+    remote = open_store(f"{bucket.url}/run")
+    for path, content in snapshot(run).items():
+        await remote.create(path.relative_to(run).as_posix(), content)
+
+    printed = command("gate", remote.url, policy_file("min_dar: 0.5")).stderr
+
+    (key,) = await remote.keys("gates")
+    assert f"record={remote.url}/{key}" in printed
