@@ -55,6 +55,11 @@ def test_a_rare_decision_is_shown_even_among_too_many_paths():
     assert alignment.replays_left_out == 17
 
 
+def test_the_usual_decision_is_the_one_that_others_are_set_against():
+    replays = [("no", "a"), ("no", "a"), ("yes", "b"), ("yes", "c"), ("yes", "a")]
+    assert align(group(replays), most_lanes=8, most_steps=40).lanes[0].replays == [4]
+
+
 def test_a_path_that_was_not_captured_is_not_a_divergence():
     alignment = align(group([(None, ""), ("yes", "ab")]), most_lanes=8, most_steps=40)
     assert [lane.captured for lane in alignment.lanes] == [True, False]

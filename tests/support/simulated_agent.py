@@ -6,7 +6,7 @@ In tests/, `python -m support.simulated_agent` prints the table in docs/reports.
 from random import Random
 
 from dfah_coordinator.measures.comparison import Side, compare
-from dfah_coordinator.measures.intervals import DRAWS, Verdict, mean_interval
+from dfah_coordinator.measures.intervals import Verdict, mean_interval
 from dfah_protocol.plan import Design, Plan
 from support.scripted import make_agent
 from support.tabled import group
@@ -38,7 +38,7 @@ def _run(random, suite):
     return side
 
 
-def simulate(cases, trials, draws=DRAWS):
+def simulate(cases, trials, draws):
     """How often the interval held the true DAR, and how often two runs got a verdict."""
     random, covered, verdicts = Random(cases), 0, 0
     for _ in range(trials):
@@ -51,7 +51,9 @@ def simulate(cases, trials, draws=DRAWS):
 
 
 if __name__ == "__main__":
-    for size in (6, 15, 30, 90, 900):
+    for size in (6, 15, 30, 90):
         print(
-            "{} cases: coverage {:.1%}, false verdicts {:.1%}".format(size, *simulate(size, 1000))
+            "{} cases: coverage {:.1%}, false verdicts {:.1%}".format(
+                size, *simulate(size, 1000, 500)
+            )
         )

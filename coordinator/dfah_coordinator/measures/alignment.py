@@ -1,7 +1,7 @@
 """Lines up the tool paths of a case's replays, and finds where they first part."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -58,7 +58,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Alignment:
-    """The most common lane is first. `first_divergence` is a step, counted from 1."""
+    """The first lane has the usual decision. `first_divergence` is a step, counted from 1."""
 
     lanes: list[Lane]
     rows: list[Row]
@@ -78,7 +78,15 @@ def _lanes(group: Group, most: int) -> list[tuple[Lane, Outcome]]:
         outcome, replays = members[0][1], [replay for replay, _ in members]
         captured = outcome.trajectory_state.observed
         lanes.append((Lane(replays, outcome.decision, outcome.error_kind, captured), outcome))
-    lanes.sort(key=lambda pair: (not pair[0].captured, bool(pair[0].error), -len(pair[0].replays)))
+    decisions = Counter(each.decision for each in group.replays if each and each.decision)
+    sequences = Counter(each.tool_names for each in group.replays if each)
+
+    def usualness(pair: tuple[Lane, Outcome]) -> tuple[int, ...]:
+        lane, outcome = pair
+        decided = decisions[outcome.decision or ""]
+        return lane.captured, decided, sequences[outcome.tool_names], len(lane.replays)
+
+    lanes.sort(key=usualness, reverse=True)
     # If there are too many, each decision and then each sequence of tools is shown once first.
     seen: set[Hashable] = set()
     staleness = []
