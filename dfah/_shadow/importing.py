@@ -22,6 +22,7 @@ from dfah_protocol.traces.otlp import Decoder
 from dfah_protocol.traces.runs import AgentRun, TracedCall
 from dfah_protocol.traces.spans import Span
 
+_MOST_SPANS_IN_A_FILE = 2_000_000
 SUITE_SUFFIXES = (".json", ".yaml", ".yml")
 
 
@@ -36,7 +37,11 @@ def read_sightings(
     traces: defaultdict[str, list[Span]] = defaultdict(list)
     scrubber, seen = Scrubber(hook), 0
     for path in paths:
-        decoder = Decoder(lambda trace_id: rank(trace_id) < sample_rate, base64_ids=True)
+        decoder = Decoder(
+            lambda trace_id: rank(trace_id) < sample_rate,
+            base64_ids=True,
+            most_spans=_MOST_SPANS_IN_A_FILE,
+        )
         for span in read_spans(path, decoder, warn):
             traces[span.trace_id].append(scrubber.span(span))
         seen += decoder.seen

@@ -14,8 +14,14 @@ from dfah_protocol.records.suite import Case, Suite, normal_label
 from dfah_protocol.redaction import remember_secret
 from dfah_worker.decisions import marked_label
 from dfah_worker.threads import is_async
+from dfah_worker.traced.labels import typed_label
 
 _LARGEST_SECRET_BYTES = 4096
+
+
+def _decision(labels: tuple[str, ...], answer: str) -> str | None:
+    label = marked_label(answer, labels) or typed_label(answer)
+    return label if label in labels else None
 
 
 def case_rules(
@@ -33,7 +39,7 @@ def case_rules(
         )
     except ValueError as error:
         raise ConfigurationError(f"--decisions: {str(error).removeprefix('Suite: ')}") from None
-    return CaseRules(labels, partial(marked_label, labels=labels), listed_names(read_only), service)
+    return CaseRules(labels, partial(_decision, labels), listed_names(read_only), service)
 
 
 def load_hook(reference: str | None) -> Hook | None:

@@ -53,9 +53,9 @@ async def survey(stream: Store, keys: Sequence[str]) -> Survey:
     """Indexes the batches without keeping a span. Traces beyond the limit wait for the next one."""
     found, overflow = Survey(), 0
     async for key, batch in read_batches(stream, keys):
-        before = overflow
+        before, is_full = overflow, len(found.traces) >= _MOST_TRACES
         for piece in batch.pieces:
-            if len(found.traces) >= _MOST_TRACES and piece.trace_id not in found.traces:
+            if is_full and piece.trace_id not in found.traces:
                 overflow += 1
                 continue
             trace = found.traces[piece.trace_id]

@@ -7,8 +7,9 @@ That makes sampling cheap, and keeps a small request from unfolding into gigabyt
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, partial
-from typing import Any
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, TypeVar
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -22,12 +23,13 @@ from dfah_protocol.traces.spans import Event, Span
 
 # The only attribute of a span that stands in for one that could not be kept. It says why.
 UNREADABLE = "dfah.unreadable"
-MOST_SPANS = 200_000
+MOST_SPANS = 100_000
 LARGEST_SPAN_BYTES = 8 * 2**20
-_MOST_JSON_OBJECTS = 2_000_000
+_JSON_OBJECTS_PER_SPAN = 20
 _FIXED_BYTES = {1: 8, 5: 4}
 _STATUS_ERROR = (2, "STATUS_CODE_ERROR")
 
+_Item = TypeVar("_Item")
 # Makes a span, given its trace id.
 _Convert = Callable[[str], Span]
 
@@ -49,23 +51,31 @@ class Decoder:
     """Yields the spans of the traces that `wants` picks by id, and counts all of them."""
 
     def __init__(
-        self, wants: Callable[[bytes], bool] = lambda _id: True, *, base64_ids: bool = False
+        self,
+        wants: Callable[[bytes], bool] = lambda _id: True,
+        *,
+        base64_ids: bool = False,
+        most_spans: int = MOST_SPANS,
     ) -> None:
         self._wants = wants
         self._base64_ids = base64_ids
+        self._most_spans = most_spans
         self.seen = 0
         self.rejected = 0
         # Why the last of them was rejected.
         self.problem = ""
 
     def protobuf(self, body: bytes) -> Iterator[Span]:
-        return self._pick(_protobuf_spans(memoryview(body)))
+        return self._pick(_protobuf_spans(memoryview(body), self._most_spans))
 
     def json(self, body: bytes) -> Iterator[Span]:
+        most = _JSON_OBJECTS_PER_SPAN * self._most_spans
+        if body.count(b"{") > most or body.count(b",") > 2 * most:
+            raise OtlpTooLargeError(f"it holds more than {most:,} JSON objects")
         return self._pick(_json_spans(body, self._base64_ids))
 
     def _pick(self, found: Iterator[tuple[bytes, int, _Convert]]) -> Iterator[Span]:
-        for trace_id, size, convert in found:
+        for trace_id, size, convert in _at_most(self._most_spans, found):
             self.seen += 1
             if len(trace_id) != 16 or not any(trace_id):
                 self._reject("a trace id must be 16 bytes (in JSON, 32 hex digits), not all zero")
@@ -88,6 +98,12 @@ class Decoder:
         self.problem = problem
 
 
+def _at_most(most: int, items: Iterator[_Item]) -> Iterator[_Item]:
+    yield from islice(items, most)
+    if next(items, None) is not None:
+        raise OtlpTooLargeError(f"it holds more than {most:,} spans")
+
+
 def _parent(span_id: bytes) -> str | None:
     return span_id.hex() if any(span_id) else None
 
@@ -108,9 +124,7 @@ def _varint(data: memoryview, at: int) -> tuple[int, int]:
 def _fields(message: memoryview, wanted: int) -> Iterator[memoryview]:
     """The values of one length-delimited field of a protobuf message."""
     at = 0
-    for _ in range(MOST_SPANS):
-        if at == len(message):
-            return
+    while at < len(message):
         tag, at = _varint(message, at)
         number, kind = divmod(tag, 8)
         if not number or kind not in (0, 2, *_FIXED_BYTES):
@@ -121,23 +135,30 @@ def _fields(message: memoryview, wanted: int) -> Iterator[memoryview]:
             raise OtlpError("it is not a protobuf message, or it was cut short")
         if number == wanted and kind == 2:
             yield message[start:at]
-    if at < len(message):
-        raise OtlpTooLargeError(f"it holds more than {MOST_SPANS:,} spans")
 
 
-def _protobuf_spans(request: memoryview) -> Iterator[tuple[bytes, int, _Convert]]:
-    for of_resource in _fields(request, 1):
-        raw_resource = next(_fields(of_resource, 1), b"")
-        resource = cache(partial(_protobuf_resource, raw_resource))
-        for of_scope in _fields(of_resource, 2):
-            scope = bytes(next(_fields(next(_fields(of_scope, 1), request[:0]), 1), b""))
-            for span in _fields(of_scope, 2):
-                convert = partial(_protobuf_span, span, resource, scope)
-                yield bytes(next(_fields(span, 1), b"")), len(span) + len(raw_resource), convert
+def _first(message: memoryview) -> memoryview:
+    """Field 1, which is a resource's resource, a scope's scope, its name, and a span's trace id."""
+    return next(_fields(message, 1), message[:0])
 
 
-def _protobuf_resource(raw: memoryview | bytes) -> dict[str, Any]:
-    return _protobuf_attributes(resource_pb2.Resource.FromString(bytes(raw)).attributes)
+def _scopes(request: memoryview, most: int) -> Iterator[tuple[bytes, memoryview]]:
+    for of_resource in _at_most(most, _fields(request, 1)):
+        resource = bytes(_first(of_resource))
+        yield from ((resource, of_scope) for of_scope in _fields(of_resource, 2))
+
+
+def _protobuf_spans(request: memoryview, most: int) -> Iterator[tuple[bytes, int, _Convert]]:
+    read_resource = lru_cache(maxsize=1)(_protobuf_resource)
+    for raw_resource, of_scope in _at_most(most, _scopes(request, most)):
+        resource, scope = partial(read_resource, raw_resource), bytes(_first(_first(of_scope)))
+        for span in _fields(of_scope, 2):
+            convert = partial(_protobuf_span, span, resource, scope)
+            yield bytes(_first(span)), len(span) + len(raw_resource), convert
+
+
+def _protobuf_resource(raw: bytes) -> dict[str, Any]:
+    return _protobuf_attributes(resource_pb2.Resource.FromString(raw).attributes)
 
 
 def _protobuf_span(
@@ -259,8 +280,6 @@ def _json_id(text: str | None, base64_ids: bool) -> bytes:
 
 
 def _json_spans(body: bytes, base64_ids: bool) -> Iterator[tuple[bytes, int, _Convert]]:
-    if body.count(b"{") > _MOST_JSON_OBJECTS or body.count(b",") > 2 * _MOST_JSON_OBJECTS:
-        raise OtlpTooLargeError(f"it holds more than {_MOST_JSON_OBJECTS:,} JSON objects")
     try:
         for of_resource in _decode_request(body).resource_spans or ():
             resource = _json_attributes((of_resource.resource or _Described()).attributes)
