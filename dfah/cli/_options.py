@@ -25,9 +25,10 @@ store_option = click.option(
     help="Where runs are kept.",
 )  # fmt: skip
 
+_usd = click.FloatRange(min=0)
 limit_options = stacked(
-    click.option("--budget-usd", type=float, help="Cap on the whole run. It buys whole groups."),
-    click.option("--max-episode-cost-usd", type=float, help="What is reserved for each episode."),
+    click.option("--budget-usd", type=_usd, help="Cap on the whole run. It buys whole groups."),
+    click.option("--max-episode-cost-usd", type=_usd, help="What is reserved for each episode."),
     click.option(
         "--refill",
         type=int,
