@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
 
-.PHONY: demo test lint tools
+.PHONY: demo test lint bench tools
 
 demo: .venv/.product
 	@rm -rf .dfah/demo
@@ -20,6 +20,9 @@ lint: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: tools
+	$(BIN)/python -m benchmarks $(ARGS)
 
 tools: .venv/.development
 	@for script in scripts/install-*.sh; do bash "$$script" "$(TOOLS)" || exit 1; done

@@ -1,0 +1,120 @@
+"""`dfah run`, in one process and with two workers through JetStream."""
+
+import json
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+from benchmarks.commands import (
+    AGENT,
+    DFAH,
+    REPLAYS,
+    Command,
+    memory_mb,
+    work,
+    worker_pids,
+    workplace,
+)
+from benchmarks.peers import Figures, start_up
+from dfah._runtime.loops import run_blocking
+from dfah.report._reading import read_report
+
+COMPLETE = "status=complete"
+TWO_WORKERS = ("--workers", 2, "--concurrency", 256)
+SLOW_MS = 200
+
+
+def _run(folder: Path, episodes: int, *flags: object, sleep_ms: int = 0) -> Command:
+    return Command([DFAH, "run", *AGENT, "--out", "run", *flags], folder, work(episodes, sleep_ms))
+
+
+def _throughput(scratch: Path, name: str, episodes: int, *flags: object, times: int = 3) -> Figures:
+    runs = [
+        _run(workplace(scratch, f"{name}-{n}"), episodes, *flags).wait(expect=COMPLETE)
+        for n in range(times)
+    ]
+    return {
+        "rate": episodes / median(run.seconds for run in runs),
+        "cpu_ms": 1000 * median(run.cpu_s for run in runs) / episodes,
+        "peak_mb": max(run.peak_mb for run in runs),
+    }
+
+
+def one_process(scratch: Path) -> Figures:
+    return _throughput(scratch, "one", 30_000, "--concurrency", 256) | start_up(DFAH, scratch)
+
+
+def two_workers(scratch: Path) -> Figures:
+    return _throughput(scratch, "two", 30_000, *TWO_WORKERS)
+
+
+def steady_rate(run: Path | str) -> float:
+    """Episodes a second between the first tenth of the starts and the last."""
+    starts: list[int] = []
+    run_blocking(read_report(run, [lambda g: starts.extend(o.started_us for o in g.replays if o)]))
+    middle = sorted(starts)[len(starts) // 10 : -len(starts) // 10]
+    return (len(middle) - 1) / ((middle[-1] - middle[0]) / 1e6)
+
+
+def slow_agent(scratch: Path) -> Figures:
+    shares = {}
+    for slots in (64, 512):
+        folder, flags = workplace(scratch, f"slow-{slots}"), ("--concurrency", slots // 2)
+        _run(folder, 60 * slots, "--workers", 2, *flags, sleep_ms=SLOW_MS).wait(expect=COMPLETE)
+        shares[f"share_{slots}"] = steady_rate(folder / "run") / (slots * 1000 / SLOW_MS)
+    return shares
+
+
+def _released(run: Path) -> int:
+    with suppress(OSError, ValueError, KeyError):
+        entry = json.loads(max((run / "journal").iterdir()).read_bytes())["entry"]
+        return int(entry["first_group"] + entry["groups"]) * REPLAYS
+    return 0
+
+
+def _until_released(command: Command, run: Path, episodes: float) -> None:
+    while _released(run) < episodes:
+        if not command.is_running():
+            command.wait(expect="an episode that never came")
+        time.sleep(0.25)
+
+
+def _workers_mb(command: Command) -> float:
+    return max(map(memory_mb, worker_pids(command.process.pid)))
+
+
+def million(scratch: Path, episodes: int = 1_000_000) -> Figures:
+    """One run, stopped by Ctrl-C at 99% and resumed. Its rate pays for both commands."""
+    tenth = _throughput(scratch, "tenth", episodes // 10, *TWO_WORKERS, times=1)
+    folder = workplace(scratch, "million")
+    run, first = folder / "run", _run(folder, episodes, *TWO_WORKERS)
+    _until_released(first, run, 0.1 * episodes)
+    worker_early_mb = _workers_mb(first)
+    _until_released(first, run, 0.99 * episodes)
+    worker_late_mb = _workers_mb(first)
+    first.process.send_signal(signal.SIGINT)
+    stopped = first.wait(code=130)
+
+    last_blocks = sorted(run.glob("packs/*"))[-20:]
+    resumed_at, second = time.time(), _run(folder, episodes, *TWO_WORKERS)
+    resumed = second.wait(expect=COMPLETE)
+    new_packs = [pack for pack in run.glob("packs/*/*") if pack.parent >= last_blocks[0]]
+    first_result = min(t for pack in new_packs if (t := pack.stat().st_mtime) > resumed_at)
+
+    analyzed = Command([DFAH, "analyze", "run"], folder, {}).wait(expect="=verified")
+    files = {path: path.stat().st_size for path in run.rglob("*") if path.is_file()}
+    claims = sum(size for path, size in files.items() if path.parent.parent.name == "claims")
+    return {
+        "tenth_rate": tenth["rate"],
+        "rate": episodes / (stopped.seconds + resumed.seconds),
+        "peak_mb": max(stopped.peak_mb, resumed.peak_mb),
+        "worker_early_mb": worker_early_mb,
+        "worker_late_mb": worker_late_mb,
+        "resume_s": first_result - resumed_at,
+        "analyze_rate": episodes / analyzed.seconds,
+        "analyze_mb": analyzed.peak_mb,
+        "evidence_bytes": (sum(files.values()) - claims) / episodes,
+        "claim_bytes": claims / episodes,
+    }

@@ -1,0 +1,107 @@
+"""Turns the figures into the table of docs/performance.md."""
+
+from collections.abc import Callable, Iterator
+
+from benchmarks.peers import Figures
+
+Results = dict[str, Figures]
+# What was measured, the result, the target, and whether it is met.
+_Row = tuple[str, str, str, bool | None]
+
+
+def _peers(results: Results) -> Iterator[_Row]:
+    for name, label in (("dfah_bench", "dfah-bench 0.1.3"), ("inspect_ai", "Inspect AI 0.3.298")):
+        if peer := results.get(name):
+            measured = f"{peer['rate']:,.0f} episodes/s, {peer['peak_mb']:.0f} MB"
+            yield f"{label}, 3,000 episodes", measured, "", None
+    yield "Bare JetStream loop", f"{results['bare_jetstream']['rate']:,.0f} messages/s", "", None
+
+
+def _throughput(results: Results) -> Iterator[_Row]:
+    for name, label, target in (
+        ("one_process", "`run --concurrency 256`, 30,000 episodes", 30),
+        ("two_workers", "The same with `--workers 2`", 45),
+    ):
+        ours = results[name]
+        times = ours["rate"] / results["dfah_bench"]["rate"]
+        measured = f"{ours['rate']:,.0f} episodes/s, {times:.0f}×, {ours['cpu_ms']:.2f} ms CPU each"
+        yield label, measured, f"{target}×", times >= target
+    for flag in ("version", "help"):
+        ours_s, theirs_s = results["one_process"][f"{flag}_s"], results["dfah_bench"][f"{flag}_s"]
+        measured = f"{ours_s:.3f} s against {theirs_s:.3f} s"
+        yield f"`dfah --{flag}`", measured, "a quarter", 4 * ours_s <= theirs_s
+
+
+def _slow_agent(results: Results) -> Iterator[_Row]:
+    for slots, target in ((64, 0.9), (512, 0.7)):
+        share = results["slow_agent"][f"share_{slots}"]
+        label = f"A 200 ms agent at {slots} slots"
+        yield label, f"{share:.0%} of the ideal rate", f"{target:.0%}", share >= target
+
+
+def _million(results: Results) -> Iterator[_Row]:
+    run = results["million"]
+    share = run["rate"] / run["tenth_rate"]
+    measured = f"{run['rate']:,.0f} episodes/s, {share:.0%} of the rate at 100,000"
+    yield "A million episodes", measured, "85%", share >= 0.85
+    yield "Its largest process", f"{run['peak_mb']:.0f} MB", "500 MB", run["peak_mb"] < 500
+    early, late = run["worker_early_mb"], run["worker_late_mb"]
+    measured = f"{early:.0f} MB at 10%, {late:.0f} MB at 99%"
+    yield "A worker's memory", measured, "flat, within 5%", late <= 1.05 * early
+    measured = f"first result after {run['resume_s']:.0f} s"
+    yield "Resuming at 99%", measured, "30 s", run["resume_s"] <= 30
+    measured = (
+        f"{run['evidence_bytes']:.0f} bytes an episode, and {run['claim_bytes']:.0f} of claim"
+    )
+    yield "Stored evidence", measured, "500 bytes", run["evidence_bytes"] <= 500
+    times = run["analyze_rate"] / results["dfah_bench"]["analyze_rate"]
+    measured = f"{run['analyze_rate']:,.0f} episodes/s, {times:.0f}×, {run['analyze_mb']:.0f} MB"
+    is_met = times >= 75 and run["analyze_mb"] < 500
+    yield "`analyze`, with verification", measured, "75×, 500 MB", is_met
+
+
+def _minio(results: Results) -> Iterator[_Row]:
+    run = results["minio"]
+    measured = (
+        f"{run['rate']:,.0f} episodes/s; {run['put']:.2f} writes, {run['get']:.2f} reads and "
+        f"{run['list']:.2f} lists an episode"
+    )
+    yield "MinIO, 256 slots", measured, "1.2 writes", run["put"] <= 1.2
+    measured = (
+        f"coordinator {run['coordinator_cpu_ms']:.2f} ms CPU and {run['coordinator_requests']:.2f} "
+        f"requests, MinIO {run['minio_cpu_ms']:.1f} ms CPU"
+    )
+    yield "An episode of that run", measured, "", None
+
+
+def _many_workers(results: Results) -> Iterator[_Row]:
+    run = results["many_workers"]
+    measured = f"{run['share']:.0%} of the ideal rate; coordinator {run['coordinator_mb']:.0f} MB"
+    yield f"32 workers, {run['slots']:,} slots, a 4 s agent", measured, "", None
+    measured = (
+        f"coordinator {run['coordinator_cpu_ms']:.2f} ms CPU, NATS {run['nats_cpu_ms']:.2f} ms"
+    )
+    yield "An episode of that run", measured, "", None
+
+
+_SECTIONS: tuple[Callable[[Results], Iterator[_Row]], ...] = (
+    _peers,
+    _throughput,
+    _slow_agent,
+    _million,
+    _minio,
+    _many_workers,
+)
+
+
+def table(results: Results) -> str:
+    """Rows whose parts were not run are left out."""
+    lines = ["| Measurement | Result | Target |", "|---|---|---|"]
+    for section in _SECTIONS:
+        try:
+            for label, measured, target, is_met in section(results):
+                verdict = {None: "", True: ": met", False: ": **missed**"}[is_met]
+                lines.append(f"| {label} | {measured} | {target}{verdict} |")
+        except KeyError:
+            continue
+    return "\n".join(lines)
