@@ -6,6 +6,7 @@ from collections import Counter
 
 from dfah_protocol.errors import QueueError, StoreError
 from dfah_protocol.queue.memory import MemoryQueue
+from dfah_storage.memory import MemoryStore
 from dfah_storage.store import Store
 
 
@@ -84,9 +85,16 @@ class FaultyStore(Store):
         return await self._request(key, lambda: self.values.get(self._prefix + key))
 
     async def get_each(self, keys):
-        if len(keys) == 1:  # The commonest request, and three times as quick without a task group.
-            return [await self.get(keys[0])]
-        return await super().get_each(keys) if keys else []
+        # One request for all, to spare a task each. Each key is still read at its own moment.
+        if not keys:
+            return []
+        found = {key: self.values.get(self._prefix + key) for key in keys}
+        late = [key for key in keys if len(keys) == 1 or self._weather.random.random() < 0.5]
+        await self._request(
+            keys[0],
+            lambda: found.update({key: self.values.get(self._prefix + key) for key in late}),
+        )
+        return [found[key] for key in keys]
 
     async def keys(self, folder):
         start, cut = self._prefix + (f"{folder}/" if folder else ""), len(self._prefix)
@@ -107,6 +115,19 @@ class FaultyStore(Store):
 
     def child(self, folder):
         return FaultyStore(self._weather, self.values, self.requests, f"{self._prefix}{folder}/")
+
+
+class Truth(MemoryStore):
+    """The same values, for checks that must neither meet faults nor let the run move on."""
+
+    async def get(self, key):
+        return self.values.get(self._prefix + key)
+
+    async def get_each(self, keys):
+        return [self.values.get(self._prefix + key) for key in keys]
+
+    def child(self, folder):
+        return Truth(self.values, f"{self._prefix}{folder}/")
 
 
 class _FaultySubscription:

@@ -12,8 +12,8 @@ from dfah_protocol.outcome import INTERRUPTED
 from dfah_storage import keys
 from dfah_storage.claims import owners_of
 from dfah_storage.entries import Halt, Stop
-from dfah_storage.memory import MemoryStore
 from dfah_storage.packs import read_packs
+from simulation.faults import Truth
 
 
 async def ends_or_says_why(world, name):
@@ -101,7 +101,7 @@ async def _the_report_is_pure(world, name, reading):
     wanted = tuple(f"{name}/{part}" for part in (keys.PLAN, *keys.EVIDENCE_FOLDERS))
     evidence = [item for item in world.values.items() if item[0].startswith(wanted)]
     world.random.shuffle(evidence)
-    elsewhere = await read_run(MemoryStore(dict(evidence)).child(name))
+    elsewhere = await read_run(Truth(dict(evidence)).child(name))
     stored = world.values[f"{name}/{keys.report(reading.report.report_id)}"]
     assert canonical_json(elsewhere.report) + b"\n" == stored, "promise 4: another report"
 

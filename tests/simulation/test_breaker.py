@@ -6,7 +6,7 @@ import pytest
 
 from dfah_protocol.errors import ProviderUnavailableError
 from simulation.chaos import AuthenticationError
-from simulation.world import simulate
+from simulation.world import most_at_once, simulate
 
 
 def failing(world, error, when=lambda _call: True, seconds=0.2):
@@ -100,8 +100,7 @@ def test_five_seconds_of_429s_slow_a_run_and_do_not_stop_it(retry_after_s, begin
 
     assert (reading.report.status, reading.report.dar) == ("complete", 1)
     assert len(calls) - 600 == reading.tally.lost_attempts["rate_limited"] <= 40
-    late = calls[-150:]
-    assert max(sum(c.started <= call.started < c.ended for c in late) for call in late) == 16
+    assert most_at_once(calls[-150:]) == 16, "the concurrency is regained"
 
 
 def test_no_episode_starts_during_a_retry_after_and_the_status_says_so():
@@ -136,5 +135,22 @@ def test_slow_episodes_do_not_keep_a_large_fleet_on_trial():
         await world.submit(100)
         await asyncio.sleep(7)
         assert len(world.calls) == 200
+
+    simulate(story)
+
+
+def test_an_agent_that_kills_every_worker_stops_the_run():
+    async def story(world):
+        async def crash(call):
+            call.process.kill()
+            world.worker(4)
+            await asyncio.sleep(1e6)
+
+        world.behave = crash
+        world.coordinator()
+        world.worker(4)
+        reading = await world.sealed(await world.submit(200), within_s=200)
+        assert "their workers died" in reading.report.partial_reason
+        assert reading.report.episodes_completed < 60
 
     simulate(story)

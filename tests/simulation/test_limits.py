@@ -5,24 +5,12 @@ import asyncio
 import pytest
 
 from dfah_coordinator.runs import operate
-from simulation.world import simulate
-
-
-def lasting(seconds):
-    async def behave(call):
-        await asyncio.sleep(seconds(call) if callable(seconds) else seconds)
-        return "yes"
-
-    return behave
+from simulation.world import lasting, most_at_once, simulate
 
 
 def most_starts_within(calls, seconds):
     starts = [call.started for call in calls]
     return max(sum(first <= each < first + seconds for each in starts) for first in starts)
-
-
-def most_at_once(calls):
-    return max(sum(c.started <= call.started < c.ended for c in calls) for call in calls)
 
 
 @pytest.mark.parametrize("coordinators", [1, 2])

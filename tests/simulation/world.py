@@ -20,7 +20,6 @@ from dfah_protocol.log import log
 from dfah_protocol.messages import Topic
 from dfah_protocol.plan import Controls, Design
 from dfah_protocol.waiting import Sources
-from dfah_storage.memory import MemoryStore
 from dfah_storage.open_runs import mark_open
 from dfah_worker.deadlines import Stalls
 from dfah_worker.episodes import InProcessRunner
@@ -28,7 +27,7 @@ from dfah_worker.jobs import ServedAgent
 from dfah_worker.manifests import suite_fields
 from dfah_worker.worker import Worker, WorkerSettings
 from simulation.clock import Process, VirtualLoop, current_process
-from simulation.faults import FaultyQueue, FaultyStore, Weather
+from simulation.faults import FaultyQueue, FaultyStore, Truth, Weather
 from support.scripted import answer, make_agent, make_suite
 
 _EPOCH_S = 1.8e9
@@ -53,6 +52,18 @@ class Call:
     cost_micros: int = 0
 
 
+def lasting(seconds):
+    async def behave(call):
+        await asyncio.sleep(seconds(call) if callable(seconds) else seconds)
+        return "yes"
+
+    return behave
+
+
+def most_at_once(calls):
+    return max(sum(c.started <= call.started < c.ended for c in calls) for call in calls)
+
+
 class _Freezes(Stalls):
     """Stands in for the watchdog's thread, which cannot see virtual time."""
 
@@ -72,19 +83,15 @@ class World:
         self.weather = Weather(self.random)
         self.values, self.requests = {}, []
         self.store = FaultyStore(self.weather, self.values, self.requests)
-        # For checks, which must neither meet faults nor disturb the run.
-        self.truth = MemoryStore(self.values)
+        self.truth = Truth(self.values)
         self.queue = FaultyQueue(self.weather)
         self.now = asyncio.get_running_loop().time
         self.grace_s = 2.0
+        self.behave = lasting(0.1)
         self.calls, self.processes, self.runs = [], [], []
         self.events = _events
         _events.clear()
         self.served = ServedAgent.of(make_agent(self._play))
-
-    async def behave(self, _call):
-        await asyncio.sleep(0.1)
-        return "yes"
 
     async def _play(self, case, context):
         call = Call(
@@ -134,7 +141,10 @@ class World:
         suite, name = _suite(cases), f"run{len(self.runs)}"
         # The seed tells the agent which run a call belongs to.
         design = Design(
-            replays=replays, seed=len(self.runs), sample_rate=1.0, episode_timeout_s=timeout_s
+            replays=replays,
+            seed=len(self.runs),
+            sample_rate=1.0,
+            episode_timeout_s=float(timeout_s),
         )
         self.runs.append(name)
         manifest = self.served.agent.manifest.model_copy(update=suite_fields(suite))
@@ -184,6 +194,7 @@ class World:
 
     async def _end(self):
         self.weather.store_faults = self.weather.store_down_until = 0
+        self.behave = lasting(0)
         for process in self.processes:
             process.release()
         await asyncio.sleep(0.001)

@@ -13,6 +13,9 @@ class Stalls:
     def __init__(self) -> None:
         self.deadlines: set[Deadline] = set()
 
+    def add(self, deadline: "Deadline") -> None:
+        self.deadlines.add(deadline)
+
     def total_s(self) -> float:
         return 0.0
 
@@ -31,7 +34,7 @@ class Deadline:
         self._loop = asyncio.get_running_loop()
         self._due = self._loop.time() + timeout_s - stalls.total_s()
         self._timer = self._loop.call_later(timeout_s, self._check)
-        stalls.deadlines.add(self)
+        stalls.add(self)
 
     def remaining_s(self) -> float:
         return self._due + self._stalls.total_s() - self.held_s - self._loop.time()

@@ -96,8 +96,11 @@ class ProcessRunner:
                 self._failed_starts = 0
                 while child.is_alive():
                     await self._play_next(child, on_ready)
+            # Whatever kept others from starting, this one's place is free again.
+            self._failed_starts = 0
         except (ChildGoneError, OSError) as error:
             log.error("child_not_started", cause=str(error))
+            # With no child that works, the agent is the likely cause and two tries are enough.
             self._failed_starts += 1 if self._children > self._starting else _FAILED_STARTS // 2
         finally:
             self._starting -= is_starting

@@ -33,10 +33,9 @@ class HeldTheLoop(BaseException):
 class Watchdog(Stalls):
     """`may_exit` is for a process that is ours to end. In a user's program it only warns."""
 
-    def __init__(self, *, may_exit: bool, grace_s: float = STUCK_GRACE_S) -> None:
+    def __init__(self, *, may_exit: bool) -> None:
         super().__init__()
         self._may_exit = may_exit
-        self._grace_s = grace_s
         self._lock = threading.RLock()
         self._total_s = 0.0
         self._sampled_at = time.monotonic()
@@ -47,6 +46,19 @@ class Watchdog(Stalls):
         self._callback: asyncio.Handle | None = None
         self._callback_s = 0.0
         self._has_warned = False
+        self._longest_timeout_s = 0.0
+
+    def add(self, deadline: Deadline) -> None:
+        super().add(deadline)
+        if deadline.timeout_s > self._longest_timeout_s:
+            self._longest_timeout_s = deadline.timeout_s
+            self._wind_cpu_alarm()
+
+    def _wind_cpu_alarm(self) -> None:
+        # Native code that spins with the GIL held stops our thread too, and then the kernel ends
+        # the process. It counts CPU time, so a process that was merely stopped is safe.
+        if self._has_cpu_alarm and self._longest_timeout_s:
+            signal.setitimer(signal.ITIMER_VIRTUAL, self._longest_timeout_s + STUCK_GRACE_S)
 
     def total_s(self) -> float:
         # After SIGCONT, timers may fire before the thread has seen that the process was stopped.
@@ -93,10 +105,7 @@ class Watchdog(Stalls):
         interrupted_at = 0.0
         while not stop.wait(_SAMPLE_S):
             holder = self._sample()
-            if self._has_cpu_alarm:
-                # Native code that spins with the GIL held stops this thread too. The kernel then
-                # ends the process. It counts CPU time, so a process that was stopped is safe.
-                signal.setitimer(signal.ITIMER_VIRTUAL, self._longest_hold_s(None) or 0)
+            self._wind_cpu_alarm()
             if self._callback_s < _INTERRUPT_EVERY_S:
                 continue
             is_due = self._can_interrupt and self._sampled_at > interrupted_at + _INTERRUPT_EVERY_S
@@ -131,14 +140,11 @@ class Watchdog(Stalls):
             frame = frame.f_back
         return None if frame is None else frame.f_locals.get("self")
 
-    def _longest_hold_s(self, holder: Deadline | None) -> float | None:
-        """None if no running episode has a timeout, for then nobody has asked for a limit."""
-        timeouts = {each.timeout_s for each in ([holder] if holder else self.deadlines.copy())}
-        return max(timeouts) + self._grace_s if timeouts else None
-
     def _judge(self, holder: Deadline | None) -> None:
-        limit_s = self._longest_hold_s(holder)
-        if self._has_warned or limit_s is None or self._callback_s < limit_s:
+        if self._has_warned or (holder is None and not self.deadlines):
+            return  # With no timeout running, nobody has asked for a limit.
+        timeout_s = self._longest_timeout_s if holder is None else holder.timeout_s
+        if self._callback_s < timeout_s + STUCK_GRACE_S:
             return
         self._has_warned = True
         log.error(

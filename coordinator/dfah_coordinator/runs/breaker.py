@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from dfah_coordinator.runs.ledger import Ledger
-from dfah_protocol.outcome import Outcome
+from dfah_protocol.outcome import INTERRUPTED, Outcome
 
 # Each of these counts failures since the last valid episode.
 _REFUSALS = 20
@@ -70,6 +70,13 @@ class Breaker:
         else:
             self._failures += 1
             self._failed_groups.add(outcome.episode // ledger.plan.design.replays)
+
+    def observe_interrupted(self, count: int) -> None:
+        """Workers come and go. Only if nothing has ever worked may the agent be killing them."""
+        self._follow_resumes()
+        if not self._has_worked:
+            self._causes[f"{INTERRUPTED}, their workers died; try --isolation process"] += count
+            self._loss_times += [self._now()] * count
 
     def trial_window(self, longest_claim_s: float) -> int | None:
         """How many attempts may be open while none has worked yet. None once any number may."""

@@ -67,6 +67,7 @@ class RunDriver:
         self._pacer = Pacer(view, self._now)
         self._breaker = Breaker(view.ledger, self._now)
         view.on_result = self._observe
+        self._failed_since: float | None = None
         self._has_looked = False
         self._quick_results = 0
         self._recent_results: deque[tuple[float, int]] = deque()
@@ -84,10 +85,14 @@ class RunDriver:
 
     async def step(self) -> bool:
         """One pass. True if the run is sealed."""
+        started = self._now()
+        if self._failed_since is not None:
+            self._sweeper.excuse(started - self._failed_since)
+            self._failed_since = None
         try:
             return await self._step()
         except StoreError:
-            self._sweeper.restart_timers()
+            self._failed_since = started
             raise
 
     async def _step(self) -> bool:
@@ -247,6 +252,7 @@ class RunDriver:
         )
         is_written = entry != WriteOff() and await self.view.append(entry, self._at_us())
         if is_written and entry.interrupted:
+            self._breaker.observe_interrupted(len(entry.interrupted))
             log.warning("episodes_interrupted", run=self.name, count=len(entry.interrupted))
 
     async def note(self, waiting_for: str | None) -> None:

@@ -1,9 +1,11 @@
 """Where a run stands, and what it waits for."""
 
 from enum import StrEnum, auto
+from math import ceil
 
 from msgspec import Struct
 
+from dfah_coordinator.measures.reports import moment
 from dfah_coordinator.runs.decide import decide
 from dfah_coordinator.runs.ledger import Fate
 from dfah_coordinator.runs.sealing import unwritten_reports
@@ -57,14 +59,17 @@ def progress_of(view: RunView) -> Progress:
     )
 
 
-def _silence_s(view: RunView, now_s: float) -> float | None:
-    """The age of the last entry, if a live coordinator and worker would have added one by now."""
-    design, rate = view.plan.design, view.history.controls.max_rate
-    expected_s = (design.episode_timeout_s or 0) + _SILENCE_MARGIN_S
-    if rate is not None:
-        expected_s += view.ledger.open_count / rate
-    silence_s = now_s - view.journal.pages[-1].at_us / 1e6
-    return silence_s if silence_s > expected_s else None
+def _is_silent(view: RunView, now_s: float) -> bool:
+    """Whether a live coordinator and a free worker would have added an entry by now.
+
+    Only this hint compares the clocks of two machines.
+    """
+    controls, open_count = view.history.controls, view.ledger.open_count
+    rounds = ceil(open_count / controls.max_in_flight) if controls.max_in_flight else 1
+    expected_s = rounds * (view.plan.design.episode_timeout_s or 0) + _SILENCE_MARGIN_S
+    if controls.max_rate is not None:
+        expected_s += open_count / controls.max_rate
+    return now_s - view.journal.pages[-1].at_us / 1e6 > expected_s
 
 
 async def _waiting_for(view: RunView, now_s: float) -> str | None:
@@ -75,9 +80,10 @@ async def _waiting_for(view: RunView, now_s: float) -> str | None:
     # With nothing outstanding, a live coordinator would have released or sealed at once.
     if not view.ledger.open_count and decide(view.ledger, 1) is not None:
         return "a coordinator; if none serves this store, start `dfah coordinator`"
-    if silence_s := _silence_s(view, now_s):
+    if _is_silent(view, now_s):
+        since = moment(view.journal.pages[-1].at_us)
         return (
-            f"a coordinator or a free worker: nothing has been released for {silence_s:.0f} s; "
+            f"a coordinator or a free worker: nothing was released since {since:%F %T} UTC; "
             "check that `dfah coordinator` is running"
         )
     return None

@@ -30,9 +30,12 @@ class Sweeper:
         self._claimed_since: dict[Attempt, float] = {}
         self._owners: dict[Attempt, str] = {}
 
-    def restart_timers(self) -> None:
-        """While the store was down for us, it was probably down for the workers too."""
-        self._claimed_since.clear()
+    def excuse(self, outage_s: float) -> None:
+        """While the store was down for us, it was probably down for the workers too.
+
+        The timers are not restarted: a store that fails now and then would never let one run out.
+        """
+        self._claimed_since = {each: at + outage_s for each, at in self._claimed_since.items()}
 
     def longest_claim_s(self, now: float) -> float:
         """For how long the oldest claim of the last sweep has been known."""
