@@ -21,6 +21,8 @@ class Open(_Entry, frozen=True):
     plan_sha256: str
     controls: Controls
     local: bool = False
+    # The W3C trace context of whoever submitted it, if that was traced.
+    traceparent: str | None = None
 
 
 class Release(_Entry, frozen=True):

@@ -23,6 +23,7 @@ from dfah_worker.admission import Admission, AdmittedRun, RefusalError
 from dfah_worker.commit import Committer
 from dfah_worker.episodes import InProcessRunner
 from dfah_worker.jobs import Job, Runner, ServedAgent
+from dfah_worker.observer import Observer
 from dfah_worker.patience import Patience
 from dfah_worker.throttle import Throttle
 
@@ -65,6 +66,7 @@ class Worker:
         self._queue = queue
         self._settings = settings
         self._runner = runner or InProcessRunner(sources)
+        self._observer = Observer()
         self._sources = sources
         self._capacity = capacity
         self._claiming = 0
@@ -233,7 +235,7 @@ class Worker:
             self.busy_slots += len(claims.won)
             throttle.running += len(claims.won)
             for attempt in claims.won:
-                self._runner.start(by_attempt[attempt], finish)
+                self._observer.start(self._runner, by_attempt[attempt], finish)
 
     def _finish(
         self, run: AdmittedRun, throttle: Throttle, slowdowns: int, _job: Job, outcome: Outcome

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from dfah_coordinator.runs.breaker import Breaker
 from dfah_coordinator.runs.decide import decide, forced_stop, next_release
 from dfah_coordinator.runs.ledger import Fate
+from dfah_coordinator.runs.observer import observing
 from dfah_coordinator.runs.pacing import Pacer, ticket_order
 from dfah_coordinator.runs.roster import Roster
 from dfah_coordinator.runs.sealing import seal, write_missing_reports
@@ -76,12 +77,14 @@ class RunDriver:
         self._resend_pause_s = _FIRST_RESEND_S
         self._next_resend = self._now() + _FIRST_RESEND_S
         self._noted: str | None = _UNKNOWN
+        self._traceparent: str | None = None
 
     async def drive(self) -> None:
         """Return once the run is sealed. After a StoreError it may be called again."""
-        while not await self.step():
-            await asyncio.sleep(self._settings.pause_s)
-            await self.wakeup.wait(min(_POLL_S, self._pacer.wait_s()))
+        with observing(self.name, self.view) as self._traceparent:
+            while not await self.step():
+                await asyncio.sleep(self._settings.pause_s)
+                await self.wakeup.wait(min(_POLL_S, self._pacer.wait_s()))
 
     async def step(self) -> bool:
         """One pass. True if the run is sealed."""
@@ -199,7 +202,9 @@ class RunDriver:
         view = self.view
         run_id, release_of = view.journal.opening.run_id, view.history.release_of
         tickets = [
-            messages.encode(Ticket(1, self.name, run_id, release_of(attempt)[0], *attempt))
+            messages.encode(
+                Ticket(1, self.name, run_id, release_of(attempt)[0], *attempt, self._traceparent)
+            )
             for attempt in attempts
         ]
         try:

@@ -5,6 +5,7 @@ from dfah_coordinator.measures.reading import count_late_results
 from dfah_coordinator.runs.decide import next_release
 from dfah_coordinator.runs.freeze import check_controls, design_changes
 from dfah_coordinator.runs.view import RunView
+from dfah_protocol import telemetry
 from dfah_protocol.errors import ConfigurationError, DesignConflictError
 from dfah_protocol.plan import Controls, Plan
 from dfah_protocol.records.suite import Suite
@@ -36,6 +37,7 @@ async def open_or_resume(
     *,
     local: bool = False,
     inputs: Suite | None = None,
+    traceparent: str | None = None,
     sources: Sources = SYSTEM,
 ) -> RunView:
     """Create the run, or resume it under these controls. Another design is refused untouched."""
@@ -53,7 +55,8 @@ async def open_or_resume(
         await write_inputs(run, inputs)
     if not journal.pages:
         run_id = sources.nonce()
-        await journal.append(Open(run_id, stored.sha256, controls, local), _at_us(sources))
+        opening = Open(run_id, stored.sha256, controls, local, traceparent)
+        await journal.append(opening, _at_us(sources))
         if journal.opening.run_id == run_id:
             return RunView(run, stored, journal)
     view = await RunView.open(run)
@@ -110,6 +113,10 @@ async def submit(
     sources: Sources = SYSTEM,
 ) -> RunView:
     """Hand a run to whichever coordinator serves this store. Safe to repeat."""
-    view = await open_or_resume(store.child(name), plan, controls, inputs=inputs, sources=sources)
+    with telemetry.current_span("dfah submit", {"dfah.run.name": name}) as span:
+        context = telemetry.traceparent_of(span)
+        view = await open_or_resume(
+            store.child(name), plan, controls, inputs=inputs, traceparent=context, sources=sources
+        )
     await mark_open(store, name, sources.nonce())
     return view
