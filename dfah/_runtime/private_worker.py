@@ -11,6 +11,7 @@ import msgspec
 from dfah._runtime.loading import load_agent
 from dfah._runtime.loops import run_until_stopped
 from dfah._runtime.workers import LOCAL_STORE_PATIENCE_S, WorkerSetup, build_worker, work_until
+from dfah._tuning import tune_process
 from dfah_protocol import telemetry
 from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
 from dfah_protocol.log import log
@@ -68,6 +69,7 @@ def _serve(orders: Orders) -> None:
 
 
 def main() -> None:
+    tune_process()
     orders = msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:

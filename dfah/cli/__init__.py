@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from dfah._tuning import tune_process
 from dfah_protocol import __version__
 
 # Command: its module in this package, and its line in the help.
@@ -71,6 +72,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    tune_process()
     try:
         cli(prog_name="dfah")
     except SystemExit as done:

@@ -1,8 +1,10 @@
 """The plan, which is frozen and hashed, and the controls, which may change while a run lives."""
 
+import sys
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from dfah_protocol.price import Price
 from dfah_protocol.production import Production
@@ -56,6 +58,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if len(self.tasks) != len(self.case_ids):
             raise ValueError("tasks and case_ids differ in length")
+        # Decoding makes a string for each case, although a suite has only a few tasks.
+        force_setattr(self, "tasks", tuple(map(sys.intern, self.tasks)))
 
     @property
     def groups(self) -> int:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any, NamedTuple, Self, TypeVar
 
+from msgspec import Struct
+
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain, to_plain
 from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
 from dfah_protocol.frozen import EMPTY, freeze
@@ -29,7 +31,7 @@ class ToolDefinition(NamedTuple):
     is_async: bool
 
 
-class _Request(NamedTuple):
+class _Request(Struct, gc=False):
     name: str
     arguments_hash: str
     captured_arguments: Mapping[str, Any] | None

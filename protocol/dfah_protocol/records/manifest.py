@@ -49,7 +49,12 @@ class WireRequest(Record, frozen=True, kw_only=True):
     adapter_version: str | None = None
 
     def _check(self) -> None:
-        _refuse_secrets(self, (*_ECHOED_FIELDS, "parameters"))
+        # One scan of everything, since this runs for every episode. The second finds the field.
+        if has_secret(
+            f"{self.provider} {self.model} {self.adapter} {self.adapter_version} "
+            f"{self.endpoint} {self.parameters}"
+        ):
+            _refuse_secrets(self, (*_ECHOED_FIELDS, "parameters"))
 
     @classmethod
     def from_payload(
