@@ -9,7 +9,7 @@ from obstore.exceptions import AlreadyExistsError
 
 from dfah_protocol.errors import StoreError
 from dfah_storage.bucket_clients import Client, make_client
-from dfah_storage.bucket_errors import explain, is_missing_key
+from dfah_storage.bucket_errors import explain, is_hang_up, is_missing_key
 from dfah_storage.store import Store
 
 _Result = TypeVar("_Result")
@@ -17,6 +17,11 @@ _ANSWER_S = 8.0
 _SLOWEST_BYTES_PER_S = 50_000
 _KEYS_PER_PAGE = 1000
 _LONG_LISTING_S = 300.0
+_RETRIES_AFTER_HANG_UP = 4
+
+
+class _HungUpError(StoreError):
+    """The service closed the connection instead of answering."""
 
 
 def open_bucket(scheme: str, bucket: str, folder: str) -> "BucketStore":
@@ -31,6 +36,14 @@ class BucketStore(Store):
         self.url = f"{bucket_url}/{prefix}".removesuffix("/")
 
     async def create(self, key: str, value: bytes) -> bool:
+        # MinIO drops a connection after a conflict, which often resets the next write sent on it.
+        # The client will not repeat a conditional write, but our callers allow for that.
+        for _ in range(_RETRIES_AFTER_HANG_UP):
+            with suppress(_HungUpError):
+                return await self._put(key, value)
+        return await self._put(key, value)
+
+    async def _put(self, key: str, value: bytes) -> bool:
         try:
             put = self._client.put_async(self._prefix + key, value, mode="create")
             await self._answer(put, len(value) / _SLOWEST_BYTES_PER_S)
@@ -90,4 +103,5 @@ class BucketStore(Store):
         except Exception as error:  # A panic in the client has no class that can be imported.
             if may_miss and is_missing_key(error):
                 raise
-            raise StoreError(explain(self.url, error)) from None
+            kind = _HungUpError if is_hang_up(error) else StoreError
+            raise kind(explain(self.url, error)) from None

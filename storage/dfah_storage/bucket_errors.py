@@ -61,6 +61,12 @@ def is_missing_key(error: Exception) -> bool:
     return isinstance(error, FileNotFoundError) and _found(_CODE, str(error)) not in _MISSING_BUCKET
 
 
+def is_hang_up(error: Exception) -> bool:
+    return any(
+        sign in str(error) for sign in ("ConnectionReset", "BrokenPipe", "IncompleteMessage")
+    )
+
+
 def explain_settings(url: str, error: Exception) -> str:
     service = SERVICES[url.partition(":")[0]]
     return f"cannot open {url} ({_first_line(error)}); check {service.credentials}"

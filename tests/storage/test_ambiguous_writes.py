@@ -13,6 +13,7 @@ from dfah_storage.entries import Cancel, Halt
 from dfah_storage.journal import Journal
 from dfah_storage.locations import open_store
 from dfah_storage.packs import build_pack, read_packs
+from dfah_storage.store import probe
 from dfah_worker.patience import Patience
 from support.http_stub import http_stub
 
@@ -80,6 +81,13 @@ def patiently(request):
 
 async def claim(store, owner):
     return await patiently(ClaimBatch(store, 64, [ATTEMPT], owner, f"nonce-{owner}").settle)
+
+
+@pytest.mark.parametrize("stores", ["stores_and_resets"], indirect=True)
+async def test_a_reset_connection_does_not_fail_a_command_that_has_no_patience(stores):
+    await probe(stores[0], "nonce")
+
+    assert await stores[1].keys("") == []
 
 
 async def test_a_free_claim_is_won_exactly_once(stores):
