@@ -102,7 +102,8 @@ class Replay:
             }
         )
         self._gate = None if gate is None else GatePolicy.model_validate(gate)
-        self._controls = self._spec.controls(self._gate and self._gate.model_dump(mode="json"))
+        policy = None if self._gate is None else self._gate.model_dump(mode="json")
+        self._controls = self._spec.controls(policy)
 
     @property
     def gate_policy(self) -> GatePolicy | None:
