@@ -1,8 +1,9 @@
 """A store in an S3, GCS or Azure bucket. Create-if-absent is the service's conditional write."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from obstore.exceptions import AlreadyExistsError
@@ -36,24 +37,18 @@ class BucketStore(Store):
         self.url = f"{bucket_url}/{prefix}".removesuffix("/")
 
     async def create(self, key: str, value: bytes) -> bool:
-        # MinIO drops a connection after a conflict, which often resets the next write sent on it.
-        # The client will not repeat a conditional write, but our callers allow for that.
-        for _ in range(_RETRIES_AFTER_HANG_UP):
-            with suppress(_HungUpError):
-                return await self._put(key, value)
-        return await self._put(key, value)
-
-    async def _put(self, key: str, value: bytes) -> bool:
+        put = partial(self._client.put_async, self._prefix + key, value, mode="create")
         try:
-            put = self._client.put_async(self._prefix + key, value, mode="create")
-            await self._answer(put, len(value) / _SLOWEST_BYTES_PER_S)
+            await self._ask(put, len(value) / _SLOWEST_BYTES_PER_S)
         except AlreadyExistsError:
             return False
         return True
 
     async def get(self, key: str) -> bytes | None:
         try:
-            found = await self._answer(self._client.get_async(self._prefix + key), may_miss=True)
+            found = await self._ask(
+                partial(self._client.get_async, self._prefix + key), may_miss=True
+            )
         except FileNotFoundError:
             return None
         transfer_s = found.meta["size"] / _SLOWEST_BYTES_PER_S
@@ -83,13 +78,23 @@ class BucketStore(Store):
 
     async def delete(self, key: str) -> None:
         with suppress(FileNotFoundError):
-            await self._answer(self._client.delete_async(self._prefix + key), may_miss=True)
+            await self._ask(partial(self._client.delete_async, self._prefix + key), may_miss=True)
 
     def child(self, folder: str) -> "BucketStore":
         return BucketStore(self._client, self._bucket_url, self._start_of(folder))
 
     def _start_of(self, folder: str) -> str:
         return f"{self._prefix}{folder}/" if folder else self._prefix
+
+    async def _ask(
+        self, send: Callable[[], Awaitable[_Result]], extra_s: float = 0, *, may_miss: bool = False
+    ) -> _Result:
+        # MinIO drops a connection after a conflict, which often resets the next request sent on
+        # it. The client repeats no write then, but the Store interface allows for a repeat.
+        for _ in range(_RETRIES_AFTER_HANG_UP):
+            with suppress(_HungUpError):
+                return await self._answer(send(), extra_s, may_miss=may_miss)
+        return await self._answer(send(), extra_s, may_miss=may_miss)
 
     async def _answer(
         self, request: Awaitable[_Result], extra_s: float = 0, *, may_miss: bool = False
