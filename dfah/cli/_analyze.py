@@ -1,15 +1,19 @@
 """`dfah analyze`."""
 
+import os
+
 import click
 
 from dfah._runtime.loops import run_blocking
 from dfah.cli._documents import refuse_evidence_folders, write_document
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, say, warn
+from dfah.report import Report
 from dfah.report._analysis import Analysis, analyze
 from dfah.report._csv import CaseTable
 from dfah.report._markdown import report_markdown
 from dfah.report._page import report_page
+from dfah.report._reading import locate
 from dfah.report._text import coverage_line, metrics_line
 from dfah.report._wording import OBSERVED, headline, span
 
@@ -44,7 +48,13 @@ def analyze_command(
     refuse_evidence_folders([page, markdown, csv], [run])
     table = CaseTable()
     detailed = bool(as_json or page or markdown)
-    analysis = run_blocking(analyze(run, detailed=detailed, observers=[table] if csv else []))
+    if not os.path.isfile(locate(run)[0]):
+        analysis = run_blocking(analyze(run, detailed=detailed, observers=[table] if csv else []))
+    elif csv:
+        raise click.UsageError(f"--csv needs the run's folder, and {run} is only its report")
+    else:
+        loose = Report.from_json(run, allow_unverified=True)
+        analysis = Analysis(loose, [f"{run} is outside its run, so it could not be verified"])
     if page:
         write_document(page, report_page(analysis))
     if markdown:
