@@ -1,0 +1,1 @@
+"""What the services answer over HTTP. Imported only by one that is asked to listen."""

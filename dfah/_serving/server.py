@@ -1,0 +1,70 @@
+"""The HTTP server of a service."""
+
+import asyncio
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+
+from dfah_protocol.errors import ConfigurationError
+
+_DRAIN_S = 20
+_MOST_CONNECTIONS = 1024
+_THREAD_END_S = 1.0
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: Starlette) -> None:
+        # Its lines are not JSON, and the services log their own failures.
+        logging.getLogger("uvicorn.error").disabled = True
+        super().__init__(
+            uvicorn.Config(
+                app,
+                log_config=None,
+                access_log=False,
+                lifespan="off",
+                ws="none",
+                proxy_headers=False,
+                server_header=False,
+                limit_concurrency=_MOST_CONNECTIONS,
+                timeout_keep_alive=120,
+                timeout_graceful_shutdown=_DRAIN_S,
+            )
+        )
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The command handles signals itself."""
+        yield
+
+    @contextmanager
+    def in_thread(self, listener: socket.socket) -> Iterator[None]:
+        thread = threading.Thread(
+            target=lambda: asyncio.run(self.serve([listener])), name="dfah-http", daemon=True
+        )
+        thread.start()
+        try:
+            yield
+        finally:
+            self.should_exit = self.force_exit = True
+            thread.join(_THREAD_END_S)
+
+
+def listen(host: str, port: int, flags: str) -> socket.socket:
+    """`flags` are the options that chose the address. The host `::` takes IPv4 as well."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    is_dual = host == "::" and socket.has_dualstack_ipv6()
+    try:
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=is_dual)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise ConfigurationError(
+            f"cannot listen on {host}:{port}: {cause}; change {flags}"
+        ) from None
+    # Connections inherit it. Without it, each answer waits 40 ms for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
