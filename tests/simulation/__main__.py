@@ -1,4 +1,4 @@
-"""Runs many seeds: `python -m simulation --seeds 10000`, with `tests` on the path."""
+"""Runs many seeds: `make simulate`."""
 
 import sys
 import traceback

@@ -160,7 +160,7 @@ def run_seed(seed):
     try:
         return simulate(lambda world: _Chaos(world).play(), seed)
     except Exception as error:
-        error.add_note(f"repeat it with: python -m simulation --first {seed} --seeds 1")
+        error.add_note(f"repeat it with: make simulate ARGS='--first {seed} --seeds 1'")
         raise
 
 
