@@ -91,7 +91,7 @@ def serving_coordinator(
     address: tuple[str, int], coordinator: Coordinator, store: Store, queue: JetStreamQueue
 ) -> AbstractContextManager[None]:
     def obstacle() -> str | None:
-        if not queue.is_connected:
+        if not queue.connection.client.is_connected:
             return "NATS is not connected"
         return None if coordinator.has_caught_up else _STARTING
 

@@ -84,7 +84,7 @@ def serving_aside(
 ) -> Iterator[None]:
     """Serve from a thread, so that `/healthz` answers while an agent or a seal holds the loop.
 
-    A restart then would lose work. Other handlers read the service's state, so they run on its loop.
+    A restart then would lose work. Other handlers read the service's state, so run on its loop.
     """
     loop = asyncio.get_running_loop()
 

@@ -35,7 +35,7 @@ def serving_worker(
     def obstacle() -> str | None:
         if worker.is_draining:
             return "draining"
-        if not queue.is_connected:
+        if not queue.connection.client.is_connected:
             return "NATS is not connected"
         return None if worker.is_ready else "starting"
 
