@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
 
-.PHONY: demo test lint bench tools
+.PHONY: demo test lint bench simulate tools
 
 demo: .venv/.product
 	@rm -rf .dfah/demo
@@ -23,6 +23,9 @@ lint: .venv/.development
 
 bench: tools
 	$(BIN)/python -m benchmarks $(ARGS)
+
+simulate: .venv/.development
+	PYTHONPATH=tests $(BIN)/python -m simulation $(ARGS)
 
 tools: .venv/.development
 	@for script in scripts/install-*.sh; do bash "$$script" "$(TOOLS)" || exit 1; done
