@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from dfah._tuning import tune_process
+from dfah.cli._container import obey_sigterm_as_process_1, read_options_from_environment
 from dfah_protocol import __version__
 
 # Command: its module in this package, and its line in the help.
@@ -46,6 +47,7 @@ class _Commands(click.Group):
             return None
         module = import_module(f"dfah.cli.{_COMMANDS[cmd_name][0]}")
         command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
+        read_options_from_environment(command)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -72,6 +74,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    obey_sigterm_as_process_1()
     tune_process()
     try:
         cli(prog_name="dfah")
