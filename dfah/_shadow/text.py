@@ -13,7 +13,7 @@ from dfah_protocol.money import cost_micros, format_usd
 NONE = "—"
 HEADINGS = (
     "Window (UTC)", "State", "Cases", "Of traffic", "DAR", "TARseq", "Flags/100",
-    "Same decision", "Same path", "Cost", "All traffic", "Policy",
+    "Same decision", "Same path", "Charged", "All traffic", "Policy",
 )  # fmt: skip
 _WHY_NO_RUN = {
     "over_budget": "the daily cap was used up; raise --daily-budget-usd, or lower --max-cases",
@@ -42,7 +42,6 @@ def _share(share: float) -> str:
 
 
 def production_facts(found: ProductionAgreement) -> list[tuple[str, str]]:
-    flags = format_metric(found.projected_flags, digits=1)
     return [
         ("Cases compared", f"{found.cases_compared:,} of {found.cases_replayed:,} replayed"),
         ("Same decision as production", _ranged(found.decision)),
@@ -51,7 +50,8 @@ def production_facts(found: ProductionAgreement) -> list[tuple[str, str]]:
         ("Share of traffic", f"{_share(found.share_of_traffic)} of {found.traffic_runs:,.0f} runs"),
         ("Flags per 100 cases", _ranged(found.flags_per_100_cases, 1)),
         ("Cost per 100 cases", _dollars(found.cost_per_100_cases_usd)),
-        ("At full traffic", f"{flags} flags, {_dollars(found.projected_cost_usd)}"),
+        ("Flags at full traffic", format_metric(found.projected_flags, digits=1)),
+        ("Cost at full traffic", _dollars(found.projected_cost_usd)),
     ]
 
 
@@ -78,7 +78,7 @@ def _cells(window: WindowResult) -> list[str]:
     found, measured = window.production, window.cases_measured
     return [
         window.state,
-        f"{NONE if measured is None else measured}/{window.cases}",
+        str(window.cases) if measured is None else f"{measured}/{window.cases}",
         _share(found.share_of_traffic) if found else NONE,
         _point(window.dar),
         _point(window.tar_seq),
@@ -101,6 +101,9 @@ def skipped_lines(skipped: Mapping[str, int]) -> list[str]:
 def window_notes(windows: Sequence[WindowResult]) -> list[str]:
     """What the table cannot say: why windows are incomplete, and why traces were skipped."""
     details = Counter(filter(None, (w.detail or _WHY_NO_RUN.get(w.state) for w in windows)))
+    found = [window.production for window in windows if window.production]
+    if unpriced := sum(each.projected_cost_usd is None for each in found):
+        details["no episode's cost is known, so none is projected; see --prices"] = unpriced
     skipped = sum((Counter(window.skipped) for window in windows), Counter[str]())
     return [
         *(f"{counted(count, 'window')}: {detail}" for detail, count in details.most_common()),

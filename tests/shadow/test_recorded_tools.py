@@ -226,6 +226,19 @@ def test_a_tool_that_no_trace_showed_is_stopped(tmp_path):
     assert not ran
 
 
+def test_an_ordinary_run_beside_a_shadow_replay_gets_the_real_tool(tmp_path):
+    got = []
+
+    @dfah.recorded_tool
+    def lookup(id):
+        return "real"
+
+    recorded._under_way.add("a shadow replay in the same worker")
+    agent = make_agent(lambda case, context: got.append(lookup("a")), cases=1)
+    dfah.Replay(suite=agent.suite, out=tmp_path).run(agent)
+    assert got == ["real"] * 3
+
+
 def test_a_thread_without_the_context_does_not_reach_the_real_tool(tmp_path):
     seen = []
 

@@ -25,6 +25,7 @@ from dfah_worker.agents import RunContext
 from dfah_worker.jobs import Job, ServedAgent
 from dfah_worker.playback import Playback, perform, same_value
 from dfah_worker.pressure import provider_trouble
+from dfah_worker.replaying import current_run
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools import ToolDefinition
 
@@ -82,12 +83,11 @@ def _recorded_call(
 ) -> RecordedCall | None:
     if (playback := _current.get()) is not None:
         return playback.take(tool, partial(_was_given, signature.bind(*args, **kwargs)))
-    if _under_way:
+    if _under_way and current_run.get() is None:
         # It may belong to a shadow replay, by way of a thread that did not inherit the context.
         raise AgentContractError(
-            f"tool {tool!r} was not run: it was called outside a shadow replay's context while one "
-            "is under way; start threads with contextvars.copy_context().run, and give shadow "
-            "replays workers of their own"
+            f"tool {tool!r} was not run: it was called outside any episode's context while a "
+            "shadow replay is under way; start threads with contextvars.copy_context().run"
         )
     return None
 
