@@ -240,5 +240,25 @@ def _decoded_object(value: Any) -> Any:
 def _flattened(span: Span, *prefixes: str) -> list[Any]:
     for prefix in prefixes:
         if found := unflatten(span.attributes, prefix):
+            if _shows_text(span):
+                for message in found:
+                    _restore_empty_values(message)
             return [each for each in found if each != HIDDEN]
     return []
+
+
+def _shows_text(span: Span) -> bool:
+    return any(
+        key.endswith((".content", ".text")) and value != HIDDEN
+        for key, value in span.attributes.items()
+    )
+
+
+def _restore_empty_values(message: Any) -> None:
+    """Flattening leaves out an empty result, and the arguments of a tool that takes none."""
+    if isinstance(message, dict):
+        if message.get("role") == "tool" and "contents" not in message:
+            message.setdefault("content", "")
+        for call in items(message.get("tool_calls")):
+            if isinstance(call, dict) and isinstance(function := call.get("function", call), dict):
+                function.setdefault("arguments", "")

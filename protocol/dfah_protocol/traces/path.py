@@ -1,6 +1,6 @@
 """Joins what the model asked for with what the tools did, in the order of the asking."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -26,9 +26,10 @@ class Step:
     def is_unanswered(self) -> bool:
         return self.response is None and self.execution is None
 
-    def call(self) -> TracedCall:
+    def call(self, offered: tuple[str, ...]) -> TracedCall:
         request, response, execution = self.request, self.response, self.execution
-        failed = any(each.failed for each in (response, execution) if each)
+        is_made_up = bool(offered) and execution is None and request.name not in offered
+        failed = is_made_up or any(each.failed for each in (response, execution) if each)
         # A failed tool's span may hold a stock sentence, so prefer what the model was told.
         sources = (response, execution) if failed else (execution, response)
         results = [each.result for each in sources if each and each.result is not UNSET]
@@ -51,7 +52,10 @@ class Step:
 
 
 def read_steps(turns: list[Turn], executions: list[Execution]) -> list[Step]:
-    steps = _asked(turns)
+    dialogue = _Dialogue()
+    for turn in turns:
+        dialogue.follow(turn)
+    steps = dialogue.steps
     for key in (_by_id, _by_arguments, _by_name):
         executions = _pair(steps, executions, key)
     # What is left was called by the program itself, or asked for in a message that is not shown.
@@ -62,50 +66,57 @@ def read_steps(turns: list[Turn], executions: list[Execution]) -> list[Step]:
     return sorted(steps, key=lambda step: step.asked_ns)
 
 
-def _asked(turns: list[Turn]) -> list[Step]:
-    steps: list[Step] = []
-    waiting: dict[str, deque[Step]] = defaultdict(deque)
-    known: set[Hashable] = set()
-    previous: list[Step] = []
+class _Dialogue:
+    """Follows the model calls in order, and notes what each asked for and was told."""
 
-    def ask(requests: list[Request], turn: Turn, *, is_recalled: bool) -> list[Step]:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._waiting: dict[str, deque[Step]] = defaultdict(deque)
+        self._times_asked: Counter[Hashable] = Counter()
+        self._latest: list[Step] = []
+
+    def follow(self, turn: Turn) -> None:
+        # The newest responses first, since a provider may use one id in every turn.
+        self._answer(turn.latest_responses, self._latest)
+        self._recall(turn)
+        self._answer(turn.responses, [])
+        self._latest = self._ask(turn.requests, turn)
+        # A tool that the provider runs is answered within the same turn.
+        self._answer([each for message in turn.made for each in message.responses], self._latest)
+
+    def _recall(self, turn: Turn) -> None:
+        """Add the calls in the turn's history whose own model span is not in the trace."""
+        known_ids, known_times = set(self._waiting), self._times_asked.copy()
+        recalled: list[Step] = []
+        for message in turn.since_user:
+            unseen = []
+            for request in message.requests:
+                known_times[key := _by_arguments(request) or request.name] -= 1
+                if known_times[key] < 0 and request.call_id not in known_ids:
+                    unseen.append(request)
+            if message.requests:
+                recalled = self._ask(unseen, turn, is_recalled=True)
+            self._answer(message.responses, recalled)
+
+    def _ask(self, requests: list[Request], turn: Turn, *, is_recalled: bool = False) -> list[Step]:
         asked = [Step(each, turn.span.start_ns, is_recalled=is_recalled) for each in requests]
         for step in asked:
-            known.update((_by_id(step.request), _by_arguments(step.request)))
+            self._times_asked[_by_arguments(step.request) or step.request.name] += 1
             if step.request.call_id is not None:
-                waiting[step.request.call_id].append(step)
-        steps.extend(asked)
+                self._waiting[step.request.call_id].append(step)
+        self.steps += asked
         return asked
 
-    def answer(responses: list[Response], asked: list[Step]) -> None:
+    def _answer(self, responses: list[Response], asked: list[Step]) -> None:
+        """By id where there is one, and otherwise by position among `asked`."""
         open_steps = iter([step for step in asked if step.response is None])
         for response in responses:
-            if response.call_id is None or response.call_id not in waiting:
+            if response.call_id is None or response.call_id not in self._waiting:
                 step = next(open_steps, None)
                 if step and None in (response.call_id, step.request.call_id):
                     step.response = step.response or response
-            elif queue := waiting[response.call_id]:
+            elif queue := self._waiting[response.call_id]:
                 queue.popleft().response = response
-
-    for turn in turns:
-        # The newest responses first, since a provider may use one id in every turn.
-        answer(turn.latest_responses, previous)
-        recalled: list[Step] = []
-        for message in turn.since_user:
-            unseen = [
-                each
-                for each in message.requests
-                if turn is turns[0]
-                or (each.call_id and known.isdisjoint((_by_id(each), _by_arguments(each))))
-            ]
-            if message.requests:
-                recalled = ask(unseen, turn, is_recalled=True)
-            answer(message.responses, recalled)
-        answer(turn.responses, [])
-        previous = ask(turn.requests, turn, is_recalled=False)
-        # A tool that the provider runs is answered within the same turn.
-        answer([each for message in turn.made for each in message.responses], previous)
-    return steps
 
 
 def _pair(

@@ -88,7 +88,8 @@ class _Reading:
         typed = None if failed else ends.output_tool(last_root, self.last, steps)
         if typed is not None:
             steps = [step for step in steps if step.request.name != typed.request.name]
-        calls = tuple(step.call() for step in steps)
+        offered = self._tools_offered(typed)
+        calls = tuple(step.call(offered) for step in steps)
         said = ends.user_messages(first_root, self.first)
         output = None if failed else ends.final_output(last_root, self.last, typed)
         model_calls = tuple(turn.model_call() for turn in self.all_turns)
@@ -120,7 +121,7 @@ class _Reading:
             model_calls=model_calls,
             missing=missing,
             earlier_turns=max(0, len(said) - 1),
-            tools_offered=self._tools_offered(typed),
+            tools_offered=offered,
             request_hash=request_hash(self.turns),
         )
 

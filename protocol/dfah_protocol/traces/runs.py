@@ -45,8 +45,9 @@ _REMEDIES = {
         "and export every span of a trace."
     ),
     Gap.NO_CONTENT: (
-        "The spans carry no message content. Turn content capture on: `include_content=True` for "
-        "Pydantic AI; no OPENINFERENCE_HIDE_* for OpenInference; TRACELOOP_TRACE_CONTENT=true for "
+        "The spans carry no message content. Instrument the model calls too, and turn content "
+        "capture on: `include_content=True` for Pydantic AI; "
+        "no OPENINFERENCE_HIDE_* for OpenInference; TRACELOOP_TRACE_CONTENT=true for "
         "OpenLLMetry; OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental with "
         "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only for OpenTelemetry's own."
     ),
