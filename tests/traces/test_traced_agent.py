@@ -165,6 +165,15 @@ def test_another_model_than_the_pinned_one_is_refused(framework, replay):
     assert episode.error.kind == "trace_other_model"
 
 
+@pytest.mark.parametrize(
+    ("name", "pinned"),
+    [("openai-chat:gpt-4o", ("openai", "gpt-4o")), ("llama3:8b", ("unspecified", "llama3:8b"))],
+)
+def test_a_model_may_be_named_with_its_provider(name, pinned):
+    manifest = dfah.traced_agent(lambda _: "yes", model=name).manifest
+    assert (manifest.provider, manifest.model) == pinned
+
+
 def test_the_users_sampler_limits_the_export_but_not_the_measurement(replay):
     sampled = Framework(sampler=ALWAYS_OFF)
     _, (episode, *_) = replay(lambda _: sampled.tool("lookup", {}) or "yes", on=sampled)

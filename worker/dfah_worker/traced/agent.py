@@ -1,7 +1,8 @@
 """`traced_agent`: an agent made of a function from a case's input to its answer."""
 
+import re
 from collections.abc import Callable
-from functools import partial
+from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, overload
 
 from dfah_protocol.canonical import to_plain
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
 _Function = Callable[[Any], Any]
+# As frameworks name a model. Elsewhere a colon is part of the name, as in llama3:8b.
+_WITH_PROVIDER = re.compile(
+    r"(openai|anthropic|google|azure|bedrock|groq|ollama|openrouter)(?:[-_][a-z_-]+)?:(.+)"
+)
 # Stands in a manifest until the agent is given a suite.
 _NO_SUITE = Suite(
     suite_id="unbound",
@@ -40,6 +45,7 @@ class TracedAgent:
         suite: Suite | None,
         tracer_provider: "TracerProvider | None",
     ) -> None:
+        update_wrapper(self, function, updated=())
         self.suite = suite
         self._function = function
         self._build_manifest = manifest
@@ -121,6 +127,8 @@ def traced_agent(
     """
     if suite is not None and not isinstance(suite, Suite):
         raise ConfigurationError("traced_agent takes a Suite; read a file with dfah.Suite.load")
+    if named := _WITH_PROVIDER.fullmatch(model or ""):
+        provider, model = provider or named[1], named[2]
 
     def manifest(wrapped: _Function) -> Manifest:
         from dfah_worker.traced import code
