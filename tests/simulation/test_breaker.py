@@ -154,3 +154,35 @@ def test_an_agent_that_kills_every_worker_stops_the_run():
         assert reading.report.episodes_completed < 60
 
     simulate(story)
+
+
+def test_a_provider_that_takes_only_so_many_at_once_is_mostly_kept_within_that():
+    async def story(world):
+        async def behave(_call):
+            if sum(call.ended is None for call in world.calls) > 10:
+                raise ProviderUnavailableError(rate_limited=True)
+            await asyncio.sleep(world.random.uniform(0.5, 1.5))
+            return "yes"
+
+        world.behave = behave
+        world.coordinator()
+        world.worker(32)
+        reading = await world.sealed(await world.submit(150, refill=5), within_s=90)
+        assert reading.report.status == "complete"
+        assert len(world.calls) < 450 * 1.15
+
+    simulate(story)
+
+
+def test_an_old_outage_does_not_slow_the_next_run():
+    async def story(world):
+        failing(world, ProviderUnavailableError(), lambda call: call.run == "run0", seconds=1)
+        world.coordinator()
+        world.worker(64)
+        await world.sealed(await world.submit(2))
+        await asyncio.sleep(60)
+        name = await world.submit(80)
+        await world.sealed(name)
+        assert most_at_once(world.calls_of(name)) == 64
+
+    simulate(story)

@@ -7,6 +7,10 @@ from contextvars import ContextVar
 _SHORTEST_EXTENSION_S = 0.001
 
 
+def _nothing() -> None:
+    pass
+
+
 class Stalls:
     """Time in which the event loop could not serve its episodes. This base class sees none."""
 
@@ -45,6 +49,8 @@ class Deadline:
 
     def cancel(self) -> None:
         self._timer.cancel()
+        # Its episode's task refers to it, and a cycle for each episode keeps the collector busy.
+        self._on_expiry = _nothing
         self._stalls.deadlines.discard(self)
 
     def _check(self) -> None:
