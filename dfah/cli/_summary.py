@@ -7,6 +7,7 @@ import click
 from dfah._runtime.loops import run_blocking
 from dfah.cli._output import print_json, printable, say, warn
 from dfah.report._reading import read_report
+from dfah.report._supplements import supplements_of
 from dfah.report._text import coverage_line, metrics_line, warnings_of
 from dfah_coordinator.gates.records import Verdict, apply_own_policy
 from dfah_protocol.records.gate import failed_checks
@@ -41,6 +42,8 @@ def conclude(
         say(f"{metrics_line(report)} status={report.status}")
         if coverage := coverage_line(report):
             say(coverage)
+        for supplement in run_blocking(supplements_of(run, reading)):
+            say(supplement.line)
         if verdict is not None:
             say(_policy_line(verdict, shown_as or run))
         say(f"plan_sha256={report.run_plan_sha256}")
