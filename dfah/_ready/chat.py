@@ -142,6 +142,9 @@ class Endpoint:
         self._base_url = base_url
         # Left to itself, the SDK would send OPENAI_API_KEY to whichever host this is.
         self._api_key = api_key or "no-key"
+        # llama.cpp drops connections that it promised to keep, and with no retry that would cost an
+        # episode. Without TLS, a new one is cheap.
+        self._headers = {"Connection": "close"} if base_url.startswith("http://") else {}
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def _client_of_this_loop(self) -> openai.AsyncOpenAI:
@@ -152,6 +155,7 @@ class Endpoint:
                 base_url=self._base_url,
                 api_key=self._api_key,
                 max_retries=0,
+                default_headers=self._headers,
                 http_client=openai.DefaultAsyncHttpxClient(),
             )
         return self._client

@@ -3,15 +3,13 @@
 import inspect
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 
 from dfah._ready.setup import ToolEntry
 from dfah._runtime.loading import import_object
-from dfah_protocol.canonical import bytes_hash
+from dfah._runtime.sources import source_hash
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.records.suite import ToolSpec
 from dfah_worker.threads import is_async
@@ -24,14 +22,6 @@ class Tool(NamedTuple):
     spec: ToolSpec
     function: _Function
     source_hash: str | None
-
-
-def source_hash(function: _Function) -> str | None:
-    """The hash of the file that defines a function, whatever its line endings."""
-    with suppress(TypeError, OSError):
-        source = Path(inspect.getfile(inspect.unwrap(function))).read_bytes()
-        return bytes_hash(source.replace(b"\r\n", b"\n"))
-    return None
 
 
 def load_tool(entry: ToolEntry) -> Tool:

@@ -1,0 +1,1 @@
+"""A study is one run for each variant, paced together and compared case by case."""

@@ -1,0 +1,1 @@
+"""`dfah study`: its file, its variants, where it runs, and its page."""

@@ -1,0 +1,1 @@
+scripted-analyst: {input: 2.00, output: 10.00}

@@ -1,0 +1,138 @@
+"""What follows an episode while its content is still at hand: scores, and a transcript."""
+
+import asyncio
+import traceback
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace as replace_fields
+from math import isfinite
+from typing import Any
+
+from msgspec.structs import replace
+
+from dfah_protocol.log import log
+from dfah_protocol.outcome import Extras, Outcome
+from dfah_protocol.recording import without_recording
+from dfah_protocol.records.episode import AgentResult
+from dfah_protocol.records.states import EpisodeStatus
+from dfah_protocol.scores import Scorer, Scores
+from dfah_worker.conversations import Conversation, Exchange
+from dfah_worker.jobs import Finish, Job
+from dfah_worker.scoring.scorers import BUILT_IN, Answer, loaded
+from dfah_worker.scoring.truth import without_truth
+from dfah_worker.threads import in_thread, is_async
+from dfah_worker.transcripts import transcript_of
+
+_LONGEST_SCORING_S = 300.0
+# Less than the grace after a timeout, in which an episode's result must have arrived.
+_SHORTEST_SCORING_S = 0.5
+_LARGEST_SCORE = 1e15
+
+
+def as_shown(job: Job) -> Job:
+    """The job as its agent may see it."""
+    return replace_fields(job, case=without_truth(job.case)) if job.stage.design.scorers else job
+
+
+class Reviews:
+    """Like episodes, scorers run as bare tasks, so that one which hangs can be left behind."""
+
+    def __init__(self) -> None:
+        self._under_way: set[asyncio.Task[None]] = set()
+        self._logged: set[tuple[str, str, str]] = set()
+
+    def start(
+        self,
+        job: Job,
+        outcome: Outcome,
+        result: object,
+        exchanges: Sequence[Exchange] | None,
+        finish: Finish,
+    ) -> None:
+        answered = result if isinstance(result, AgentResult) else None
+        if exchanges is None and isinstance(result, Conversation):
+            exchanges = result.exchanges
+
+        async def review() -> None:
+            extras = outcome.extras or Extras()
+            if job.stage.design.transcripts:
+                extras = replace(
+                    extras, transcript=transcript_of(job, outcome, answered, exchanges)
+                )
+            if answered and outcome.status is not EpisodeStatus.CONTRACT_ERROR:
+                answer = _answer(job, outcome, answered, exchanges)
+                extras = replace(extras, scores=await self._scores(job, outcome, answer) or None)
+            finish(job, replace(outcome, extras=extras))
+
+        self._under_way.add(task := asyncio.create_task(review()))
+        task.add_done_callback(self._under_way.discard)
+
+    def abort(self) -> None:
+        for task in self._under_way:
+            task.cancel()
+
+    async def _scores(self, job: Job, outcome: Outcome, answer: Answer) -> Scores:
+        if not (pins := job.stage.design.scorers):
+            return {}
+        tasks = {pin.name: asyncio.create_task(_score(pin, answer)) for pin in pins}
+        timeout_s = job.stage.design.episode_timeout_s
+        left_s = _LONGEST_SCORING_S if timeout_s is None else timeout_s - outcome.latency_us / 1e6
+        try:
+            await asyncio.wait(tasks.values(), timeout=max(left_s, _SHORTEST_SCORING_S))
+        finally:
+            for task in tasks.values():
+                task.cancel()
+        scores: Scores = {}
+        for name, task in tasks.items():
+            score = task.result() if task.done() else TimeoutError("the episode's time ran out")
+            if isinstance(score, BaseException):
+                self._note(job, name, score)
+                scores[name] = None
+            elif score is not None:
+                scores[name] = score
+        return scores
+
+    def _note(self, job: Job, scorer: str, error: BaseException) -> None:
+        if (cause := (job.stage.run_id, scorer, type(error).__name__)) not in self._logged:
+            self._logged.add(cause)
+            text = "".join(traceback.format_exception(error)).rstrip()
+            log.warning("scorer_failed", run=job.stage.run_name, scorer=scorer, exception=text)
+
+
+def _answer(
+    job: Job, outcome: Outcome, result: AgentResult, exchanges: Sequence[Exchange] | None
+) -> Answer:
+    if exchanges is None and not outcome.tool_names:
+        exchanges = ()
+    return Answer(
+        case=without_recording(job.case),
+        text=result.output_text,
+        decision=outcome.decision,
+        tool_calls=None if exchanges is None else tuple(exchanges),
+        tool_names=outcome.tool_names,
+        labels=job.stage.manifest.decision_ontology,
+    )
+
+
+async def _score(pin: Scorer, answer: Answer) -> float | BaseException | None:
+    try:
+        function = loaded(pin).function
+        if pin.name in BUILT_IN:
+            return _as_score(function(answer))
+        # A copy of its own, so that it cannot change what the next scorer sees.
+        own = replace_fields(answer, tool_calls=deepcopy(answer.tool_calls))
+        return _as_score(await (function(own) if is_async(function) else in_thread(function, own)))
+    except GeneratorExit:
+        raise
+    except BaseException as error:  # Even sys.exit() in a scorer costs only its score.
+        return error
+
+
+def _as_score(value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, (str, bytes)) or not hasattr(value, "__float__"):
+        raise TypeError(f"a scorer returns a number or None, not {type(value).__name__}")
+    if not isfinite(score := float(value)) or abs(score) > _LARGEST_SCORE:
+        raise ValueError(f"a score must be finite, and at most {_LARGEST_SCORE:g}")
+    return score

@@ -1,0 +1,94 @@
+"""The built-in scorers, and the user's own that this process has loaded."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dfah_protocol.records.suite import Case, value_type
+from dfah_protocol.scores import ACCURACY, Scorer
+from dfah_worker.conversations import Exchange
+from dfah_worker.scoring.numbers import unsupported_share
+from dfah_worker.scoring.truth import expected_answer, expected_tools
+from dfah_worker.scoring.values import marked_value
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a scorer is given. The case has its ground truth in `metadata`."""
+
+    case: Case
+    text: str
+    # None if no decision could be read. For a value, it is the hash that the evidence holds.
+    decision: str | None
+    # Each has `name`, `arguments`, `result` and `error`. None if their content was not observed.
+    tool_calls: tuple[Exchange, ...] | None
+    tool_names: tuple[str, ...]
+    labels: tuple[str, ...]
+
+
+class Loaded(NamedTuple):
+    pin: Scorer
+    function: Callable[[Answer], Any]
+    # How another process can load it. None for a built-in one.
+    reference: str | None = None
+
+
+def _accuracy(answer: Answer) -> float | None:
+    if (expected := expected_answer(answer.case, answer.labels)) is None:
+        return None
+    kind = value_type(answer.case)
+    given = marked_value(answer.text, kind) if kind and answer.decision else answer.decision
+    return expected.is_met_by(given)
+
+
+def _unsupported_numbers(answer: Answer) -> float | None:
+    if answer.tool_calls is None:
+        raise LookupError("the results of the agent's tools were not observed")
+    return unsupported_share(answer.text, [call.result for call in answer.tool_calls])
+
+
+def _tool_precision(answer: Answer) -> float | None:
+    needed, used = expected_tools(answer.case), set(answer.tool_names)
+    if needed is None or (needed and not used):
+        return None
+    return len(needed & used) / len(used) if used else 1.0
+
+
+def _tool_recall(answer: Answer) -> float | None:
+    needed = expected_tools(answer.case)
+    return len(needed.intersection(answer.tool_names)) / len(needed) if needed else None
+
+
+# Raise a version with any change that could give an episode another score.
+BUILT_IN = {
+    name: Loaded(Scorer(name, version, higher_is_better, is_share=True), function)
+    for name, version, higher_is_better, function in (
+        (ACCURACY, "1", True, _accuracy),
+        ("unsupported_numbers", "1", False, _unsupported_numbers),
+        ("tool_precision", "1", True, _tool_precision),
+        ("tool_recall", "1", True, _tool_recall),
+    )
+}
+_loaded = {each.pin: each for each in BUILT_IN.values()}
+
+
+def offer(scorer: Loaded) -> None:
+    """Let the workers in this process score with it."""
+    _loaded[scorer.pin] = scorer
+
+
+def loaded(pin: Scorer) -> Loaded:
+    return _loaded[pin]
+
+
+def own_references() -> list[str]:
+    return [each.reference for each in _loaded.values() if each.reference]
+
+
+def lacking(pins: Iterable[Scorer]) -> str | None:
+    """Why this process cannot score a plan, if it cannot."""
+    for pin in pins:
+        if pin not in _loaded:
+            remedy = "use the same release" if pin.name in BUILT_IN else "start it with --scorer"
+            return f"it lacks version {pin.version} of the scorer {pin.name}; {remedy}"
+    return None
