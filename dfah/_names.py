@@ -55,6 +55,7 @@ from dfah_protocol.records.suite import Case, ToolSpec
 from dfah_worker.agents import Agent, CallableAgent, RunContext, agent
 from dfah_worker.manifests import build_manifest
 from dfah_worker.recorded import recorded_tool
+from dfah_worker.scoring.scorers import Answer
 from dfah_worker.tools import ToolRegistry, ToolSession
 from dfah_worker.traced.agent import traced_agent
 
@@ -62,6 +63,7 @@ __all__ = [
     "Agent",
     "AgentContractError",
     "AgentResult",
+    "Answer",
     "ArtifactError",
     "BudgetExceededError",
     "CallableAgent",

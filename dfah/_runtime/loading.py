@@ -1,6 +1,7 @@
 """Finds the user's agent and suite, and checks that they belong together."""
 
 import os
+import re
 import sys
 import traceback
 from importlib import import_module
@@ -15,6 +16,8 @@ from dfah_worker.agents import Agent
 from dfah_worker.jobs import ServedAgent
 from dfah_worker.manifests import suite_fields
 from dfah_worker.recorded import require_routed
+
+_VARIANT = re.compile(r"(.+?\.(?:ya?ml|json))#(.+)", re.IGNORECASE | re.DOTALL)
 
 
 class AgentImportError(ConfigurationError):
@@ -64,10 +67,28 @@ def require_agent(candidate: object) -> Agent:
     return candidate
 
 
+def is_file(reference: str) -> bool:
+    return reference.lower().endswith((".yaml", ".yml", ".json"))
+
+
+def load_agents(reference: str) -> dict[str, Agent]:
+    """What a worker serves, by reference: one agent, or every variant of a study."""
+    if is_file(reference) and not _VARIANT.fullmatch(reference):
+        from dfah._study.agents import agents_of_study
+
+        if (agents := agents_of_study(reference)) is not None:
+            return agents
+    return {reference: load_agent(reference)}
+
+
 def load_agent(reference: str | os.PathLike[str], *, to_run: bool = True) -> Agent:
     """The agent in `module:name` or in a ready agent's file. Only running one needs its key."""
     reference = os.fspath(reference)
-    if reference.lower().endswith((".yaml", ".yml", ".json")):
+    if variant := _VARIANT.fullmatch(reference):
+        from dfah._study.agents import load_variant
+
+        return load_variant(variant[1], variant[2], to_run=to_run)
+    if is_file(reference):
         from dfah._ready import load_ready_agent
 
         return load_ready_agent(reference, to_run=to_run)

@@ -11,7 +11,7 @@ import msgspec
 from dfah._runtime.crew import Crew
 from dfah._runtime.private_nats import private_nats
 from dfah._runtime.private_worker import STORE_FAILED, Orders
-from dfah._runtime.spec import RunSpec
+from dfah._runtime.spec import RunSpec, listed_names
 from dfah._runtime.workers import DEFAULT_CONCURRENCY, new_worker_id
 from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
 from dfah_protocol.log import log
@@ -109,6 +109,7 @@ async def private_fleet(
             nats_token=nats.token,
             concurrency=spec.concurrency or DEFAULT_CONCURRENCY,
             isolation=spec.isolation,
+            scorers=list(listed_names(spec.scorers)),
             otel=spec.otel,
         )
         processes = _Processes(orders, spec.workers)

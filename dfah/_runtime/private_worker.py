@@ -10,6 +10,7 @@ import msgspec
 
 from dfah._runtime.loading import load_agent
 from dfah._runtime.loops import run_until_stopped
+from dfah._runtime.scorers import load_scorers
 from dfah._runtime.workers import LOCAL_STORE_PATIENCE_S, WorkerSetup, build_worker, work_until
 from dfah._tuning import tune_process
 from dfah_protocol import telemetry
@@ -37,6 +38,7 @@ class Orders(msgspec.Struct, frozen=True, kw_only=True):
     concurrency: int
     isolation: str
     otel: bool | None = None
+    scorers: list[str] = []
     worker_id: str = ""
 
 
@@ -49,6 +51,7 @@ def _exit_with_parent() -> None:
 def _serve(orders: Orders) -> None:
     suite = decode_suite(Path(orders.suite_file).read_bytes()) if orders.suite_file else None
     served = ServedAgent.of(load_agent(orders.agent), suite=suite)
+    load_scorers(orders.scorers)
     held = [each.fixture_hash for each in served.suites]
     if route_of(served.agent.manifest) != orders.route or orders.fixture_hash not in held:
         raise ConfigurationError(

@@ -29,6 +29,8 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     tool_errors_as_steps: bool = False
     max_tool_calls: Annotated[int, Meta(ge=1, le=1_000_000)] = DEFAULT_MAX_TOOL_CALLS
     prices: str | None = None
+    scorers: str | tuple[str, ...] = ()
+    transcripts: bool = False
 
     # The controls. They may change when a run is resumed.
     budget_usd: _Usd | None = None
@@ -48,6 +50,8 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     recover_stale_lease: bool = False
 
     def design(self) -> Design:
+        from dfah._runtime.scorers import load_scorers
+
         return Design(
             replays=self.replays,
             seed=self.seed,
@@ -57,6 +61,8 @@ class RunSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             ignore_arguments=listed_names(self.ignore_arguments),
             tool_errors_as_steps=self.tool_errors_as_steps,
             max_tool_calls=self.max_tool_calls,
+            scorers=load_scorers(listed_names(self.scorers)),
+            transcripts=self.transcripts,
         )
 
     def controls(self, policy: dict[str, Any] | None = None) -> Controls:

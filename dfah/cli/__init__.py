@@ -21,6 +21,8 @@ _COMMANDS = {
     "manifest": ("_manifest", "Show the manifest that pins a run's agent."),
     "verify": ("_verify", "Check a sealed run against its evidence."),
     "compare": ("_compare", "Compare two runs of one suite, case by case."),
+    "study": ("_study", "Compare variants of an agent with a baseline, against ground truth."),
+    "grades": ("_grades", "Measure agreement between graders, and between a judge and them."),
     "pull": ("_pull", "Copy a run's evidence to a directory, and verify it."),
     "export": ("_export", "Write a run in the Every Eval Ever format."),
     "suites": ("_suites", "List the built-in suites, or check a suite file."),

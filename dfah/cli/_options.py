@@ -76,6 +76,21 @@ plan_options = stacked(
     ),
     click.option("--max-tool-calls", type=int, help="Most calls in an episode.  [default: 1000]"),
     click.option("--prices", metavar="FILE", help="Token prices that go before the list prices."),
+    click.option(
+        "--scorer",
+        "scorers",
+        multiple=True,
+        callback=lambda _context, _option, names: names or None,
+        metavar="NAME|MODULE:NAME",
+        help="Score each episode: accuracy, unsupported_numbers, tool_precision, tool_recall, or "
+        "a function of your own.",
+    ),
+    click.option(
+        "--transcripts",
+        is_flag=True,
+        default=None,
+        help="Keep each episode's content, apart from the evidence.",
+    ),
     limit_options,
     click.option(
         "--mode",

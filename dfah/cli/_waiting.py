@@ -14,17 +14,29 @@ from dfah_protocol.log import log
 _WORTH_TELLING_S = 2.0
 
 
+class WaitTeller:
+    """Logs what a run waits for, once it has done so for a while."""
+
+    def __init__(self) -> None:
+        self._reason: str | None = None
+        self._told: str | None = None
+        self._since = 0.0
+
+    def note(self, status: Status) -> None:
+        if status.waiting_for != self._reason:
+            self._reason, self._since = status.waiting_for, time.monotonic()
+        is_lasting = time.monotonic() - self._since > _WORTH_TELLING_S
+        if is_lasting and self._reason not in (None, self._told):
+            log.warning("run_waiting", waiting_for=self._reason)
+            self._told = self._reason
+
+
 def wait_for(view: RunView, on_status: Callable[[Status], Awaitable[None]] | None = None) -> Status:
     """Ctrl-C ends only the wait. The run goes on."""
-    reason, since, told = None, 0.0, None
+    teller = WaitTeller()
 
     async def watch(status: Status) -> None:
-        nonlocal reason, since, told
-        if status.waiting_for != reason:
-            reason, since = status.waiting_for, time.monotonic()
-        if reason not in (None, told) and time.monotonic() - since > _WORTH_TELLING_S:
-            log.warning("run_waiting", waiting_for=reason)
-            told = reason
+        teller.note(status)
         if on_status is not None:
             await on_status(status)
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from dfah_protocol.plan import Attempt
 from dfah_protocol.records.episode import ToolCall
 from dfah_protocol.records.states import ChannelState, EpisodeStatus, ToolExecutionState
+from dfah_protocol.scores import Scores
 
 TIMED_OUT = "episode_timeout"
 TOO_MANY_CALLS = "tool_call_limit"
@@ -44,6 +45,9 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     # The pause that a provider asked for, or the status with which it refused the account.
     retry_after_s: float | None = None
     refused_status: int | None = None
+    scores: Scores | None = None
+    # Only on its way to the committer, which stores it apart from the evidence.
+    transcript: bytes | None = None
 
 
 class Step(NamedTuple):

@@ -10,6 +10,7 @@ from dfah_protocol.price import Price
 from dfah_protocol.production import Production
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.states import ReplayMode
+from dfah_protocol.scores import Scorer
 
 PLAN_FORMAT = 1
 MAX_REPLAYS = 10_000
@@ -40,6 +41,10 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     # Whether a failed call that the agent got past is a step, or spoils the episode.
     tool_errors_as_steps: bool = False
     max_tool_calls: Annotated[int, Meta(ge=1)] = DEFAULT_MAX_TOOL_CALLS
+    scorers: tuple[Scorer, ...] = ()
+    transcripts: bool = False
+    # The frozen tool responses that a study gives all of its variants.
+    snapshot_sha256: str | None = None
 
 
 class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -85,3 +90,6 @@ class Controls(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     max_in_flight: Annotated[int, Meta(ge=1)] | None = None
     mode: ReplayMode = ReplayMode.SHADOW
     policy: dict[str, Any] | None = None
+    # A study lets its runs go this far, round by round. A paced run then waits instead of sealing.
+    max_groups: Annotated[int, Meta(ge=0)] | None = None
+    is_paced: bool = False

@@ -14,11 +14,13 @@ CLAIMS = "claims"
 GATES = "gates"
 INPUTS = "inputs"
 SUITE_INPUTS = f"{INPUTS}/suite.v1.json.zst"
+TRANSCRIPTS = "transcripts"
 NOTES = "notes"
 LOCK = ".lock"
 
 # Beside the runs. No run's name starts with a dot.
 OPEN_RUNS = ".open"
+SNAPSHOTS = ".snapshots"
 
 
 def journal_entry(number: int) -> str:
@@ -43,6 +45,14 @@ def claim_block(block: int) -> str:
 
 def claim(attempt: Attempt, block_episodes: int) -> str:
     return f"{claim_block(attempt.episode // block_episodes)}/{attempt.episode}.{attempt.number}"
+
+
+def transcript(attempt: Attempt) -> str:
+    return f"{TRANSCRIPTS}/{attempt.episode:08d}.{attempt.number}.json"
+
+
+def snapshot(study: str) -> str:
+    return f"{SNAPSHOTS}/{study}.json"
 
 
 def probe(nonce: str) -> str:

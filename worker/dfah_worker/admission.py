@@ -13,6 +13,7 @@ from dfah_storage.journal import read_page
 from dfah_storage.plans import read_inputs, read_plan
 from dfah_storage.store import Store
 from dfah_worker.jobs import Job, ServedAgent, Stage
+from dfah_worker.scoring.scorers import lacking
 
 LACKS_INPUTS = "it does not hold the suite, and the run has no stored inputs"
 _RUNS_KEPT = 64
@@ -97,6 +98,8 @@ class Admission:
         plan = stored.plan
         if route_of(plan.manifest) != self.route:
             raise RefusalError("the run's plan is for another build of the agent")
+        if reason := lacking(plan.design.scorers):
+            raise RefusalError(reason)
         suite = await self._suite_for(plan, store)
         specs = {spec.name: spec for spec in suite.tools}
         stage = Stage(name, run_id, plan.manifest, plan.design, self.served, specs, plan.price)

@@ -16,12 +16,14 @@ from dfah_protocol.records.states import (
     EpisodeStatus,
     ToolExecutionState,
 )
+from dfah_protocol.records.suite import value_type
 from dfah_protocol.redaction import has_secret, redact
 from dfah_worker.conversations import Conversation
 from dfah_worker.decisions import marked_label
 from dfah_worker.jobs import Job
 from dfah_worker.path_rules import ToolCallLimitReached, reidentified
 from dfah_worker.pressure import provider_trouble
+from dfah_worker.scoring.values import value_decision
 from dfah_worker.traced.results import Observed
 
 _LONGEST_UNKNOWN_NAME = 128
@@ -82,7 +84,10 @@ def returned(played: Played, result: object) -> tuple[Outcome, Exception | None]
         kind = type(error).__name__
         return _outcome(played, EpisodeStatus.CONTRACT_ERROR, None, result, error_kind=kind), error
     calls = result.trajectory.tool_calls
-    decision = marked_label(result.output_text, manifest.decision_ontology)
+    if value_kind := value_type(played.job.case):
+        decision = value_decision(result.output_text, value_kind)
+    else:
+        decision = marked_label(result.output_text, manifest.decision_ontology)
     status, error_kind = EpisodeStatus.VALID, None
     design = played.job.stage.design
     step_states = _STEP_STATES[design.tool_errors_as_steps]

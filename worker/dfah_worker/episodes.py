@@ -17,6 +17,7 @@ from dfah_worker.jobs import Finish, Job
 from dfah_worker.path_rules import CallLimit
 from dfah_worker.recorded import play_recorded
 from dfah_worker.replaying import enter_replay
+from dfah_worker.scoring.review import Reviews, as_shown
 
 
 def context_for(job: Job, limit: CallLimit) -> RunContext:
@@ -52,6 +53,7 @@ class InProcessRunner:
         self.sources = sources
         self.stalls = stalls or Stalls()
         self.failures = FailureLog()
+        self.reviews = Reviews()
         self.playing: set[_Episode] = set()
 
     def start(self, job: Job, finish: Finish) -> None:
@@ -60,6 +62,7 @@ class InProcessRunner:
     def abort(self) -> None:
         for episode in list(self.playing):
             episode.abandon()
+        self.reviews.abort()
 
 
 class _Episode:
@@ -69,13 +72,16 @@ class _Episode:
         self._finish = finish
         self._limit = CallLimit(job.stage.design.max_tool_calls, self._on_limit)
         self._context = context_for(job, self._limit)
+        design, session = job.stage.design, self._context.tools
+        self._is_reviewed = bool(design.scorers or design.transcripts)
+        self._exchanges = session.keep_content() if session and self._is_reviewed else None
         self._loop = asyncio.get_running_loop()
         self._deadline: Deadline | None = None
         self._is_over = False
         self._task = self._loop.create_task(self._play())
 
     async def _play(self) -> None:
-        job, timeout_s = self._job, self._job.stage.design.episode_timeout_s
+        job, timeout_s = as_shown(self._job), self._job.stage.design.episode_timeout_s
         self._started_us = int(self._runner.sources.wall_clock() * 1e6)
         self._started = self._loop.time()
         if timeout_s is not None:
@@ -141,7 +147,10 @@ class _Episode:
         outcome, error = _classify(played, result, error)
         if outcome.error_kind is not None:
             self._runner.failures.note(self._job, outcome, error)
-        self._finish(self._job, outcome)
+        if self._is_reviewed:
+            self._runner.reviews.start(self._job, outcome, result, self._exchanges, self._finish)
+        else:
+            self._finish(self._job, outcome)
 
 
 def _classify(

@@ -10,7 +10,10 @@ from dfah_worker.jobs import Job
 _LOGGED_IN_FULL = 3
 _MOST_CAUSES = 10_000
 _HINTS = {
-    "parse_failure": "the answer needs exactly one line `DECISION: <label>` with an allowed label",
+    "parse_failure": (
+        "the answer needs exactly one line `DECISION: <label>` with an allowed label or, for a "
+        "value, `ANSWER: <value>`"
+    ),
     "tool_capture_incomplete": (
         "the agent answered although a tool call failed or was rejected; "
         "--tool-errors-as-steps measures such episodes"

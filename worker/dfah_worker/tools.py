@@ -14,6 +14,7 @@ from dfah_protocol.records.base import unchecked_copy
 from dfah_protocol.records.episode import ToolCall, Trajectory
 from dfah_protocol.records.states import ChannelState, ToolExecutionState
 from dfah_protocol.records.suite import ToolSpec, tool_schema_hash
+from dfah_worker.conversations import Exchange
 from dfah_worker.path_rules import CallLimit, identifying
 from dfah_worker.threads import in_thread, is_async
 
@@ -75,6 +76,8 @@ class ToolSession:
         self._calls: list[_Request | ToolCall] = []
         self._is_closed = False
         self._late_calls = 0
+        # The content of each call, kept only where a scorer or a transcript needs it.
+        self._exchanges: list[Exchange] | None = None
         self._ignored: tuple[str, ...] = ()
         self._limit: CallLimit | None = None
         self._loop = asyncio._get_running_loop()
@@ -87,6 +90,11 @@ class ToolSession:
         """Apply a plan's rules. A captured call keeps its full hash until it is stored."""
         self._ignored = () if self._capture_arguments else ignored_arguments
         self._limit = limit
+
+    def keep_content(self) -> list[Exchange]:
+        """Call it before the first call. The list fills as they are made."""
+        self._exchanges = []
+        return self._exchanges
 
     def reroute(self, change: Callable[[ToolDefinition], ToolDefinition]) -> None:
         """Put something in the place of each tool, for this episode only."""
@@ -110,14 +118,18 @@ class ToolSession:
                 result = await definition.function(**arguments)
             else:
                 result = await in_thread(definition.function, **arguments)
-            encoded = encode_plain(to_plain(result))
+            encoded = encode_plain(plain := to_plain(result))
         except Exception as error:
+            if self._exchanges is not None:
+                self._exchanges[position].fail(error)
             self._calls[position] = request.record(
                 ToolExecutionState.ERROR,
                 ChannelState.MALFORMED,
                 latency_ms=(perf_counter() - started) * 1000,
             )
             raise ToolExecutionError(f"tool {name!r} failed: {type(error).__name__}") from error
+        if self._exchanges is not None:
+            self._exchanges[position].succeed(plain)
         is_empty = encoded in _EMPTY_RESULTS if len(encoded) < 5 else False
         self._calls[position] = request.record(
             ToolExecutionState.EXECUTED,
@@ -157,6 +169,8 @@ class ToolSession:
             plain if self._capture_arguments else None,
             f"{self._id_prefix}-{len(self._calls):04d}",
         )
+        if self._exchanges is not None:
+            self._exchanges.append(Exchange(request.name, plain, error=ToolExecutionState.REJECTED))
         definition = self._definitions.get(name)
         if definition is None:
             self._calls.append(
@@ -167,6 +181,8 @@ class ToolSession:
             self._calls.append(request.record(ToolExecutionState.REJECTED, ChannelState.MALFORMED))
             raise ToolExecutionError(f"tool {name!r} was not run: {problem}")
         self._calls.append(request)
+        if self._exchanges is not None:
+            self._exchanges[-1].error = ToolExecutionState.REQUESTED
         return request, definition
 
     @property

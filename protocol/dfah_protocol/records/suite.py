@@ -13,6 +13,7 @@ from dfah_protocol.canonical import canonical_json, content_hash, to_plain
 from dfah_protocol.frozen import EMPTY
 from dfah_protocol.records.base import Json, JsonObject, Record, Text
 from dfah_protocol.schemas import ArgumentCheck, compile_schema
+from dfah_protocol.scores import ANSWER_TYPE, VALUE_TYPES
 
 _SEMVER = re.compile(
     r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?"
@@ -38,6 +39,12 @@ class Case(Record, frozen=True, kw_only=True):
     @property
     def effective_case_id(self) -> str:
         return self.artifact_case_id or self.case_id
+
+
+def value_type(case: Case) -> str | None:
+    """The kind of value that answers a case. None if a label does."""
+    kind = case.metadata.get(ANSWER_TYPE) if case.metadata else None
+    return kind if kind in VALUE_TYPES else None
 
 
 class ToolSpec(Record, frozen=True, kw_only=True, dict=True):
@@ -76,7 +83,7 @@ def _require_unique(what: str, values: list[str]) -> None:
 class Suite(Record, frozen=True, kw_only=True, dict=True):
     suite_id: Text
     suite_version: str
-    decisions: Annotated[tuple[str, ...], Meta(min_length=2)]
+    decisions: tuple[str, ...] = ()
     cases: Annotated[tuple[Case, ...], Meta(min_length=1)]
     tools: tuple[ToolSpec, ...] = ()
     required_channels: tuple[str, ...] = _CHANNELS
@@ -86,6 +93,11 @@ class Suite(Record, frozen=True, kw_only=True, dict=True):
         if not _SEMVER.fullmatch(self.suite_version):
             raise ValueError(f"suite_version {self.suite_version!r} must look like 1.0.0")
         labels = [normal_label(label) for label in self.decisions]
+        if len(labels) < 2 and (labels or not all(map(value_type, self.cases))):
+            raise ValueError(
+                "decisions needs at least two labels, unless every case has an answer_type of "
+                "number or text"
+            )
         for label in labels:
             if not _LABEL.fullmatch(label):
                 raise ValueError(
