@@ -19,7 +19,7 @@ class Spread:
     p95: float
 
 
-def _spread(values: "array[float]") -> Spread | None:
+def spread_of(values: "array[float]") -> Spread | None:
     if not values:
         return None
     ordered = sorted(values)
@@ -52,8 +52,8 @@ class UsageTally:
     def spreads(self) -> dict[str, Spread | None]:
         return {
             # Zero is the default cost too, so a run with no other is taken to report none.
-            "cost_usd": _spread(self._costs) if any(self._costs) else None,
-            "input_tokens": _spread(self._inputs),
-            "output_tokens": _spread(self._outputs),
-            "latency_ms": _spread(self._latencies),
+            "cost_usd": spread_of(self._costs) if any(self._costs) else None,
+            "input_tokens": spread_of(self._inputs),
+            "output_tokens": spread_of(self._outputs),
+            "latency_ms": spread_of(self._latencies),
         }
