@@ -79,6 +79,10 @@ class RunDriver:
         self._noted: str | None = _UNKNOWN
         self._traceparent: str | None = None
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._noted not in (None, _UNKNOWN)
+
     async def drive(self) -> None:
         """Return once the run is sealed. After a StoreError it may be called again."""
         with observing(self.name, self.view) as self._traceparent:
@@ -188,7 +192,7 @@ class RunDriver:
     def _demand(self) -> int | None:
         """How many slots the run can use, or None if it would take more than it has."""
         ledger = self.view.ledger
-        if self._noted not in (None, _UNKNOWN):
+        if self.is_waiting:
             return 0
         if self._pacer.held:
             return len(self._pacer.offered)

@@ -34,6 +34,14 @@ class Coordinator:
         self._serving: set[str] = set()
         self.roster = Roster(self._wake_drivers)
         self.drivers: dict[str, RunDriver] = {}
+        self.broken: set[str] = set()
+        # The runs of the first listing that have not been opened yet.
+        self._unread: set[str] | None = None
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether `drivers` has had the chance to hold every run that was open at start-up."""
+        return self._unread == set()
 
     async def run(self) -> None:
         """Serve until cancelled, which is safe at any moment."""
@@ -42,7 +50,10 @@ class Coordinator:
         async with task_group() as runs:
             while True:
                 try:
-                    for name, markers in (await list_open(self._store)).items():
+                    listed = await list_open(self._store)
+                    unread = listed.keys() if self._unread is None else self._unread & listed.keys()
+                    self._unread = unread - self.drivers.keys() - self.broken
+                    for name, markers in listed.items():
                         if name not in self._serving:
                             self._serving.add(name)
                             runs.start_soon(self._serve, name, markers)
@@ -73,6 +84,7 @@ class Coordinator:
             detail = (
                 {} if isinstance(error, ArtifactError) else {"exception": traceback.format_exc()}
             )
+            self.broken.add(name)
             log.error("run_broken", run=name, cause=str(error), **detail)
             with suppress(StoreError):
                 await write_note(run, f"repair: {error}", int(self._sources.wall_clock() * 1e6))
@@ -81,6 +93,7 @@ class Coordinator:
             if driver := self.drivers.pop(name, None):
                 self.roster.shares.leave(driver.route, name)
             self._serving.discard(name)
+            self.broken.discard(name)
 
     async def _drive(self, name: str, run: Store) -> None:
         view = await RunView.open(run)
