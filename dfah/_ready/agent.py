@@ -13,7 +13,7 @@ from dfah_protocol.errors import AgentContractError, ToolExecutionError
 from dfah_protocol.price import FIRST_TOKEN_MS, LARGEST_INPUT, MODEL_CALLS
 from dfah_protocol.records.episode import Usage
 from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest, WireRequest
-from dfah_protocol.records.suite import Case, Suite, ToolSpec
+from dfah_protocol.records.suite import Case, Suite, ToolSpec, value_type
 from dfah_protocol.redaction import mask
 from dfah_worker.agents import RunContext
 from dfah_worker.conversations import Conversation, CutShort
@@ -72,7 +72,7 @@ class ReadyAgent:
         if self._endpoint is None or context.tools is None:
             raise AgentContractError("a ready agent needs its endpoint and a tool session to run")
         messages = [
-            {"role": "system", "content": self._instructions(context)},
+            {"role": "system", "content": self._instructions(case, context)},
             {"role": "user", "content": _as_text(case.input)},
         ]
         payload = {**self._options, "messages": messages}
@@ -97,13 +97,13 @@ class ReadyAgent:
             messages=messages,
         )
 
-    def _instructions(self, context: RunContext) -> str:
-        prompt = self._setup.prompt.strip()
-        if "DECISION:" in prompt:
+    def _instructions(self, case: Case, context: RunContext) -> str:
+        prompt, kind = self._setup.prompt.strip(), value_type(case)
+        if ("ANSWER:" if kind else "DECISION:") in prompt:
             return prompt
         labels = ", ".join(context.decisions)
-        ending = f"End your answer with one line `DECISION: <label>`. The labels are: {labels}."
-        return f"{prompt}\n\n{ending}".lstrip()
+        line = f"`ANSWER: <{kind}>`" if kind else f"`DECISION: <label>`. The labels are: {labels}"
+        return f"{prompt}\n\nEnd your answer with one line {line}.".lstrip()
 
     def _attest(self, payload: dict[str, Any]) -> WireRequest:
         return WireRequest.from_payload(

@@ -5,6 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from dfah._runtime.prices import price_of
+from dfah._runtime.scorers import check_truth
 from dfah._runtime.spec import RunSpec
 from dfah_coordinator.runs.freeze import freeze
 from dfah_protocol.plan import Plan
@@ -17,6 +18,7 @@ from dfah_worker.path_rules import identifying
 
 def plan_for(spec: RunSpec, manifest: Manifest, suite: Suite) -> Plan:
     plan = freeze(manifest, suite, spec.design())
+    check_truth(plan.design.scorers, suite)
     if has_recordings(suite):
         plan = _with_production(plan, suite)
     return replace(plan, price=price_of(manifest, spec.prices))
