@@ -1,7 +1,9 @@
 """`dfah coordinator` and `dfah worker`."""
 
 import asyncio
+import re
 import secrets
+from contextlib import ExitStack
 
 import click
 
@@ -29,8 +31,29 @@ from dfah_storage.store import probe
 from dfah_worker.jobs import ServedAgent
 from dfah_worker.worker import WorkerSettings
 
+_Address = tuple[str, int]
 
-@click.command("coordinator")
+
+def _parse_address(_context: click.Context, _option: object, text: str | None) -> _Address | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]{1,253})):([0-9]{1,5})", text, re.ASCII)
+    if parts is None or int(parts[3]) > 65535:
+        raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 0.0.0.0:8080 or [::]:8080")
+    return parts[1] or parts[2], int(parts[3])
+
+
+_listen_option = click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    callback=_parse_address,
+    help="Answer /healthz, /readyz and /metrics here, to anyone. With port 0, the log names one.",
+)
+
+
+@click.command(
+    "coordinator", epilog="Any option can be a variable: --listen is DFAH_COORDINATOR_LISTEN."
+)
 @click.option(
     "--grace-s",
     type=click.FloatRange(min=0),
@@ -38,9 +61,12 @@ from dfah_worker.worker import WorkerSettings
     show_default=True,
     help="How long after its timeout an episode with no result counts as interrupted.",
 )
+@_listen_option
 @store_option
 @nats_options(stream=True)
-def coordinator_command(*, grace_s: float, store: str, nats: NatsSettings) -> None:
+def coordinator_command(
+    *, grace_s: float, listen: _Address | None, store: str, nats: NatsSettings
+) -> None:
     """Drive every open run in a store. It keeps no state of its own, and two may run at once."""
     log.as_json = True
 
@@ -49,16 +75,22 @@ def coordinator_command(*, grace_s: float, store: str, nats: NatsSettings) -> No
         await probe(runs, secrets.token_hex(8))
         async with open_jetstream(nats) as queue, task_group() as tasks:
             await queue.prepare_stream()
-            tasks.start_soon(Coordinator(runs, queue, DriverSettings(grace_s=grace_s)).run)
-            log.info("coordinator_ready", store=runs.url)
-            await stop.wait()
+            coordinator = Coordinator(runs, queue, DriverSettings(grace_s=grace_s))
+            with ExitStack() as http:
+                if listen is not None:
+                    from dfah._serving.coordinator import serving_coordinator
+
+                    http.enter_context(serving_coordinator(listen, coordinator, runs, queue))
+                tasks.start_soon(coordinator.run)
+                log.info("coordinator_ready", store=runs.url)
+                await stop.wait()
             tasks.cancel_scope.cancel()
         log.info("coordinator_stopped")
 
     run_until_stopped(serve)
 
 
-@click.command("worker")
+@click.command("worker", epilog="Any option can be a variable: --agent is DFAH_WORKER_AGENT.")
 @click.option(
     "--agent",
     "references",
@@ -75,10 +107,17 @@ def coordinator_command(*, grace_s: float, store: str, nats: NatsSettings) -> No
     help="Episodes at once.",
 )
 @isolation_option
+@_listen_option
 @store_option
 @nats_options()
 def worker_command(
-    *, references: tuple[str, ...], concurrency: int, isolation: str, store: str, nats: NatsSettings
+    *,
+    references: tuple[str, ...],
+    concurrency: int,
+    isolation: str,
+    listen: _Address | None,
+    store: str,
+    nats: NatsSettings,
 ) -> None:
     """Play episodes of the given agents. SIGTERM lets running episodes finish."""
     log.as_json = True
@@ -97,8 +136,13 @@ def worker_command(
         await probe(runs, secrets.token_hex(8))
         async with open_jetstream(nats) as queue:
             worker = build_worker(setup, queue, runs.child)
-            log.info("worker_ready", worker=setup.settings.worker_id, builds=routes)
-            await work_until(stop, worker)
+            with ExitStack() as http:
+                if listen is not None:
+                    from dfah._serving.worker import serving_worker
+
+                    http.enter_context(serving_worker(listen, worker, concurrency, runs, queue))
+                log.info("worker_ready", worker=setup.settings.worker_id, builds=routes)
+                await work_until(stop, worker)
         log.info("worker_stopped", episodes=worker.episodes_played)
 
     run_until_stopped(serve)
