@@ -7,8 +7,9 @@ from contextlib import ExitStack
 
 import click
 
-from dfah._runtime.loading import load_agent
+from dfah._runtime.loading import load_agents
 from dfah._runtime.loops import run_until_stopped
+from dfah._runtime.scorers import load_scorers
 from dfah._runtime.workers import (
     DEFAULT_CONCURRENCY,
     WorkerSetup,
@@ -96,8 +97,15 @@ def coordinator_command(
     "references",
     multiple=True,
     required=True,
+    metavar="MODULE:NAME|FILE",
+    help="An agent to serve, or a study's file for all of its variants. May be repeated.",
+)
+@click.option(
+    "--scorer",
+    "scorers",
+    multiple=True,
     metavar="MODULE:NAME",
-    help="An agent to serve. May be repeated.",
+    help="A scorer of your own that runs may use. May be repeated.",
 )
 @click.option(
     "--concurrency",
@@ -113,6 +121,7 @@ def coordinator_command(
 def worker_command(
     *,
     references: tuple[str, ...],
+    scorers: tuple[str, ...],
     concurrency: int,
     isolation: str,
     listen: _Address | None,
@@ -121,7 +130,10 @@ def worker_command(
 ) -> None:
     """Play episodes of the given agents. SIGTERM lets running episodes finish."""
     log.as_json = True
-    agents = [ServedAgent.of(load_agent(reference)) for reference in references]
+    load_scorers(scorers)
+    loaded = [pair for reference in references for pair in load_agents(reference).items()]
+    references = tuple(reference for reference, _ in loaded)
+    agents = [ServedAgent.of(agent) for _, agent in loaded]
     routes = [route_of(served.agent.manifest) for served in agents]
     for position, route in enumerate(routes):
         if (first := routes.index(route)) != position:
