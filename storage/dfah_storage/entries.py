@@ -57,6 +57,12 @@ class Resume(_Entry, frozen=True):
     controls: Controls
 
 
+class Pace(_Entry, frozen=True):
+    """Replaces the controls for a study's next round. Unlike Resume, it lifts no halt."""
+
+    controls: Controls
+
+
 class Halt(_Entry, frozen=True):
     """Stops the run until it is resumed."""
 
@@ -85,4 +91,4 @@ class Seal(_Entry, frozen=True):
     measures: dict[str, Any]
 
 
-Entry = Open | Release | WriteOff | Resume | Halt | Cancel | Seal
+Entry = Open | Release | WriteOff | Resume | Pace | Halt | Cancel | Seal
