@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from dfah._runtime import rescue
+from dfah._runtime import last_command, rescue
 from dfah._runtime.crew import LOCAL_RUN_NAME, Crew
 from dfah._runtime.spec import RunSpec
 from dfah._runtime.workers import (
@@ -105,6 +105,8 @@ async def run_locally(
             with hold_run(run):
                 view = await open_or_resume(run, local.plan, local.controls, local=True)
                 await rescue.bring_back(run, view.journal.opening.run_id)
+                if local.spec.agent is not None:
+                    await last_command.remember(run, local.spec)
                 on_open(view)
                 return await drive_with(crew, view, stop)
 

@@ -12,7 +12,6 @@ from dfah._runtime.remote import take_roll
 from dfah_coordinator.runs import operate
 from dfah_coordinator.runs.status import RunState, Status, status_of
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.messages import Topic
 from dfah_protocol.plan import Controls
 from dfah_protocol.queue.connection import NatsSettings
@@ -31,7 +30,7 @@ async def current_status(view: RunView, nats: NatsSettings | None = None) -> Sta
     waiting_for = None
     if view.journal.opening.local:
         if not (isinstance(view.run, DirectoryStore) and is_held(view.run)):
-            waiting_for = "its `dfah run` command: run that again to resume"
+            waiting_for = "a process to run it: repeat its `dfah run` command, or use `dfah resume`"
     elif nats is not None:
         async with open_jetstream(nats) as queue:
             roster = await take_roll(queue)
@@ -68,9 +67,5 @@ async def cancel_run(view: RunView, nats: NatsSettings | None) -> bool:
 
 
 async def resume_run(view: RunView, controls: Controls, nats: NatsSettings | None) -> None:
-    if view.journal.opening.local:
-        raise ConfigurationError(
-            f"{view.run.url} is a local run: repeat its `dfah run` command, with any new limits"
-        )
     await operate.resume(view, controls)
     await _call_coordinator(view, nats)

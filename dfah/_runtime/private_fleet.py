@@ -22,6 +22,8 @@ from dfah_storage.directory import DirectoryStore
 from dfah_storage.plans import encode_suite
 from dfah_worker.jobs import ServedAgent
 
+# What an agent prints must not land among the results on our stdout.
+_STDERR = 2
 _WATCH_S = 0.02
 _RESTARTS_PER_WORKER = 10
 
@@ -39,6 +41,7 @@ class _Processes:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "dfah._runtime.private_worker"],
             stdin=subprocess.PIPE,
+            stdout=_STDERR,
             start_new_session=True,
         )
         self.alive[orders.worker_id] = process

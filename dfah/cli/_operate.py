@@ -1,10 +1,12 @@
 """`dfah runs`, `status`, `cancel` and `resume`."""
 
+import os
 from typing import Any
 
 import click
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from dfah._runtime.last_command import recall
 from dfah._runtime.loops import run_blocking
 from dfah._runtime.operating import cancel_run, current_status, resume_run
 from dfah._runtime.spec import make_spec
@@ -17,7 +19,7 @@ from dfah.cli._waiting import wait_for
 from dfah_coordinator.measures.reading import NoRunError
 from dfah_coordinator.runs.status import Status
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ArtifactError
+from dfah_protocol.errors import ArtifactError, ConfigurationError
 from dfah_protocol.messages import RUN_NAME
 from dfah_protocol.money import to_usd
 from dfah_protocol.plan import Controls
@@ -148,6 +150,21 @@ def _with_limits(controls: Controls, limits: dict[str, Any]) -> Controls:
     return replace(make_spec(current | given).controls(controls.policy), mode=controls.mode)
 
 
+def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> None:
+    from dfah.cli._run import run_command
+
+    last = run_blocking(recall(view.run))
+    if last is None:
+        raise ConfigurationError(
+            f"{view.run.url} was not started by a `dfah run` on this machine; "
+            "repeat the command or the Replay that made it, with any new limits"
+        )
+    given = {name: value for name, value in limits.items() if value is not None}
+    flags = asdict(last.spec) | given | {"out": os.path.abspath(view.run.url)}
+    os.chdir(last.working_directory)
+    click.get_current_context().invoke(run_command, as_json=as_json, **flags)
+
+
 @click.command("resume")
 @run_argument
 @limit_options
@@ -164,8 +181,14 @@ def resume_command(
     as_json: bool,
     **limits: Any,
 ) -> None:
-    """Continue a submitted run. A limit that is left out stays as it was."""
+    """Continue a run. A limit that is left out stays as it was.
+
+    For a local run this repeats its last `dfah run`, and so imports the agent that it named.
+    """
     view = _open(run, store)
+    if view.journal.opening.local:
+        _repeat_local_run(view, limits, as_json)
+        return
     run_blocking(resume_run(view, _with_limits(view.history.controls, limits), nats))
     is_open = view.history.seal is None
     if not as_json:

@@ -17,6 +17,7 @@ SUITE_INPUTS = f"{INPUTS}/suite.v1.json.zst"
 TRANSCRIPTS = "transcripts"
 NOTES = "notes"
 LOCK = ".lock"
+LAST_COMMAND = ".command.json"
 
 # Beside the runs. No run's name starts with a dot.
 OPEN_RUNS = ".open"

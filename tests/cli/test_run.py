@@ -127,6 +127,17 @@ def test_a_changed_design_is_refused_by_name_and_a_finished_run_is_left_alone(tm
     assert snapshot(tmp_path) == before
 
 
+def test_resume_continues_a_local_run_from_any_folder(tmp_path):
+    costs = {"SCRIPT_COST_USD": 0.1}
+    limits = ("--budget-usd", 0.3, "--max-episode-cost-usd", 0.1)
+    dfah("run", "--agent", AGENT, "--out", "run", *limits, cwd=tmp_path, env=costs)
+
+    unchanged = dfah_json("resume", tmp_path / "run", env=costs)
+    raised = dfah_json("resume", tmp_path / "run", "--budget-usd", 2, env=costs)
+
+    assert (unchanged["observed_groups"], raised["observed_groups"]) == (1, 4)
+
+
 def test_the_operator_sees_the_traceback_of_an_agent_in_this_folder(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import os\n"
@@ -166,7 +177,7 @@ def test_coverage_stands_beside_a_score_that_rests_on_one_group(tmp_path):
         ("run --agent needy:agent", 2, "needs the module 'absent_dependency'"),
         ("run --agent nowhere:agent", 2, "no module 'nowhere'"),
         ("run --agent os:sep", 2, "not an agent"),
-        (f"run --agent {AGENT} --concurrency 0", 1, "concurrency cannot be 0"),
+        (f"run --agent {AGENT} --refill -1", 1, "refill cannot be -1"),
         (f"run --agent {AGENT} --budget-usd nan", 1, "budget_usd"),
         (f"run --agent {AGENT} --out needy.py/run", 1, "cannot use the store"),
         ("analyze .", 2, "no run at"),
