@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from dfah_protocol.plan import Attempt, Controls, Plan
-from dfah_storage.entries import Cancel, Entry, Halt, Open, Release, Resume, Seal, WriteOff
+from dfah_storage.entries import Cancel, Entry, Halt, Open, Pace, Release, Resume, Seal, WriteOff
 
 
 class History:
@@ -27,6 +27,8 @@ class History:
         match entry:
             case Open() | Resume():
                 self.controls, self.halt_reason = entry.controls, None
+            case Pace():
+                self.controls = entry.controls
             case Release():
                 release = (self.entries, entry.reservation_micros)
                 if entry.groups:
