@@ -6,6 +6,7 @@ import msgspec
 
 from dfah._runtime.loading import load_agent
 from dfah._runtime.loops import run_blocking
+from dfah._runtime.scorers import load_scorers
 from dfah._runtime.workers import ChildOrders, runner_in_process
 from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.log import log
@@ -38,6 +39,7 @@ def main() -> None:
     sys.path[:], log.as_json = orders.path, orders.logs_json
     try:
         agents = [_load(reference, route) for reference, route in orders.agents]
+        load_scorers(orders.scorers)
     except DFAHError as error:
         log.error("child_failed", cause=str(error))
         sys.exit(2)

@@ -19,6 +19,7 @@ from dfah_protocol.waiting import task_group
 from dfah_storage.store import Store
 from dfah_worker.episodes import InProcessRunner
 from dfah_worker.jobs import Runner, ServedAgent
+from dfah_worker.scoring.scorers import own_references
 from dfah_worker.watchdog import Watchdog
 from dfah_worker.worker import Worker, WorkerSettings
 
@@ -44,6 +45,7 @@ class ChildOrders(msgspec.Struct, frozen=True):
     agents: list[tuple[str, str]]
     path: list[str]
     logs_json: bool
+    scorers: list[str]
 
 
 class _WatchedWorker(Worker):
@@ -64,7 +66,9 @@ def _child_command(setup: WorkerSetup) -> list[str]:
         raise ConfigurationError("process isolation needs an agent that is named as module:name")
     routes = [route_of(served.agent.manifest) for served in setup.agents]
     agents = list(zip(setup.references, routes, strict=True))
-    orders = msgspec.json.encode(ChildOrders(agents, list(map(str, sys.path)), log.as_json))
+    orders = msgspec.json.encode(
+        ChildOrders(agents, list(map(str, sys.path)), log.as_json, own_references())
+    )
     return [sys.executable, "-P", "-m", "dfah._runtime.isolated_child", orders.decode()]
 
 

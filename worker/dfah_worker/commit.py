@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
 
 from dfah_protocol.messages import Topic
 from dfah_protocol.outcome import Outcome
 from dfah_protocol.queue import Queue
 from dfah_protocol.waiting import Wakeup, task_group
+from dfah_storage import keys
 from dfah_storage.packs import Pack, build_pack, encode_outcome
 from dfah_worker.admission import AdmittedRun
 from dfah_worker.patience import Patience
@@ -19,10 +23,14 @@ class Committer:
         self._on_commit = on_commit
         self._waiting: defaultdict[tuple[AdmittedRun, int], list[bytes]] = defaultdict(list)
         self._packed: dict[Pack, tuple[AdmittedRun, int]] = {}
+        self._transcripts: dict[tuple[AdmittedRun, str], bytes] = {}
         self._wakeup = Wakeup()
         self.uncommitted = 0
 
     def add(self, run: AdmittedRun, outcome: Outcome) -> None:
+        if (extras := outcome.extras) and extras.transcript is not None:
+            self._transcripts[run, keys.transcript(outcome.attempt)] = extras.transcript
+            outcome = replace(outcome, extras=replace(extras, transcript=None))
         self._waiting[run, outcome.episode // run.block_episodes].append(encode_outcome(outcome))
         self.uncommitted += 1
         self._wakeup.set()
@@ -35,6 +43,10 @@ class Committer:
     async def flush(self) -> None:
         """Write everything that has finished. Not to be called while `run` is running."""
         self._pack_waiting()
+        if self._transcripts:  # First, so that a sealed run has all of them.
+            async with task_group() as writes:
+                for run, key in self._transcripts:
+                    writes.start_soon(self._write_transcript, run, key)
         async with task_group() as writes:
             for pack in self._packed:
                 writes.start_soon(self._write, pack)
@@ -49,6 +61,11 @@ class Committer:
         for (run, block), outcomes in self._waiting.items():
             self._packed[build_pack(run.stage.run_id, block, outcomes)] = (run, len(outcomes))
         self._waiting.clear()
+
+    async def _write_transcript(self, run: AdmittedRun, key: str) -> None:
+        write = partial(run.store.create_checked, key, self._transcripts[run, key])
+        await self._patience.keep_trying(write)
+        del self._transcripts[run, key]
 
     async def _write(self, pack: Pack) -> None:
         run, outcomes = self._packed[pack]

@@ -38,9 +38,9 @@ def next_release(ledger: Ledger, room: int) -> Release | None:
     plan, history = ledger.plan, ledger.history
     affordable = affordable_attempts(ledger)
     refills = ledger.wanted_refills(room if affordable is None else min(room, affordable))
-    groups = min(
-        -((len(refills) - room) // plan.design.replays), plan.groups - history.released_groups
-    )
+    limit = history.controls.max_groups
+    left = (plan.groups if limit is None else min(limit, plan.groups)) - history.released_groups
+    groups = min(-((len(refills) - room) // plan.design.replays), max(0, left))
     if affordable is not None:
         groups = min(groups, (affordable - len(refills)) // plan.design.replays)
     if not groups and not refills:
@@ -58,7 +58,7 @@ def decide(ledger: Ledger, window: int) -> Release | Stop | None:
     if ledger.open_count:
         return None
     forced = forced_stop(ledger)
-    if forced is Stop.CANCELLED:
+    if forced is Stop.CANCELLED or (forced is None and ledger.history.controls.is_paced):
         return forced
     if ledger.history.released_groups == ledger.plan.groups and not ledger.wanted_refills(1):
         return Stop.HALTED if forced is Stop.HALTED else Stop.FINISHED

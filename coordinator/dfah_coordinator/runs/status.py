@@ -17,6 +17,8 @@ from dfah_storage.notes import read_note
 
 _SILENCE_MARGIN_S = 60.0
 
+NEXT_ROUND = "its study's next round; if `dfah study` has stopped, start it again"
+
 
 class RunState(StrEnum):
     RUNNING = auto()
@@ -73,6 +75,8 @@ def _is_silent(view: RunView, now_s: float) -> bool:
 
 
 async def _waiting_for(view: RunView, now_s: float) -> str | None:
+    if view.history.controls.is_paced and not view.ledger.open_count and not decide(view.ledger, 1):
+        return NEXT_ROUND
     if view.journal.opening.local:
         return None
     if note := await read_note(view.run):
