@@ -11,6 +11,7 @@ from dfah._runtime.loading import manifest_for, require_agent, suite_for
 from dfah._runtime.local import LocalRun, default_folder, run_locally
 from dfah._runtime.loops import run_until_stopped
 from dfah._runtime.planning import plan_for
+from dfah._runtime.scorers import ScorerFunction, reference_of
 from dfah._runtime.spec import make_spec
 from dfah.report import Report
 from dfah.report._reading import read_report
@@ -75,10 +76,13 @@ class Replay:
         tool_errors_as_steps: bool = False,
         max_tool_calls: int | None = None,
         prices: str | os.PathLike[str] | None = None,
+        scorers: Sequence[str | ScorerFunction] = (),
+        transcripts: bool = False,
     ) -> None:
         self.suite = suite if isinstance(suite, records.Suite) else Suite.load(os.fspath(suite))
         self.tools = tools
         self.last_gate_result: GateResult | None = None
+        named_scorers = scorers if isinstance(scorers, str) else list(map(reference_of, scorers))
         self._spec = make_spec(
             {
                 "replays": replays,
@@ -99,6 +103,8 @@ class Replay:
                 "tool_errors_as_steps": tool_errors_as_steps,
                 "max_tool_calls": max_tool_calls,
                 "prices": None if prices is None else os.fspath(prices),
+                "scorers": named_scorers,
+                "transcripts": transcripts,
             }
         )
         self._gate = None if gate is None else GatePolicy.model_validate(gate)
