@@ -69,7 +69,7 @@ async def test_a_creds_file(tmp_path):
         assert "not a NATS creds file" in await refusal(server.url, creds=saved(file, SECRET))
 
 
-async def test_tls_with_a_client_certificate(tmp_path, nats_server):
+async def test_tls_with_a_client_certificate(tmp_path, nats_server, caplog):
     make_certificates(tmp_path)
     ca, cert, key = (tmp_path / name for name in ("ca.pem", "client.pem", "client.key"))
     files = f'cert_file: "{tmp_path}/server.pem", key_file: "{tmp_path}/server.key"'
@@ -77,6 +77,7 @@ async def test_tls_with_a_client_certificate(tmp_path, nats_server):
         assert await passes_a_ticket(server.url.replace("nats:", "tls:"), ca=ca, cert=cert, key=key)
         assert "check --nats-ca" in await refusal(server.url, cert=cert, key=key)
         assert "check --nats-cert" in await refusal(server.url, ca=ca)
+    assert "eof_received" not in caplog.text
     assert "does not offer TLS" in await refusal(nats_server.url, ca=ca)
     assert "give a PEM file" in await refusal(nats_server.url, ca=key)
     assert "unencrypted key" in await refusal(nats_server.url, cert=cert)

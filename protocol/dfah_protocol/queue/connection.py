@@ -1,6 +1,7 @@
 """A connection to NATS that outlives any outage."""
 
 import asyncio
+import logging
 import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -173,6 +174,11 @@ def _explain(addresses: str, errors: list[Exception]) -> str:
     )
 
 
+def _is_not_tls_noise(record: logging.LogRecord) -> bool:
+    """The way that nats-py starts TLS makes asyncio print a harmless warning at every close."""
+    return "eof_received() has no effect" not in str(record.msg)
+
+
 async def _close(client: Client) -> None:
     with suppress(*BROKER_ERRORS):
         async with asyncio.timeout(_CLOSE_S):
@@ -182,6 +188,7 @@ async def _close(client: Client) -> None:
 @asynccontextmanager
 async def connected(settings: NatsSettings) -> AsyncIterator[Connection]:
     """A connection that comes back for ever, once it has worked."""
+    logging.getLogger("asyncio").addFilter(_is_not_tls_noise)
     connection = Connection(settings)
     await connection.open()
     keeper = asyncio.create_task(connection.keep_open())
