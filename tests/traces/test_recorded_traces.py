@@ -6,11 +6,11 @@ from functools import cache
 
 import pytest
 from msgspec import UNSET
-from support.processes import shared
 
 from dfah_protocol.traces.otlp import Decoder
 from dfah_protocol.traces.reader import read_episode, read_trace
 from dfah_protocol.traces.runs import Gap
+from support.processes import shared
 
 WITH_TOOL_SPANS = [
     "pydantic_ai",

@@ -6,10 +6,13 @@ import subprocess
 import sys
 import textwrap
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
+from opentelemetry.sdk.trace.export import SpanExportResult
 
 from dfah_protocol.canonical import canonical_json
+from dfah_protocol.telemetry.collector import Collector
 from dfah_protocol.traces.otlp import Decoder
 from support import planted
 from support.listeners import OtlpCollector, attributes_of
@@ -184,6 +187,16 @@ def test_a_collector_that_refuses_connections_is_one_warning_a_signal(tmp_path):
         errors = run_with({"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint} | PATIENT, tmp_path)
     assert errors.count("collector_unavailable") == 2
     assert "Traceback" not in errors
+
+
+def test_an_outage_stops_the_making_of_spans_and_its_end_restarts_it():
+    answers = [SpanExportResult.FAILURE, SpanExportResult.SUCCESS]
+    exporter = SimpleNamespace(export=lambda _spans: answers.pop(0))
+    watched = Collector("traces", exporter)
+    exporter.export([])
+    assert 256 <= sum(watched.takes_episode() for _ in range(2000)) < 500
+    exporter.export([])
+    assert all(watched.takes_episode() for _ in range(2000))
 
 
 def test_a_setting_that_cannot_be_used_is_named_and_the_run_goes_on(tmp_path):

@@ -196,8 +196,31 @@ def test_a_result_has_one_form_and_is_never_evaluated(text, value):
 
 
 _WORDS = st.sampled_from(
-    "role type parts content text tool_call tool_calls tool user assistant function name id data "
-    "arguments toolUse toolResult tool_call_response response messages args kwargs chat".split()
+    [
+        "role",
+        "type",
+        "parts",
+        "content",
+        "text",
+        "tool_call",
+        "tool_calls",
+        "tool",
+        "user",
+        "assistant",
+        "function",
+        "name",
+        "id",
+        "data",
+        "arguments",
+        "toolUse",
+        "toolResult",
+        "tool_call_response",
+        "response",
+        "messages",
+        "args",
+        "kwargs",
+        "chat",
+    ]
 )
 _JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | _WORDS,
@@ -205,10 +228,23 @@ _JSON = st.recursive(
     max_leaves=12,
 )
 _KEYS = st.sampled_from(
-    "gen_ai.input.messages gen_ai.output.messages input.value output.value events "
-    "gen_ai.tool.definitions gen_ai.tool.call.arguments gen_ai.tool.call.result llm.tools.0 "
-    "gen_ai.usage.input_tokens llm.input_messages.0 llm.output_messages.0.message.tool_calls "
-    "traceloop.entity.input llm.invocation_parameters pydantic_ai.all_messages".split()
+    [
+        "gen_ai.input.messages",
+        "gen_ai.output.messages",
+        "input.value",
+        "output.value",
+        "events",
+        "gen_ai.tool.definitions",
+        "gen_ai.tool.call.arguments",
+        "gen_ai.tool.call.result",
+        "llm.tools.0",
+        "gen_ai.usage.input_tokens",
+        "llm.input_messages.0",
+        "llm.output_messages.0.message.tool_calls",
+        "traceloop.entity.input",
+        "llm.invocation_parameters",
+        "pydantic_ai.all_messages",
+    ]
 )
 _ODD_SPANS = st.builds(
     lambda kind, attributes, ids: span(

@@ -1,6 +1,7 @@
 """`dfah.traced_agent` around a small hand-instrumented agent. Each test has its own provider."""
 
 import asyncio
+import contextlib
 import dataclasses
 import enum
 import json
@@ -192,6 +193,17 @@ def test_only_the_spans_of_a_replay_are_marked(framework, replay):
 def test_a_tool_that_ends_the_run_is_a_tool_error(framework, replay):
     _, (episode, *_) = replay(lambda _: framework.tool("lookup", {}, error=TimeoutError()))
     assert episode.status == "tool_error"
+
+
+def test_a_client_shared_between_event_loops_gets_its_remedy(replay, capsys):
+    client = asyncio.Event()
+
+    async def request():
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(client.wait(), 0.001)
+
+    replay(lambda _: asyncio.run(request()) or "yes")
+    assert "make the function `async def`" in capsys.readouterr().err
 
 
 def test_the_plans_rules_apply_to_a_traced_path(framework, replay):

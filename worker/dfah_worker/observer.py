@@ -22,7 +22,9 @@ class Observer:
             runner.start(job, finish)
             return
         figures.record(figures.ACTIVE_EPISODES, 1, {})
-        span = None if self._tracer is None else EpisodeSpan(self._tracer, job)
+        span = None
+        if self._tracer is not None and telemetry.takes_episode(self._tracer):
+            span = EpisodeSpan(self._tracer, job)
         copy_context().run(_start_under, span, runner, job, partial(_finish, span, finish))
 
 

@@ -78,6 +78,11 @@ def tracer() -> "Tracer | None":
     return _with_ids_in_log(export.tracer) if export and export.tracer else None
 
 
+def takes_episode(active: "Tracer") -> bool:
+    """False while the tracer's collector is down, since making spans for nobody slows a run."""
+    return all(export.takes_episode() for export in _exports.values() if export.tracer is active)
+
+
 @contextmanager
 def chosen(otel: bool | None) -> Iterator[None]:
     """Apply `--otel` or `--no-otel` to what runs inside, and flush afterwards."""

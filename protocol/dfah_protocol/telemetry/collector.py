@@ -11,6 +11,8 @@ from dfah_protocol.log import log
 _FIRST_ANSWER_S = 1.0
 _NEXT_ANSWER_S = 2.0
 _LONGEST_FLUSH_S = 10.0
+# Episodes that are still traced once a collector fails. They bridge a short outage.
+_EPISODES_IN_OUTAGE = 256
 _sending = threading.local()
 
 
@@ -20,6 +22,8 @@ class Collector:
         self._has_answered = False
         self._is_failing = False
         self._sent_at: float | None = None
+        self._episodes_in_outage = 0
+        self._next_try = 0.0
         self._send = exporter.export
         exporter.export = self._export
         # An exporter retries for many seconds before it returns. Only its log tells sooner.
@@ -35,6 +39,7 @@ class Collector:
             _sending.collector, self._sent_at = None, None
         if result.name == "SUCCESS":
             self._has_answered, self._is_failing = True, False
+            self._episodes_in_outage = 0
         else:
             self.note_failure("the export failed")
         return result
@@ -47,11 +52,24 @@ class Collector:
 
     def wait_for(self, flush: threading.Thread) -> None:
         deadline = monotonic() + _LONGEST_FLUSH_S
-        while flush.is_alive() and not self._is_failing and monotonic() < deadline:
-            patience = _NEXT_ANSWER_S if self._has_answered else _FIRST_ANSWER_S
-            if (sent_at := self._sent_at) is not None and monotonic() - sent_at > patience:
-                self.note_failure(f"no answer within {patience:g} s")
+        while flush.is_alive() and not self._is_down() and monotonic() < deadline:
             flush.join(0.01)
+
+    def takes_episode(self) -> bool:
+        """In a long outage only one a second is traced, which is enough to notice its end."""
+        if not self._is_down():
+            return True
+        self._episodes_in_outage += 1
+        if self._episodes_in_outage > _EPISODES_IN_OUTAGE and monotonic() < self._next_try:
+            return False
+        self._next_try = monotonic() + 1
+        return True
+
+    def _is_down(self) -> bool:
+        patience = _NEXT_ANSWER_S if self._has_answered else _FIRST_ANSWER_S
+        if (sent_at := self._sent_at) is not None and monotonic() - sent_at > patience:
+            self.note_failure(f"no answer within {patience:g} s")
+        return self._is_failing
 
 
 def _divert_complaint(record: logging.LogRecord) -> bool:

@@ -35,6 +35,7 @@ class Export:
     def __init__(self, trace_exporters: set[str], metric_exporters: set[str]) -> None:
         self.tracer: Tracer | None = None
         self._outlets: list[tuple[Any, Collector]] = []
+        self._span_collectors: list[Collector] = []
         resource = _resource()
         for start, names in ((self._trace, trace_exporters), (self._measure, metric_exporters)):
             try:
@@ -55,6 +56,7 @@ class Export:
             )
             provider.add_span_processor(processor)
             self._outlets.append((processor, collector))
+            self._span_collectors.append(collector)
         self.tracer = provider.get_tracer(SCOPE, __version__)
 
     def _measure(self, resource: Resource, names: set[str]) -> None:
@@ -63,6 +65,9 @@ class Export:
         readers = [PeriodicExportingMetricReader(exporter) for exporter in exporters]
         figures.sinks.append(MeterSink(MeterProvider(readers, resource, shutdown_on_exit=False)))
         self._outlets += zip(readers, collectors, strict=True)
+
+    def takes_episode(self) -> bool:
+        return any(collector.takes_episode() for collector in self._span_collectors)
 
     def flush(self) -> None:
         flushes = []

@@ -19,9 +19,9 @@ class MeterSink:
         for figure in figures.ALL:
             name, kind, unit, description = figure
             if kind == "total":
-                self._recorders[name] = meter.create_counter(name, unit, description).add
+                meter.create_observable_counter(name, [self._sums(name)], unit, description)
             elif kind == "level":
-                self._recorders[name] = meter.create_up_down_counter(name, unit, description).add
+                meter.create_observable_up_down_counter(name, [self._sums(name)], unit, description)
             elif kind == "seconds":
                 buckets = figures.SECONDS_BUCKETS
                 self._recorders[name] = meter.create_histogram(
@@ -29,6 +29,19 @@ class MeterSink:
                 ).record
             else:
                 meter.create_observable_gauge(name, [partial(_observe, figure)], unit, description)
+
+    def _sums(self, name: str) -> Callable[[metrics.CallbackOptions], list[metrics.Observation]]:
+        """Adding up here, and showing the SDK only the sums, is many times cheaper an episode."""
+        sums: dict[tuple[tuple[str, str], ...], float] = {}
+
+        def add(value: float, labels: Labels) -> None:
+            key = tuple(labels.items())
+            sums[key] = sums.get(key, 0) + value
+
+        self._recorders[name] = add
+        return lambda _options: [
+            metrics.Observation(total, dict(key)) for key, total in sums.copy().items()
+        ]
 
     def __call__(self, figure: Figure, value: float, labels: Labels) -> None:
         self._recorders[figure.name](value, labels)

@@ -6,7 +6,7 @@ from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, overload
 
 from dfah_protocol.canonical import to_plain
-from dfah_protocol.errors import ConfigurationError, ToolExecutionError
+from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import TRACED_ADAPTER, Manifest
 from dfah_protocol.records.suite import Case, Suite
@@ -22,6 +22,10 @@ _Function = Callable[[Any], Any]
 # As frameworks name a model. Elsewhere a colon is part of the name, as in llama3:8b.
 _WITH_PROVIDER = re.compile(
     r"(openai|anthropic|google|azure|bedrock|groq|ollama|openrouter)(?:[-_][a-z_-]+)?:(.+)"
+)
+_ONE_LOOP_REMEDY = (
+    "the agent's client was used from several event loops, as run_sync and asyncio.run do in "
+    "threads; make the function `async def`, and await the framework's own async call"
 )
 # Stands in a manifest until the agent is given a suite.
 _NO_SUITE = Suite(
@@ -79,11 +83,21 @@ class TracedAgent:
             except Exception as error:
                 if ended_in_tool_error(capture.spans):
                     raise ToolExecutionError(f"a tool failed: {type(error).__name__}") from error
+                if _mixed_event_loops(error):
+                    raise AgentContractError(_ONE_LOOP_REMEDY) from error
                 raise
         run = Gap.PARTIAL_RUN if capture.has_work_under_way else read_episode(capture.spans)
         if not isinstance(run, Gap):
             note_tool_starts([call.started_ns for call in run.calls or ()])
         return observed_result(self.manifest, answer, run)
+
+
+def _mixed_event_loops(error: BaseException) -> bool:
+    causes = filter(None, (error, error.__cause__, error.__cause__ and error.__cause__.__cause__))
+    signs = ("different event loop", "different loop", "Event loop is closed")
+    return any(
+        isinstance(cause, RuntimeError) and sign in str(cause) for cause in causes for sign in signs
+    )
 
 
 @overload
