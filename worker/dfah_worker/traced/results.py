@@ -9,7 +9,7 @@ from dfah_protocol.records.episode import ToolCall, Trajectory, Usage
 from dfah_protocol.records.manifest import Manifest, WireRequest
 from dfah_protocol.records.states import ChannelState, ToolExecutionState
 from dfah_protocol.traces.runs import AgentRun, Gap, ModelCall, TracedCall
-from dfah_worker.conversations import Conversation
+from dfah_worker.conversations import Conversation, Exchange
 from dfah_worker.traced.labels import typed_label
 
 UNSPECIFIED = "unspecified"
@@ -51,12 +51,24 @@ def observed_result(manifest: Manifest, answer: object, run: AgentRun | Gap) -> 
         usage=_usage(manifest, seen) if seen else Usage(),
         cost_usd=None,
         problem=problem,
-        messages=[
-            {"role": "tool", "name": call.name, "content": encode_plain(call.result).decode()}
-            for call in (seen and seen.calls) or ()
-            if call.result is not UNSET
-        ],
+        exchanges=None if problem else tuple(map(_exchange, (seen and seen.calls) or ())),
     )
+
+
+def _exchange(call: TracedCall) -> Exchange:
+    exchange = Exchange(call.name, call.arguments)
+    if call.arguments is None:
+        exchange.error = ToolExecutionState.REJECTED
+    elif call.failed:
+        exchange.error, exchange.error_message = (
+            call.error_type or "Exception",
+            call.error_message or "",
+        )
+    elif call.result is UNSET:
+        exchange.error = ToolExecutionState.REQUESTED
+    else:
+        exchange.result = call.result
+    return exchange
 
 
 def _problem(manifest: Manifest, run: AgentRun | Gap) -> tuple[str, str] | None:
