@@ -198,14 +198,19 @@ async def test_a_full_window_is_a_sample_that_knows_its_share(monkeypatch):
     assert plan.production.traffic_runs == pytest.approx(window.traffic_runs)
 
 
-async def test_traces_beyond_the_index_wait_for_the_next_window(monkeypatch):
-    monkeypatch.setattr(assembly, "_MOST_TRACES", 2)
-    world = World()
-    await world.send(10, runs([1, 2])[:-1])
-    await world.send(20, runs([2, 3])[3:])
-    await world.step(HOUR + 60)
+async def test_a_flood_is_thinned_without_cutting_or_repeating_a_trace(monkeypatch):
+    monkeypatch.setattr(assembly, "_MOST_TRACES", 60)
+    world, running = World(), range(190, 200)
+    await world.send(10, runs(range(170)))
+    await world.send(HOUR - 10, [*runs(range(170, 190)), *(run_spans(n)[0] for n in running)])
+    (flooded,) = await world.step(HOUR + 60)
+    await world.send(HOUR + 100, [each for n in running for each in run_spans(n)[1:]])
     await world.step(2 * HOUR + 60)
-    assert await world.replayed() == [[1, 2], [3]]
+    await world.step(3 * HOUR + 60)
+    first, second = await world.replayed()
+    assert len(first) <= 60 and 140 < flooded.traffic_runs < 240
+    assert second == list(running)
+    assert not [key for key in world.raw_keys() if "/spans/" in key]
 
 
 async def test_a_refused_window_says_why():

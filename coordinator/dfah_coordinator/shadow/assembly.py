@@ -1,20 +1,19 @@
 """Puts traces together from spans that arrived split, late or twice."""
 
-from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
-from dfah_coordinator.shadow.batches import arrival_of, decode_span, read_batches
+from dfah_coordinator.shadow.batches import Piece, arrival_of, decode_span, read_batches
 from dfah_coordinator.shadow.cases import LARGEST_TRACE_BYTES, TOO_LARGE
 from dfah_coordinator.shadow.sampling import rank
-from dfah_protocol.log import log
 from dfah_protocol.traces.otlp import unreadable_span
 from dfah_protocol.traces.spans import Span
 from dfah_storage.store import Store
 
 # A root span ends last, so a trace without one is taken to be running for this long.
 ROOT_PATIENCE_S = 1800.0
-_MOST_TRACES = 200_000
+_MOST_TRACES = 50_000
 _MOST_LOADED_BYTES = 2 * LARGEST_TRACE_BYTES
 
 
@@ -36,38 +35,44 @@ class Pending:
 
 @dataclass
 class Survey:
-    traces: defaultdict[bytes, Pending] = field(default_factory=lambda: defaultdict(Pending))
-    # The batches of which every span is accounted for in `traces`.
-    covered: list[str] = field(default_factory=list)
+    """An index of batches. With too many traces, it keeps only those that rank below `rate`."""
+
+    batches: Sequence[str]
+    traces: dict[bytes, Pending] = field(default_factory=dict)
+    rate: float = 1.0
+
+    def add(self, key: str, piece: Piece, sample_rate: float) -> None:
+        if (trace := self.traces.get(piece.trace_id)) is None:
+            if self.rate < 1 and rank(piece.trace_id) >= self.rate:
+                return
+            trace = self.traces[piece.trace_id] = Pending()
+        if not trace.batches or trace.batches[-1] is not key:
+            trace.batches.append(key)
+        trace.has_root |= piece.is_root
+        trace.size += len(piece.span)
+        trace.sample_rate = min(trace.sample_rate, sample_rate)
+        while len(self.traces) > _MOST_TRACES:
+            self.rate = min(self.rate, sample_rate) / 2
+            self.traces = {each: t for each, t in self.traces.items() if rank(each) < self.rate}
 
     def forget(self, trace_ids: Iterable[bytes]) -> None:
         for trace_id in trace_ids:
             self.traces.pop(trace_id, None)
 
-    def spent_batches(self) -> list[str]:
+    def spent_batches(self, closed_until: float) -> list[str]:
         needed = {key for trace in self.traces.values() for key in trace.batches}
-        return [key for key in self.covered if key not in needed]
+        # A trace that was thinned out may still be running, and be in the next window's sample.
+        before = inf if self.rate == 1 else closed_until - ROOT_PATIENCE_S
+        return [key for key in self.batches if key not in needed and arrival_of(key) < before]
 
 
 async def survey(stream: Store, keys: Sequence[str]) -> Survey:
-    """Indexes the batches without keeping a span. Traces beyond the limit wait for the next one."""
-    found, overflow = Survey(), 0
+    found = Survey(keys)
     async for key, batch in read_batches(stream, keys):
-        before, is_full = overflow, len(found.traces) >= _MOST_TRACES
         for piece in batch.pieces:
-            if is_full and piece.trace_id not in found.traces:
-                overflow += 1
-                continue
-            trace = found.traces[piece.trace_id]
-            if not trace.batches or trace.batches[-1] is not key:
-                trace.batches.append(key)
-            trace.has_root |= piece.is_root
-            trace.size += len(piece.span)
-            trace.sample_rate = min(trace.sample_rate, batch.sample_rate)
-        if overflow == before:
-            found.covered.append(key)
-    if overflow:
-        log.warning("too_many_traces", spans_put_off=overflow, hint="lower --sample-rate")
+            found.add(key, piece, batch.sample_rate)
+    for trace in found.traces.values():
+        trace.sample_rate = min(trace.sample_rate, found.rate)
     return found
 
 

@@ -126,13 +126,17 @@ class Scheduler:
         for key, _ in await self._files(_TAKEN):
             ids = await self._stream.get(key) or b""
             survey.forget(ids[at : at + 16] for at in range(0, len(ids), 16))
+        passed_over = max((window.end for window in self.windows if window.was_thinned), default=0)
+        survey.forget(
+            [each for each, t in survey.traces.items() if t.due(0) < passed_over and t.has_root]
+        )
         while closing := self._next_window(survey, until):
-            if not await self._close(*closing):
+            if not await self._close(*closing, was_thinned=survey.rate < 1):
                 # Another receiver closed it, and has the better knowledge of what is left.
                 return
             survey.forget(closing[2])
             await self._submit_staged()
-        for key in survey.spent_batches():
+        for key in survey.spent_batches(until):
             await self._stream.delete(key)
 
     async def _unexpired_batches(self, now: float) -> list[str]:
@@ -174,7 +178,9 @@ class Scheduler:
             sightings.append(seen if seen.reason is None else cases.Sighting(seen.reason))
         return sightings, rate
 
-    async def _close(self, start: int, end: int, traces: Mapping[bytes, assembly.Pending]) -> bool:
+    async def _close(
+        self, start: int, end: int, traces: Mapping[bytes, assembly.Pending], *, was_thinned: bool
+    ) -> bool:
         settings = self._settings
         sightings, rate = await self._sample(traces)
         key = settings.key or (self._sources.nonce() + self._sources.nonce()).encode()
@@ -190,6 +196,7 @@ class Scheduler:
             closed_at=self._sources.wall_clock(),
             sample_rate=rate,
             traffic_runs=cases.traffic_runs(count, skipped) / rate,
+            was_thinned=was_thinned,
             cases=count,
             skipped=skipped,
         )

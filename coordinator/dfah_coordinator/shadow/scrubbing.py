@@ -13,6 +13,7 @@ from dfah_protocol.traces.spans import REPLAY_MARK, Event, Span
 
 Hook = Callable[[str], str]
 SERVICE = "service.name"
+_LONGEST_SERVICE = 256
 _TEXTS_REMEMBERED = 4096
 
 
@@ -27,6 +28,7 @@ class Scrubber:
     def span(self, span: Span) -> Span:
         if span.is_replay:
             return Span(trace_id=span.trace_id, span_id=span.span_id, attributes={REPLAY_MARK: ""})
+        service = span.resource.get(SERVICE)
         try:
             return replace(
                 span,
@@ -36,7 +38,7 @@ class Scrubber:
                     Event(self._text(e.name), self._attributes(e.attributes), e.dropped_attributes)
                     for e in span.events
                 ),
-                resource={SERVICE: str(span.resource.get(SERVICE, ""))[:256]},
+                resource={SERVICE: service[:_LONGEST_SERVICE]} if isinstance(service, str) else {},
             )
         except Exception as error:
             self.failures += 1

@@ -31,6 +31,8 @@ class Window(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The share of traces that were looked at, and an estimate of the agent's runs among all.
     sample_rate: float
     traffic_runs: float
+    # Whether traces were passed over without being noted, since there were so many.
+    was_thinned: bool = False
     cases: int
     skipped: dict[str, int]
     # The run's name or, if there is none, why.

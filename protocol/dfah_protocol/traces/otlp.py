@@ -26,6 +26,8 @@ UNREADABLE = "dfah.unreadable"
 MOST_SPANS = 100_000
 LARGEST_SPAN_BYTES = 8 * 2**20
 _JSON_OBJECTS_PER_SPAN = 20
+# A scope's name is sent once, but stored with each span.
+_LONGEST_SCOPE = 256
 _FIXED_BYTES = {1: 8, 5: 4}
 _STATUS_ERROR = (2, "STATUS_CODE_ERROR")
 
@@ -151,7 +153,8 @@ def _scopes(request: memoryview, most: int) -> Iterator[tuple[bytes, memoryview]
 def _protobuf_spans(request: memoryview, most: int) -> Iterator[tuple[bytes, int, _Convert]]:
     read_resource = lru_cache(maxsize=1)(_protobuf_resource)
     for raw_resource, of_scope in _at_most(most, _scopes(request, most)):
-        resource, scope = partial(read_resource, raw_resource), bytes(_first(_first(of_scope)))
+        resource = partial(read_resource, raw_resource)
+        scope = bytes(_first(_first(of_scope))[:_LONGEST_SCOPE]).decode(errors="replace")
         for span in _fields(of_scope, 2):
             convert = partial(_protobuf_span, span, resource, scope)
             yield bytes(_first(span)), len(span) + len(raw_resource), convert
@@ -162,7 +165,7 @@ def _protobuf_resource(raw: bytes) -> dict[str, Any]:
 
 
 def _protobuf_span(
-    raw: memoryview, resource: Callable[[], dict[str, Any]], scope: bytes, trace_id: str
+    raw: memoryview, resource: Callable[[], dict[str, Any]], scope: str, trace_id: str
 ) -> Span:
     span = trace_pb2.Span.FromString(bytes(raw))
     return Span(
@@ -181,7 +184,7 @@ def _protobuf_span(
         dropped_attributes=span.dropped_attributes_count,
         dropped_events=span.dropped_events_count,
         resource=resource(),
-        scope=scope.decode(),
+        scope=scope,
     )
 
 
@@ -284,7 +287,7 @@ def _json_spans(body: bytes, base64_ids: bool) -> Iterator[tuple[bytes, int, _Co
         for of_resource in _decode_request(body).resource_spans or ():
             resource = _json_attributes((of_resource.resource or _Described()).attributes)
             for of_scope in of_resource.scope_spans or ():
-                scope = (of_scope.scope or _Described()).name or ""
+                scope = ((of_scope.scope or _Described()).name or "")[:_LONGEST_SCOPE]
                 for span in of_scope.spans or ():
                     convert = partial(_json_span, span, resource, scope, base64_ids)
                     yield _json_id(_decode_trace_id(span).trace_id, base64_ids), len(span), convert
