@@ -63,6 +63,7 @@ class Trial:
             self.start(name, self.nats_server, *node, *cluster, "--routes", routes)
         minio = MinioServer(self.folder / "minio", addresses["minio"], self.network.on("minio"))
         minio.start()
+        self.processes["minio"] = minio.process
         os.environ.update(minio.env)
         worker = ["worker", "--agent", AGENT, "--concurrency", 8]
         # The stream starts with one copy, so that raising it to three is tried too.
@@ -150,8 +151,12 @@ def main():
     subprocess.run([nats_server, "--version"], check=True)
     folder = Path(tempfile.mkdtemp(prefix="dfah-cluster-"))
     print(f"logs, kept if it fails: {folder}")
-    Trial(folder, nats_server).run()
-    shutil.rmtree(folder, ignore_errors=True)
+    trial = Trial(folder, nats_server)
+    trial.run()
+    for process in trial.processes.values():
+        process.kill()
+        process.wait()
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":
