@@ -33,12 +33,13 @@ from dfah_worker.jobs import ServedAgent
 from dfah_worker.worker import WorkerSettings
 
 _Address = tuple[str, int]
+_ADDRESS = re.compile(r"(?:\[([\da-fA-F:.]+)\]|([\w-]+(?:\.[\w-]+)*)):(\d{1,5})", re.ASCII)
 
 
 def _parse_address(_context: click.Context, _option: object, text: str | None) -> _Address | None:
     if text is None:
         return None
-    parts = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]{1,253})):([0-9]{1,5})", text, re.ASCII)
+    parts = _ADDRESS.fullmatch(text)
     if parts is None or int(parts[3]) > 65535:
         raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 0.0.0.0:8080 or [::]:8080")
     return parts[1] or parts[2], int(parts[3])

@@ -1,0 +1,33 @@
+# Series as START+STEP a minute. Each alert's scenario is what it changes in a healthy fleet.
+healthy:
+  up{instance="w"}: 1+0
+  dfah_ready{instance="c",component="coordinator"}: 1+0
+  dfah_ready{instance="w",component="worker"}: 1+0
+  dfah_worker_unstored_results{instance="w"}: 3+0
+  dfah_ready{instance="leaving",component="worker"}: 0+0
+  dfah_worker_draining{instance="leaving"}: 1+0
+  dfah_broken_runs{instance="c"}: 0+0
+  dfah_run_waiting{run="r"}: 0+0
+  dfah_run_done_episodes{run="r"}: 0+100
+  dfah_run_failed_episodes{run="r"}: 0+5
+  dfah_run_done_episodes{run="young"}: 2+0
+  dfah_run_failed_episodes{run="young"}: 1+0
+  dfah_shadow_policy_passed{stream="s"}: 1+0
+  dfah_shadow_requests_total{stream="s",code="200"}: 0+50
+  dfah_shadow_requests_total{stream="s",code="503"}: 7+0
+DfahNoCoordinator:
+  dfah_ready{instance="c",component="coordinator"}: stale _
+DfahServiceNotReady:
+  up{instance="w"}: 0+0
+DfahRunWaiting:
+  dfah_run_waiting{run="r"}: 1+0
+DfahRunBroken:
+  dfah_broken_runs{instance="c"}: 1+0
+DfahEpisodesFailing:
+  dfah_run_failed_episodes{run="r"}: 0+20
+DfahResultsNotStored:
+  dfah_worker_unstored_results{instance="leaving"}: 3+0
+DfahShadowGateFailed:
+  dfah_shadow_policy_passed{stream="s"}: 0+0
+DfahShadowRefusingTraces:
+  dfah_shadow_requests_total{stream="s",code="503"}: 0+9
