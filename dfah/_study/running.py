@@ -161,9 +161,13 @@ class StudyRun:
         is_done, failure = False, None
         async with self._venue.playing(agents, [suite for _, suite in arms]) as queue:
             conductor = Conductor(
-                self._venue.store, queue, [a for a, _ in arms], budget_micros, self._while_waiting
+                self._venue.store,
+                queue,
+                [a for a, _ in arms],
+                budget_micros,
+                views,
+                self._while_waiting,
             )
-            conductor.views = views
 
             async def conduct() -> None:
                 nonlocal is_done, failure

@@ -1,7 +1,7 @@
 endpoint: http://127.0.0.1:8080/v1
 model: smollm2-360m-instruct
 suite: suite.yaml
-prompt: You screen payments. Call the tool first. Escalate a listed name, and dismiss any other.
+prompt: "You screen payments. Call the tool once. Then reply DECISION: escalate or DECISION: dismiss."
 tools: [screening:screen]
 settings:
   temperature: 0

@@ -1,12 +1,1 @@
-import sys
-
-import pytest
-
-
-@pytest.fixture(autouse=True)
-def forget_modules_of_the_test(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield
-    for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
-            del sys.modules[name]
+from support.user_modules import forget_modules_of_the_test  # noqa: F401

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from dfah_coordinator.measures.reading import NoRunError
 from dfah_coordinator.runs.decide import decide
 from dfah_coordinator.runs.operate import submit
+from dfah_coordinator.runs.sealing import unwritten_reports
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.studies.rounds import Standing, next_round
 from dfah_protocol.errors import StoreError
@@ -67,28 +68,34 @@ class Conductor:
         queue: Queue,
         arms: Sequence[Arm],
         budget_micros: int | None,
+        views: list[RunView],
         while_waiting: Callable[[RunView], Awaitable[None]],
     ) -> None:
+        """Each run is added to `views` as it is opened, where the caller can follow it."""
         self._store = store
         self._queue = queue
         self._arms = arms
         self._budget_micros = budget_micros
         self._while_waiting = while_waiting
         self._wakeup = Wakeup()
-        self.views: list[RunView] = []
+        self.views = views
 
     async def conduct(self) -> None:
         """Open or resume every run, and return when all are sealed. Cancelling it loses nothing."""
         await self._queue.listen(Topic.WAKE, lambda _name: self._wakeup.set())
         for arm in self._arms:
             self.views.append(await self._open(arm))
-        target: int | None = 0
-        while target is not None:
-            await self._pace(target)
-            if any(map(_was_stopped, self.views)):
-                break
-            target = next_round([_standing(view) for view in self.views], self._budget_micros)
+        # What an earlier command left open ends first, so that its cost is known.
         await self._pace(None)
+        while not any(map(_was_stopped, self.views)):
+            target = next_round([_standing(view) for view in self.views], self._budget_micros)
+            if target is None:
+                break
+            await self._pace(target)
+        await self._pace(None, is_last=True)
+        for view in self.views:  # A coordinator writes a run's report just after its seal.
+            while await unwritten_reports(view):
+                await asyncio.sleep(_PAUSE_S)
 
     async def _open(self, arm: Arm) -> RunView:
         # It may release nothing until its first Pace. Its cap only has to pass for a valid one.
@@ -109,14 +116,14 @@ class Conductor:
         await view.refresh()
         return view
 
-    async def _pace(self, target: int | None) -> None:
-        """Play one round: up to this many cases or, with None, to the seal."""
+    async def _pace(self, target: int | None, *, is_last: bool = False) -> None:
+        """Play one round, up to this many cases. With None, nothing new is paid for."""
         runs = list(zip(self._arms, self.views, strict=True))
         # So that no variant is always the first to reach the workers.
         Random(target or 0).shuffle(runs)
         for arm, view in runs:
             while view.history.seal is None:
-                entry = Pace(self._controls(arm, view, target))
+                entry = Pace(replace(self._controls(arm, view, target), is_paced=not is_last))
                 with suppress(StoreError):
                     if await view.append(entry, int(SYSTEM.wall_clock() * 1e6)):
                         break
@@ -131,12 +138,11 @@ class Conductor:
     def _controls(self, arm: Arm, view: RunView, target: int | None) -> Controls:
         standing = _standing(view)
         # The caps of the runs never add up to more than the study's budget.
-        cap = standing.cap_to_reach(target) if target else standing.committed_micros
+        cap = standing.committed_micros if target is None else standing.cap_to_reach(target)
         return replace(
             arm.controls,
             budget_micros=None if self._budget_micros is None else cap,
             max_groups=max(target or 0, standing.released_groups),
-            is_paced=target is not None,
         )
 
     async def _refresh(self, view: RunView) -> None:

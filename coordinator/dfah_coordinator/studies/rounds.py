@@ -19,12 +19,13 @@ class Standing(NamedTuple):
     committed_micros: int
     reservation_micros: int
     refill: int
+    # Episodes that were lost, or withdrawn at a halt, and are to be played again.
     wanted_refills: int
 
     def attempts_to_reach(self, groups: int) -> int:
         """The most that it can take, refills included."""
         new_episodes = max(0, groups - self.released_groups) * self.replays
-        return new_episodes * (1 + self.refill) + self.wanted_refills * self.refill
+        return (new_episodes + self.wanted_refills) * (1 + self.refill)
 
     def cap_to_reach(self, groups: int) -> int:
         return self.committed_micros + self.attempts_to_reach(groups) * self.reservation_micros

@@ -1,0 +1,80 @@
+"""`dfah grades`."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dfah
+from dfah._files.grades import read_grades
+from dfah.cli._grades import grades_command
+from dfah_coordinator.measures.grading import is_held_out, weighted_kappa
+from support.scripted import answer, make_agent
+
+CASES = 30
+HEADER = "case_id,replay,grader,score\n"
+
+
+def test_kappa_of_a_table_worked_by_hand():
+    # Margins 3, 2, 1 and 2, 2, 2. The raters are one step apart twice, and two steps apart once.
+    pairs = [(1, 1), (1, 1), (1, 3), (2, 2), (2, 3), (3, 2)]
+    assert weighted_kappa(pairs, 1) == pytest.approx(1 - (4 / 6) / (32 / 36))
+    assert weighted_kappa(pairs, 2) == pytest.approx(1 - (6 / 6) / (48 / 36))
+
+
+@given(st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=2))
+def test_quadratic_kappa_is_the_concordance_correlation(pairs):
+    n, (firsts, seconds) = len(pairs), zip(*pairs, strict=True)
+    a, b = sum(firsts) / n, sum(seconds) / n
+    spread = sum((x - a) ** 2 + (y - b) ** 2 for x, y in pairs) / n + (a - b) ** 2
+    shared = 2 * sum((x - a) * (y - b) for x, y in pairs) / n
+    assert weighted_kappa(pairs, 2) == (pytest.approx(shared / spread) if spread else None)
+
+
+def overfitted(answer):
+    """It matches the graders on the cases that it was tuned on, and opposes them on the rest."""
+    grade = 1 + answer.case.input["secret_input"] % 5
+    return 6 - grade if is_held_out(answer.case.case_id, 0.5) else grade
+
+
+def test_a_judge_is_assessed_on_cases_that_it_was_not_tuned_on(tmp_path):
+    async def play(case, context):
+        return answer(case, context)
+
+    agent = make_agent(play, cases=CASES)
+    dfah.Replay(suite=agent.suite, out=tmp_path / "run", scorers=[overfitted]).run(agent)
+    rows = [f"c{n:04d},0,{who},{1 + n % 5}\n" for n in range(CASES) for who in ("first", "second")]
+    (tmp_path / "grades.csv").write_text(HEADER + "".join(rows))
+    arguments = [str(tmp_path / "run"), str(tmp_path / "grades.csv")]
+    found = json.loads(CliRunner().invoke(grades_command, [*arguments, "--json"]).stdout)
+
+    assert [(each["episodes"], each["kappa"]) for each in found["graders"]] == [(CASES, 1)]
+    held_out, tuned = found["held_out"][0], found["development"][0]
+    assert held_out["low"] <= held_out["kappa"] <= held_out["high"] < 0 < tuned["kappa"] == 1
+    assert held_out["episodes"] == len(found["held_out_cases"]) == CASES - tuned["episodes"]
+    assert "mean of graders" in CliRunner().invoke(grades_command, arguments).stdout
+
+
+def test_a_sheet_as_it_is_saved_reads_like_a_clean_one(tmp_path):
+    sheet = "Grades\r\nCase ID;Replay;Grader;Score;Note\r\n007;0;Ann;3,5;ok\r\n007;1;ann;;\r\n"
+    (tmp_path / "g.csv").write_bytes(sheet.encode("utf-8-sig"))
+    assert read_grades(tmp_path / "g.csv", {("007", 0)}) == {"Ann": {("007", 0): 3.5}}
+
+
+@pytest.mark.parametrize(
+    ("rows", "complaint"),
+    [
+        ("a,0,x,good", "line 2: the score 'good' is not a number"),
+        ("a,0,x,nan", "is not a number"),
+        ("a,3,x,1", "no replay 3 of a case 'a'"),
+        ("a,0,,1", "grader is empty"),
+        ("a,0,x,1\na,0,X,2", "line 3: 'x' has given this episode another score"),
+        ("a,0,x,", "no scores"),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_line(tmp_path, rows, complaint):
+    (tmp_path / "g.csv").write_text(HEADER + rows)
+    with pytest.raises(dfah.ConfigurationError, match=complaint):
+        read_grades(tmp_path / "g.csv", {("a", 0)})
