@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
 
-.PHONY: demo test lint bench simulate tools
+.PHONY: demo test lint bench simulate tools deploy-check
 
 demo: .venv/.product
 	@rm -rf .dfah/demo
@@ -14,6 +14,9 @@ demo: .venv/.product
 
 test: tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
+
+deploy-check: .venv/.development
+	deploy/check.sh $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check .
