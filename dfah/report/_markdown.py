@@ -74,7 +74,7 @@ def _failed_checks(analysis: Analysis) -> Iterator[str]:
 def _supplements(analysis: Analysis) -> Iterator[str]:
     for each in analysis.supplements:
         yield f"## {each.title}"
-        yield "\n".join(f"- {name}: {_code(value)}" for name, value in each.facts)
+        yield "\n".join(f"- {_code(name)}: {_code(value)}" for name, value in each.facts)
 
 
 def _queue(analysis: Analysis) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """Parts of a report that only some runs have."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dfah.report._reading import read_report
 from dfah.report._text import format_metric, shortened
-from dfah_coordinator.measures.reading import Reading
+from dfah_coordinator.measures.reading import Observer, Reading
+from dfah_coordinator.measures.scores import ScoreTally, described
 
 _MOST_ROWS = 50
 
@@ -19,9 +21,16 @@ class Supplement:
     line: str
     title: str
     facts: list[tuple[str, str]]
-    caption: str
-    headings: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    caption: str = ""
+    headings: tuple[str, ...] = ()
+    rows: Sequence[tuple[str, ...]] = ()
+
+
+async def _observe(run: str, reading: Reading, observer: Observer) -> None:
+    """A second pass, since only the first one tells whether it is needed."""
+    report = reading.report
+    sealed_id = report.report_id if report.artifacts_verified else None
+    await read_report(run, [observer], report_id=sealed_id)
 
 
 async def _production(run: str, reading: Reading) -> Supplement | None:
@@ -30,9 +39,8 @@ async def _production(run: str, reading: Reading) -> Supplement | None:
     from dfah._shadow.text import production_facts, production_line
     from dfah_coordinator.shadow.agreement import ProductionObserver
 
-    observer, report = ProductionObserver(reading.plan, reading.plan.production), reading.report
-    sealed_id = report.report_id if report.artifacts_verified else None
-    await read_report(run, [observer.add], report_id=sealed_id)
+    observer = ProductionObserver(reading.plan, reading.plan.production)
+    await _observe(run, reading, observer.add)
     found = observer.result()
     rows: list[tuple[str, ...]] = [
         (
@@ -62,5 +70,16 @@ async def _production(run: str, reading: Reading) -> Supplement | None:
     )
 
 
+async def _scores(run: str, reading: Reading) -> Supplement | None:
+    if not (scorers := reading.plan.design.scorers):
+        return None
+    await _observe(run, reading, tally := ScoreTally())
+    summaries = tally.summaries(scorers)
+    facts = [(name, described(summary)) for name, summary in summaries.items()]
+    line = "; ".join(f"{name} {text}" for name, text in facts)
+    return Supplement("scores", summaries, f"Scores: {line}", "Scores from your scorers", facts)
+
+
 async def supplements_of(run: str, reading: Reading) -> list[Supplement]:
-    return [each for each in [await _production(run, reading)] if each is not None]
+    found = [await _production(run, reading), await _scores(run, reading)]
+    return [each for each in found if each is not None]

@@ -147,3 +147,13 @@ def test_the_page_is_bounded_and_says_what_it_leaves_out(tmp_path, groups):
     assert f"first {shown:,} of {report.observed_groups:,} eligible cases" in page
     assert f"20 lowest of {len({case.task for case in report.case_reports})} tasks" in page
     assert page.split('<b data-key="case">')[1].startswith("z0<")
+
+
+def said_yes(answer):
+    return float(answer.decision == "yes")
+
+
+def test_scores_stand_apart_from_agreement(tmp_path):
+    report = run_table(tmp_path, {"flips": TABLE["flips"]}, scorers=[said_yes])
+    assert analyzed(tmp_path)["scores"]["said_yes"]["mean"]["point"] == pytest.approx(2 / 3)
+    assert "<dt>said_yes</dt><dd>0.667" in render_html(report)

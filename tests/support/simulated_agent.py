@@ -6,7 +6,7 @@ In tests/, `python -m support.simulated_agent` prints the table in docs/reports.
 from random import Random
 
 from dfah_coordinator.measures.comparison import Side, compare
-from dfah_coordinator.measures.intervals import Verdict, mean_interval
+from dfah_coordinator.measures.intervals import DRAWS, Verdict, mean_interval
 from dfah_protocol.plan import Design, Plan
 from support.scripted import make_agent
 from support.tabled import group
@@ -54,6 +54,6 @@ if __name__ == "__main__":
     for size in (6, 15, 30, 90):
         print(
             "{} cases: coverage {:.1%}, false verdicts {:.1%}".format(
-                size, *simulate(size, 1000, 500)
+                size, *simulate(size, 1000, DRAWS)
             )
         )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from dfah_coordinator.measures.intervals import (
     MEASURES,
     YES_OR_NO,
     Difference,
+    Scale,
     Verdict,
     paired_difference,
     weighted_mean,
@@ -153,11 +155,18 @@ def _sample(pairs: _Pairs, of_a: int, of_b: int) -> Counter[tuple[str, float]]:
     return sample
 
 
+# The four TARs are often the same in every case.
+@lru_cache(maxsize=4)
+def _judged(
+    sample: frozenset[tuple[tuple[str, float], int]], scale: Scale, level: float, draws: int
+) -> Difference:
+    wanted = scale is not GAP
+    return paired_difference(dict(sample), scale, higher_is_better=wanted, level=level, draws=draws)
+
+
 def _difference(name: str, pairs: _Pairs, level: float, draws: int) -> Difference:
-    scale, sample = _SCALES.get(name, AGREEMENT), _sample(pairs, -1, 1)
-    return paired_difference(
-        sample, scale, higher_is_better=name != "gap", level=level, draws=draws
-    )
+    sample = frozenset(_sample(pairs, -1, 1).items())
+    return _judged(sample, _SCALES.get(name, AGREEMENT), level, draws)
 
 
 def _measured(name: str, pairs: _Pairs, draws: int) -> Measured:

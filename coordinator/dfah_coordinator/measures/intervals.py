@@ -144,7 +144,8 @@ def _student_over_normal(strata: list[_Stratum], tail: float) -> float:
 def _interval(strata: list[_Stratum], scale: Scale, level: float, draws: int) -> Interval:
     tail, point = (1 - level) / 2, _mean(strata)
     shifts = _resampled_shifts(strata, draws, Random(SEED))
-    rank, widening = int(tail * draws), _student_over_normal(strata, tail)
+    # On average, k / (draws + 1) of a distribution lies below the kth lowest of its draws.
+    rank, widening = max(0, int(tail * (draws + 1)) - 1), _student_over_normal(strata, tail)
     # The largest share of cases that a sample of this effective size could well have missed.
     missed = 1 - tail ** fsum(s.weight**2 / s.size for s in strata)
     below = max(-shifts[rank] * widening, missed * scale.step)
