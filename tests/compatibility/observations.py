@@ -193,6 +193,7 @@ def observe_sensitivity(seed):
 if __name__ == "__main__":
     found = {
         "version": dfah.__version__,
+        "python": sys.version_info[:2],
         "names": sorted(dfah.__all__),
         "metric_names": sorted(metrics.__all__),
         "parses": [[each and dumped(each) for each in parse_decision(a, LABELS)] for a in ANSWERS],

@@ -16,8 +16,11 @@ def observe(python, folder):
         [python, PROGRAM, folder, *SEEDS], cwd=folder, capture_output=True, text=True, timeout=170
     )
     assert done.returncode == 0, done.stderr[-2000:]
-    # The two sum in different ways, so the last bit of a mean may differ.
-    return json.loads(done.stdout, parse_float=lambda text: round(float(text), 11))
+    return json.loads(done.stdout)
+
+
+def rounded(found):
+    return json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 11))
 
 
 def test_both_packages_find_the_same(tmp_path_factory):
@@ -30,8 +33,11 @@ def test_both_packages_find_the_same(tmp_path_factory):
     assert theirs["version"] == "0.1.3" != ours["version"]
     for part in ("names", "metric_names"):
         assert set(theirs[part]) <= set(ours[part])
-    for part in ("parses", "sensitivity"):
-        assert ours[part] == theirs[part]
+    assert rounded(ours["sensitivity"]) == rounded(theirs["sensitivity"])
+    # From Python 3.12 on, dfah-bench's means differ in their last bit from its own on 3.11.
+    if theirs["python"] >= [3, 12]:
+        ours, theirs = rounded(ours), rounded(theirs)
+    assert ours["parses"] == theirs["parses"]
     for run in RUNS:
         for part, found in theirs[run].items():
             assert ours[run][part] == found, f"{part} of {run}"

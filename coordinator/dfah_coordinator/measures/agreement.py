@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from math import fsum
+from functools import reduce
+from operator import add
 from typing import Any
 
 from dfah_protocol.records.episode import ToolCall, Trajectory
@@ -104,7 +105,9 @@ def delta_dt(decisions: Iterable[str], paths: Iterable[ToolPath]) -> float:
 
 
 def _mean(values: Sequence[float]) -> float:
-    return fsum(values) / len(values)
+    # A gate has no tolerance, so the last bit must be that of dfah-bench on Python 3.11.
+    # `sum` rounds otherwise from 3.12 on, and every machine must get the same report.
+    return reduce(add, values) / len(values)
 
 
 def task_weighted(case_reports: Iterable[CaseReport]) -> ConfigReport:
