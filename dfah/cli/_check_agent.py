@@ -8,11 +8,12 @@ from typing import Any
 import click
 
 from dfah._runtime.loading import load_agent
+from dfah._runtime.preflight import run_preflight
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
-from dfah.testing import check_agent
 from dfah_coordinator.gates.conformance import WARNING
 from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.records.conformance import ConformanceReport
 
 
 def _expected_tools(options: tuple[str, ...]) -> dict[str, list[str]] | None:
@@ -25,8 +26,15 @@ def _expected_tools(options: tuple[str, ...]) -> dict[str, list[str]] | None:
     return expected or None
 
 
+def _announce(planned: ConformanceReport) -> None:
+    say(
+        f"planned calls: at most {planned.episodes_planned} across {planned.cases_selected} case(s)"
+    )
+    say(f"selected cases: {', '.join(planned.selected_case_ids) or 'none'}")
+
+
 @click.command("check-agent")
-@click.option("--agent", required=True, metavar="MODULE:NAME", help="The agent to check.")
+@click.option("--agent", required=True, metavar="MODULE:NAME|FILE", help="The agent to check.")
 @click.option("--suite", metavar="FILE|NAME", help="The suite.  [default: the agent's own]")
 @click.option(
     "--max-cases", type=click.IntRange(min=1), default=2, show_default=True, help="Cases to replay."
@@ -57,15 +65,12 @@ def check_agent_command(
     """Replay a few cases twice each, and check that the agent can be measured."""
     expected = _expected_tools(expect_tools)
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        report = check_agent(load_agent(agent), expected_tools=expected, **settings)
+        report = run_preflight(
+            load_agent(agent), expected_tools=expected, announce=_announce, **settings
+        )
     if as_json:
         print_json(report.model_dump() | {"passed": report.passed})
     else:
-        say(
-            f"planned calls: at most {report.episodes_planned} "
-            f"across {report.cases_selected} case(s)"
-        )
-        say(f"selected cases: {', '.join(report.selected_case_ids) or 'none'}")
         for check in report.checks:
             say(f"{check.status.upper()} {check.name}: {check.detail}")
     for check in report.checks:

@@ -115,3 +115,16 @@ def test_the_command_prints_json(command):
     printed = json.loads(command("check-agent", "--agent", "dfah.demo:toy_agent", "--json").stdout)
 
     assert (printed["passed"], printed["selected_case_ids"]) == (True, ["CASE-001", "CASE-002"])
+
+
+def test_the_planned_calls_are_printed_before_the_first_is_made(command, monkeypatch):
+    def talkative(case, context):
+        print("called")
+        return answer(case, context)
+
+    monkeypatch.setitem(sys.modules, "talkative", SimpleNamespace(agent=make_agent(talkative)))
+
+    lines = command("check-agent", "--agent", "talkative:agent").stdout.splitlines()
+
+    assert lines[0].startswith("planned calls: ")
+    assert lines[2:6] == ["called"] * 4
