@@ -8,13 +8,21 @@ from dfah._export import export_every_eval_ever
 from dfah._export.layout import DEFAULT_SCHEMA, RELATIONSHIPS, VALIDATOR_RELEASES
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, say
+from dfah_protocol.errors import ConfigurationError
+
+
+def _check_format(context: click.Context, option: click.Parameter, name: str) -> None:
+    # Not a click.Choice, whose exit code would be 2 where dfah-bench gives 1.
+    if name.lower() not in ("every-eval-ever", "eee"):
+        raise ConfigurationError(f"unknown export format {name!r}; use every-eval-ever")
 
 
 @click.command("export", context_settings={"show_default": True})
 @run_argument
 @click.option(
     "--format",
-    type=click.Choice(["every-eval-ever", "eee"], case_sensitive=False),
+    metavar="[every-eval-ever|eee]",
+    callback=_check_format,
     default="every-eval-ever",
     expose_value=False,
     help="Two names for one format.",
@@ -36,7 +44,7 @@ from dfah.cli._output import print_json, say
 @click.option("--source-organization-name", default="unspecified", help="Who ran it.")
 @click.option(
     "--evaluator-relationship",
-    type=click.Choice(RELATIONSHIPS),
+    metavar=f"[{'|'.join(RELATIONSHIPS)}]",
     default="other",
     help="How they relate to the model's maker.",
 )

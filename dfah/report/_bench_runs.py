@@ -160,9 +160,9 @@ def _decode(key: str, stored: bytes | None, shape: type[_Stored]) -> _Stored:
 
 
 def _is_same(stored: Any, expected: Any) -> bool:
-    """dfah-bench adds floats up in another order, so their last digits may differ."""
+    """The last digits of dfah-bench's sums depend on the Python that it ran on."""
     if type(stored) is float and type(expected) is float:
-        return isclose(stored, expected, rel_tol=1e-11, abs_tol=1e-12)
+        return isclose(stored, expected, rel_tol=1e-10, abs_tol=1e-12)
     if type(stored) is list and type(expected) is list:
         return len(stored) == len(expected) and all(map(_is_same, stored, expected))
     if type(stored) is dict and type(expected) is dict:
@@ -207,6 +207,7 @@ def _check_design(key: str, report: ReportRecord, plan: _RunPlan) -> None:
     suite = {"suite_id": plan.suite_id, "suite_version": plan.suite_version}
     design = {
         "run_plan_sha256": content_hash(plan),
+        "run_dir": None,
         "replays_requested": plan.replays,
         "schedule_seed": plan.seed,
         "sample_rate": plan.sample_rate,
@@ -256,18 +257,19 @@ async def _read_episodes(
     run: Store, plan: _RunPlan, slots: list[_Slot], present: set[str]
 ) -> list[_Committed]:
     committed = []
-    for start in range(0, len(slots), _EPISODES_AT_ONCE):
-        batch = slots[start : start + _EPISODES_AT_ONCE]
+    for first in range(0, len(slots), _EPISODES_AT_ONCE):
+        batch = slots[first : first + _EPISODES_AT_ONCE]
         keys = [key for s in batch for piece in _PIECES if (key := piece.format(s.key)) in present]
         files = dict(zip(keys, await run.get_each(keys), strict=True))
         for slot in batch:
             identity = _identity(plan, slot)
-            marks: list[tuple[str, type[_Mark]]] = [(_START, _Start), (_DISPATCH, _Dispatch)]
-            for piece, shape in marks:
-                if (key := piece.format(slot.key)) in files:
-                    _planned(key, files[key], shape, identity)
+            if (key := _START.format(slot.key)) not in files:
+                continue
+            start = _planned(key, files[key], _Start, identity)
+            if (key := _DISPATCH.format(slot.key)) in files:
+                _planned(key, files[key], _Dispatch, identity)
             if _COMMIT.format(slot.key) in files:
-                committed.append(_committed(slot, files, identity))
+                committed.append(_committed(slot, files, identity, start))
     return committed
 
 
@@ -295,7 +297,9 @@ def _planned(
     return record
 
 
-def _committed(slot: _Slot, files: dict[str, bytes | None], identity: dict[str, Any]) -> _Committed:
+def _committed(
+    slot: _Slot, files: dict[str, bytes | None], identity: dict[str, Any], start: _Start
+) -> _Committed:
     key, sidecar, commit = (piece.format(slot.key) for piece in (_EPISODE, _SIDECAR, _COMMIT))
     stored = files[key] or b""
     if files[commit] != b"":
@@ -303,6 +307,7 @@ def _committed(slot: _Slot, files: dict[str, bytes | None], identity: dict[str, 
     if files[sidecar] != f"{bytes_hash(stored)}\n".encode():
         raise ArtifactError(f"{key} does not have the hash in {sidecar}: one of them was changed")
     episode = _planned(key, stored, Episode, identity)
+    _require(_START.format(slot.key), start, {"started_at": episode.started_at}, key)
     outcome = _outcome(slot.number, episode)
     return _Committed(episode.ended_at.timestamp(), slot, bytes_hash(stored[:-1]), outcome)
 
@@ -399,8 +404,19 @@ def _verify(plan: _RunPlan, report: ReportRecord, committed: list[_Committed]) -
     expected["status"] = ReportStatus.COMPLETE if is_whole else ReportStatus.PARTIAL
     if is_whole:
         expected |= {"partial_reason": None, "budget_exceeded": False}
-    _require(_report_key(report), report, expected, "the files in episodes/")
+    _require(_report_key(report), report, expected, _suspects(report, tally, committed))
     return tally
+
+
+def _suspects(report: ReportRecord, tally: Tally, committed: list[_Committed]) -> str:
+    """The root hash cannot tell which episode was changed, but a case's measures may."""
+    if differing := set(report.case_reports).symmetric_difference(tally.case_reports):
+        case_id = min(case.case_id for case in differing)
+        keys = [
+            _EPISODE.format(each.slot.key) for each in committed if each.slot.case_id == case_id
+        ]
+        return f"the episodes of case {case_id!r} ({', '.join(keys)})"
+    return "the files in episodes/"
 
 
 def _our_plan(plan: _RunPlan, report: ReportRecord) -> Plan:

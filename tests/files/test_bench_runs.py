@@ -52,6 +52,7 @@ def test_commands_read_a_run_and_leave_it_untouched(bench_runs, tmp_path, monkey
     assert "FAIL report_complete" in dfah("gate", run, "policy.yaml").stdout
     assert dfah("manifest", "show", run).stdout.startswith("manifest_hash=41a496c4a02d")
     assert "rows=12" in dfah("export", run).stdout
+    assert dfah("export", run, "--format", "csv").exit_code == 1
     assert contents(bench_runs) == before
 
 
@@ -94,7 +95,9 @@ def test_a_damaged_piece_is_named(bench_runs, pattern, damage):
         ("reports/*", "total_latency_ms", 9.0, "total_latency_ms"),
         ("reports/*", "status", "partial", "status"),
         ("run-plan.json", "episode_timeout_s", 9.0, "run_plan_sha256"),
+        ("reports/*", "run_dir", "elsewhere", "run_dir"),
         ("starts/*", "task", "other", "task"),
+        ("starts/*", "started_at", "2020-01-01T00:00:00+00:00", "started_at"),
         ("dispatches/*", "replay_index", 9, "replay_index"),
     ],
 )
@@ -110,6 +113,14 @@ def test_an_episode_with_a_matching_checksum_still_breaks_the_root(bench_runs):
     rewrite(episode, ended_at="2020-01-01T00:00:00+00:00")
     episode.with_suffix(".json.sha256").write_text(sha256(episode.read_bytes()).hexdigest() + "\n")
     with pytest.raises(ArtifactError, match="episode_artifact_root_sha256"):
+        Report.from_json(bench_runs / "varying")
+
+
+def test_a_changed_decision_with_a_matching_checksum_is_traced_to_its_case(bench_runs):
+    episode = min((bench_runs / "varying").glob("episodes/*.json"))
+    episode.write_bytes(episode.read_bytes().replace(b'"dismiss"', b'"escalate"'))
+    episode.with_suffix(".json.sha256").write_text(sha256(episode.read_bytes()).hexdigest() + "\n")
+    with pytest.raises(ArtifactError, match=f"case 'order' .*{episode.name}"):
         Report.from_json(bench_runs / "varying")
 
 
