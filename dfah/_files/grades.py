@@ -11,7 +11,7 @@ from dfah_coordinator.measures.grading import Item
 
 MOST_GRADERS = 50
 _COLUMNS = ("case_id", "replay", "grader", "score")
-_SCORE = re.compile(r"[-+]?\d{1,9}([.,]\d{1,20})?")
+_SCORE = re.compile(r"[-+]?\d{1,9}([.,]\d{1,20})?([eE][-+]?0?\d)?")
 _REPLAY = re.compile(r"(\d{1,9})([.,]0+)?")
 _UNGRADED = ("", "-", "na", "n/a")
 

@@ -4,13 +4,23 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, convert
 
 from dfah_protocol.records.base import Text
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # The loop sets these itself, or could not read the answer that they ask for.
 _NOT_SETTINGS = ("model", "messages", "tools", "functions", "stream", "n", "api_key")
+# They may be in quotes, and YAML reads 1e-3 as text.
+_NUMERIC_SETTINGS = ("temperature", "top_p", "seed", "max_tokens", "max_completion_tokens")
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        number: float = convert(text.strip(), int | float, strict=False)
+    except ValueError:
+        raise ValueError(f"settings: {name} must be a number") from None
+    return number
 
 
 class ToolEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -46,6 +56,9 @@ class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for name in _NOT_SETTINGS:
             if name in self.settings:
                 raise ValueError(f"settings cannot hold {name!r}; remove it there")
+        for name in _NUMERIC_SETTINGS:
+            if isinstance(text := self.settings.get(name), str):
+                self.settings[name] = _number(name, text)
 
     @property
     def base_url(self) -> str:

@@ -43,11 +43,12 @@ class Change(NamedTuple):
 
 def changes(summary: Summary, kind: str) -> dict[str, list[Change]]:
     """The differences of one kind of measure, by the measure's heading."""
+    shown = {name: (name, 3) for name in summary.variants[0].scores} if kind == "scores" else _SHOWN
     found: dict[str, list[Change]] = {}
-    for variant in summary.variants:
-        for name, paired in variant.differences.get(kind, {}).items():
-            heading, digits = (name, 3) if kind == "scores" else _SHOWN[name]
-            found.setdefault(heading, []).append(Change(variant.name, paired, digits))
+    for name, (heading, digits) in shown.items():
+        for variant in summary.variants:
+            if paired := variant.differences.get(kind, {}).get(name):
+                found.setdefault(heading, []).append(Change(variant.name, paired, digits))
     return found
 
 

@@ -100,7 +100,7 @@ class StudyRun:
             if snapshot is not None:
                 plan = replace(plan, design=replace(plan.design, snapshot_sha256=snapshot.sha256))
             inputs = own if isinstance(self._venue, Fleet) else None
-            name = f"{self._study.name}.{stage}{variant.slug}"
+            name = f"{self._study.slug}.{stage}{variant.slug}"
             arms.append((Arm(name, plan, controls, inputs), own))
         return arms
 

@@ -28,7 +28,7 @@ def _file_of(study: Study, settings: SnapshotSettings) -> Path | None:
 async def kept_snapshot(study: Study, settings: SnapshotSettings, store: Store) -> Snapshot | None:
     if (file := _file_of(study, settings)) is not None:
         return _decoded(file.read_bytes(), file) if file.exists() else None
-    key = keys.snapshot(study.name)
+    key = keys.snapshot(study.slug)
     return (
         None if (stored := await store.get(key)) is None else _decoded(stored, f"{store.url}/{key}")
     )
@@ -39,7 +39,7 @@ async def keep_snapshot(
 ) -> Snapshot:
     """The snapshot as it reads back, which is what a resumed study will use."""
     if (file := _file_of(study, settings)) is None:
-        key = keys.snapshot(study.name)
+        key = keys.snapshot(study.slug)
         return _decoded(await store.create_checked(key, snapshot.encoded), key)
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f".{file.name}.partial")

@@ -16,7 +16,6 @@ from dfah._files import Document
 from dfah._files.shapes import plain
 from dfah._files.text import normal_name, suggestion
 from dfah._runtime.frozen_runs import FLEET_TIMEOUT_S
-from dfah._runtime.local import slug
 from dfah._runtime.spec import RunSpec, make_spec
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.errors import ConfigurationError
@@ -25,7 +24,6 @@ from dfah_protocol.records.base import Text
 MOST_VARIANTS = 64
 # Their ordinary value is a list, so only a list of lists makes a grid of them.
 _LIST_KEYS = ("tools", "stop")
-_STUDY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}")
 _Keys = tuple[str, ...]
 
 
@@ -60,6 +58,12 @@ class _File(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_rate: float | None = None
 
 
+def _as_folder(name: str) -> str:
+    """Part of a run's name. Different names stay different, whatever the file system."""
+    safe = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-_")[:48]
+    return safe if safe and safe == name else f"{safe}-{content_hash(name)[:6]}".lstrip("-")
+
+
 @dataclass(frozen=True)
 class Variant:
     name: str
@@ -71,8 +75,7 @@ class Variant:
 
     @property
     def slug(self) -> str:
-        safe = slug(self.name).replace(".", "-").lower()
-        return safe if safe == self.name else f"{safe}-{content_hash(self.name)[:6]}"
+        return _as_folder(self.name)
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,10 @@ class Study:
     baseline: Variant
     snapshot: SnapshotSettings | None
     run: RunSpec
+
+    @property
+    def slug(self) -> str:
+        return _as_folder(self.name)
 
     def beside(self, name: str) -> str:
         return _beside(self.document.path, name)
@@ -115,10 +122,8 @@ def read_study(path: Path, flags: dict[str, Any] | None = None) -> Study:
     """Flags win over the file's keys."""
     document = Document.read(path.expanduser())
     file = document.fit(_File)
-    name = file.name or re.sub(r"\.", "-", slug(path.stem)).lstrip("_") or "study"
     given = {key: value for key, value in (flags or {}).items() if value is not None}
-    if not _STUDY_NAME.fullmatch(name := given.pop("name", name)):
-        raise document.error(("name",), "a study's name is up to 48 letters, digits, - and _")
+    name = given.pop("name", None) or file.name or path.stem
     variants = _variants(document, file)
     baseline = _named(document, variants, file.baseline or variants[0].name, ("baseline",))
     if len(baseline) > 1:

@@ -146,7 +146,7 @@ def study_command(
     if (nats is None) != (store is None):
         raise click.UsageError("give both --nats and --store for a fleet, or neither")
     study = read_study(spec, flags)
-    folder = (out or Path(".dfah/studies") / study.name).expanduser()
+    folder = (out or Path(".dfah/studies") / study.slug).expanduser()
     venue: Venue = (
         Fleet(open_store(store), nats)
         if store and nats

@@ -53,7 +53,7 @@ def write_agent(tmp_path, server):
             "endpoint": server.url,
             "model": "small",
             "prompt": "Triage the alert.",
-            "settings": {"temperature": 0, "top_k": 5},
+            "settings": {"temperature": "0", "top_k": 5},
             "tools": ["bank_tools:account", "bank_tools:screen"],
         }
         (tmp_path / "agent.yaml").write_text(yaml.safe_dump(setup | keys))

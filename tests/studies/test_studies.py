@@ -143,7 +143,7 @@ def test_every_variant_gets_the_responses_that_were_recorded_once(write, tmp_pat
     assert [variant.snapshot_misses for variant in summary.variants] == [0, 0, 12]
     assert summary.charged_usd == pytest.approx(8 * 0.01 + 12 * 0.11)
 
-    assert run(spec, name="again").snapshot_sha256 == summary.snapshot_sha256
+    assert run(spec, name="../Étude 2").snapshot_sha256 == summary.snapshot_sha256
     assert len(agents().real_calls) == 8
     with pytest.raises(dfah.ConfigurationError, match="not recorded for case 'c4'"):
         run(write(cases=5, snapshot={"file": "s.json"}), name="larger")
