@@ -79,8 +79,32 @@ def _simplify(value: Any) -> Any:
         if dataclasses.is_dataclass(value):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         if hasattr(type(value), "model_dump"):
-            return value.model_dump()
+            return _model_fields(value)
     raise ValueError(f"{type(value).__name__} has no stable JSON form")
+
+
+def _model_fields(model: Any) -> Any:
+    """A model's dump, as dfah-bench hashes it. Fields such as URLs need the model's own JSON."""
+    dumped = model.model_dump()
+    try:
+        return to_plain(dumped)
+    except ValueError as refusal:
+        try:
+            return _with_sorted_sets(dumped, model.model_dump(mode="json"))
+        except Exception:
+            raise refusal from None
+
+
+def _with_sorted_sets(dumped: Any, as_json: Any) -> Any:
+    """A set's order differs between processes, and its JSON no longer shows that it was one."""
+    if isinstance(dumped, (set, frozenset)):
+        return sorted(as_json, key=canonical_json)
+    if isinstance(dumped, dict):
+        members = map(_with_sorted_sets, dumped.values(), as_json.values())
+        return dict(zip(as_json, members, strict=True))
+    if isinstance(dumped, (list, tuple)):
+        return list(map(_with_sorted_sets, dumped, as_json))
+    return dumped if isinstance(dumped, float) else as_json  # Its JSON may turn NaN into null.
 
 
 def encode_plain(plain: Any) -> bytes:

@@ -19,6 +19,9 @@ NOTES = "notes"
 LOCK = ".lock"
 LAST_COMMAND = ".command.json"
 
+# What marks a folder as a run of dfah-bench.
+BENCH_PLAN = "run-plan.json"
+
 # Beside the runs. No run's name starts with a dot.
 OPEN_RUNS = ".open"
 SNAPSHOTS = ".snapshots"

@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 from random import Random
 
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -143,3 +144,33 @@ def test_logs_hide_secrets_by_shape_label_and_value(text, monkeypatch):
 
     assert secret not in mask(text.format(secret))
     assert REDACTED in mask(text.format(secret))
+
+
+def test_a_dump_takes_nested_selections_and_a_record_gives_a_dict():
+    cases = [dfah.Case(case_id=name, input={"n": 1, "secret": 2}) for name in "ab"]
+    suite = dfah.Suite(suite_id="s", suite_version="1.0.0", decisions=("a", "b"), cases=cases)
+
+    dumped = suite.model_dump(
+        include={"suite_id": True, "cases": {"__all__": {"input"}}},
+        exclude={"cases": {0: {"input": {"secret"}}}},
+    )
+
+    assert dumped == {
+        "suite_id": "s",
+        "cases": ({"input": {"n": 1}}, {"input": {"n": 1, "secret": 2}}),
+    }
+    assert dict(suite)["cases"] == suite.cases
+
+
+def test_a_model_with_urls_sets_and_number_keys_has_a_stable_hash():
+    class Page(pydantic.BaseModel):
+        url: pydantic.HttpUrl
+        tags: set[str]
+        lines: dict[int, float]
+
+    page = Page(url="https://a.example/", tags=set("hgfedcba"), lines={1: 0.5})
+
+    plain = {"url": "https://a.example/", "tags": list("abcdefgh"), "lines": {"1": 0.5}}
+    assert content_hash(page) == content_hash(plain)
+    with pytest.raises(ValueError):
+        content_hash(page.model_copy(update={"lines": {1: math.nan}}))

@@ -103,6 +103,10 @@ class Record(
     def _check(self) -> None:
         """Raise ValueError if the fields, each valid alone, do not fit together."""
 
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        """Names and values, so that `dict(record)` works as in pydantic."""
+        return iter(asdict(self).items())
+
     def model_dump(
         self,
         *,
@@ -112,11 +116,7 @@ class Record(
         exclude_none: bool = False,
     ) -> dict[str, Any]:
         """The fields as a dict. With mode="json" it holds JSON types only."""
-        dumped = {
-            name: value
-            for name, value in _dump(self, exclude_none, mode).items()
-            if (include is None or name in include) and (exclude is None or name not in exclude)
-        }
+        dumped: dict[str, Any] = _selected(_dump(self, exclude_none, mode), include, exclude)
         return dict(to_plain(dumped)) if mode == "json" else dumped
 
     def model_dump_json(
@@ -156,6 +156,26 @@ def unchecked_copy(template: _Kind, **fields: Any) -> _Kind:
     for name, value in fields.items():
         force_setattr(record, name, value)
     return record
+
+
+def _part(selection: Any, key: str | int) -> Any:
+    """True if a selection names the whole member, None if nothing of it, or else its parts."""
+    if not isinstance(selection, Mapping):
+        return selection is not None and key in selection or None
+    part = selection.get(key, selection.get("__all__"))
+    return True if part is ... else part or None
+
+
+def _selected(dumped: Any, include: Any, exclude: Any) -> Any:
+    """Apply selections as pydantic writes them: a set of keys, or a dict that nests further."""
+    if (include is None and exclude is None) or not isinstance(dumped, (dict, list, tuple)):
+        return dumped
+    kept = {}
+    for key, member in dumped.items() if isinstance(dumped, dict) else enumerate(dumped):
+        wanted, unwanted = True if include is None else _part(include, key), _part(exclude, key)
+        if wanted and unwanted is not True:
+            kept[key] = _selected(member, None if wanted is True else wanted, unwanted)
+    return kept if isinstance(dumped, dict) else type(dumped)(kept.values())
 
 
 def _dump(value: Any, exclude_none: bool, mode: str) -> Any:
