@@ -99,7 +99,7 @@ workers: {}
 #      episodesPerWorker: 16      # defaults to concurrency
 #      pollingSeconds: 10
 #      cooldownSeconds: 300
-#      # Whose episodes count, by fields of `dfah manifest`. Required with several pools.
+#      # Whose episodes count, by fields of `dfah manifest show`. Required with several pools.
 #      match: {adapter: my-adapter, model: [small, large]}
 
 shadow:
