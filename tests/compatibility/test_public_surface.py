@@ -24,7 +24,7 @@ OF_DFAH_BENCH = """
     ToolExecutionState ToolRegistry ToolSession ToolSpec Trajectory Usage WireRequest __version__
     agent build_manifest export_every_eval_ever validate_every_eval_ever
 """
-OURS = "ProviderUnavailableError load_agent recorded_tool traced_agent"
+OURS = "Answer ProviderUnavailableError load_agent recorded_tool traced_agent"
 SUITE = dfah.Suite(
     suite_id="s",
     suite_version="1.0.0",
