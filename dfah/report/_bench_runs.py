@@ -22,9 +22,9 @@ from dfah_protocol.records.episode import Episode
 from dfah_protocol.records.report import ReportRecord, mark_verified
 from dfah_protocol.records.states import DispatchState, ReportStatus
 from dfah_storage.entries import Stop
+from dfah_storage.keys import BENCH_PLAN as PLAN
 from dfah_storage.store import Store
 
-PLAN = "run-plan.json"
 # The files of one episode, by its key, in the order in which they are written.
 _PIECES = (
     "starts/{}.json",
