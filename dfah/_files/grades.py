@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container
 from pathlib import Path
+from unicodedata import normalize
 
 from dfah._files.tables import Row, read_table
 from dfah._files.text import FileError, shown
@@ -27,7 +28,7 @@ def read_grades(path: Path, episodes: Container[Item]) -> dict[str, dict[Item, f
             raise FileError(path, row.line, f"the score {shown(text)} is not a number")
         if not (grader := row.cells.get("grader", "")):
             raise FileError(path, row.line, "grader is empty; say who gave the score")
-        grader = spellings.setdefault(grader.casefold(), grader)
+        grader = spellings.setdefault(normalize("NFKC", grader).casefold().rstrip("."), grader)
         if len(spellings) > MOST_GRADERS:
             raise FileError(path, row.line, f"there are more than {MOST_GRADERS} graders")
         score = float(text.replace(",", "."))

@@ -115,7 +115,9 @@ def test_the_model_hears_of_each_bad_call_and_may_recover(write_agent, server):
     assert report.observed_groups == 1
     assert [step.execution_state for step in outcome.steps()] == ["error", *["rejected"] * 3]
     told = server.requests[1].tool_results
-    for text, cause in zip(told, ["no such party", "not a JSON", "required", "invented"], strict=True):
+    for text, cause in zip(
+        told, ["no such party", "not a JSON", "required", "invented"], strict=True
+    ):
         assert text.startswith("Error: ") and cause in text
 
 
