@@ -147,7 +147,7 @@ def test_scores_and_transcripts_come_back_from_child_processes(tmp_path):
     (tmp_path / "rubric.py").write_text(JUDGE)
     flags = ["--scorer", "rubric:judge", "--transcripts", "--workers", 1, "--isolation", "process"]
     done = run_dfah("run", "--agent", AGENT, *flags, "--concurrency", 1, "--out", "r", cwd=tmp_path)
-    assert "score judge: 2.500" in done.stdout
+    assert "judge 2.500" in done.stdout
 
     files = sorted((tmp_path / "r/transcripts").iterdir())
     transcript = json.loads(files[0].read_text())
