@@ -10,7 +10,6 @@ from dfah.report._reading import read_report
 from dfah.report._supplements import supplements_of
 from dfah.report._text import coverage_line, metrics_line, warnings_of
 from dfah_coordinator.gates.records import Verdict, apply_own_policy
-from dfah_coordinator.measures.scores import ScoreTally, described
 from dfah_protocol.records.gate import failed_checks
 from dfah_storage.entries import Stop
 from dfah_storage.locations import open_store
@@ -33,8 +32,7 @@ def conclude(
 
     A local run gives its command as `again`, and its folder as it was typed as `shown_as`.
     """
-    scores = ScoreTally()
-    report, reading = run_blocking(read_report(run, [scores]))
+    report, reading = run_blocking(read_report(run))
     verdict = run_blocking(apply_own_policy(open_store(run), reading))
     if as_json:
         print_json(report)
@@ -44,8 +42,6 @@ def conclude(
         say(f"{metrics_line(report)} status={report.status}")
         if coverage := coverage_line(report):
             say(coverage)
-        for name, summary in scores.summaries(reading.plan.design.scorers).items():
-            say(f"score {name}: {described(summary)}")
         for supplement in run_blocking(supplements_of(run, reading)):
             say(supplement.line)
         if verdict is not None:
