@@ -10,7 +10,7 @@ import pytest
 from support.charts import CHART, Kubelet, name_of, one, program, render
 from support.minio_server import ACCESS_KEY, SECRET_KEY
 from support.nats_server import configured_nats
-from support.probes import get, samples
+from support.probes import answered, get, samples
 from support.processes import TESTS, dfah, dfah_json, eventually
 from support.scripted import AGENT, read_calls
 
@@ -64,7 +64,7 @@ def cluster(tmp_path, minio, bucket):
 def scaler_reads(objects, pool, coordinator):
     (trigger,) = one(objects, "ScaledObject", pool)["spec"]["triggers"]
     url = urlsplit(trigger["metadata"]["url"])
-    answer = get(coordinator.port, f"{url.path}?{url.query}")
+    answer = answered(coordinator.port, f"{url.path}?{url.query}")
     return json.loads(answer.text)[trigger["metadata"]["valueLocation"]]
 
 
@@ -92,13 +92,15 @@ def test_a_pool_scales_from_zero_and_is_rolled_without_loss(cluster, tmp_path, b
     eventually(lambda: scaler_reads(objects, "pool", coordinator) == EPISODES, "the backlog")
     assert scaler_reads(objects, "other", coordinator) == 0
     waiting = f'dfah_run_waiting{{run="{name}"}}'
-    eventually(lambda: samples(get(coordinator.port, "/metrics").text)[waiting], "the wait to show")
+    eventually(
+        lambda: samples(answered(coordinator.port, "/metrics").text)[waiting], "the wait to show"
+    )
 
     old = kubelet.start(one(objects, "Deployment", "pool"))
     old.wait_until_ready()
     eventually(lambda: len(calls()) == FREE_CALLS + SLOTS, "every slot to be held")
     eventually(lambda: scaler_reads(objects, "pool", coordinator) == EPISODES - FREE_CALLS)
-    scrapes = [get(pod.port, "/metrics").text for pod in (coordinator, shadow, old)]
+    scrapes = [answered(pod.port, "/metrics").text for pod in (coordinator, shadow, old)]
     assert samples(scrapes[0])[f'dfah_run_spent_usd{{run="{name}"}}'] == FREE_CALLS / 100
     assert samples(scrapes[2])["dfah_worker_busy_slots"] == SLOTS
     assert samples(scrapes[2])["dfah_worker_episodes_total"] == FREE_CALLS
@@ -106,8 +108,8 @@ def test_a_pool_scales_from_zero_and_is_rolled_without_loss(cluster, tmp_path, b
     new = kubelet.start(one(objects, "Deployment", "pool"))
     new.wait_until_ready()
     old.process.terminate()
-    eventually(lambda: old.probe("readiness") == 503, "the old worker to drain")
-    assert old.probe("liveness") == 200
+    eventually(lambda: get(old.port, "/readyz").text == "draining\n", "the old worker to drain")
+    assert (old.probe("readiness"), old.probe("liveness")) == (503, 200)
     hold.unlink()
     assert (old.exit_code(), job.exit_code()) == (0, 0)
 

@@ -18,7 +18,7 @@ from dfah._serving.monitoring import Monitor, serving_aside
 from dfah.cli import cli
 from dfah_protocol.errors import StoreError
 from support.ports import free_port
-from support.probes import get, samples
+from support.probes import answered, get, samples
 from support.processes import DFAH, environment, eventually
 
 
@@ -51,16 +51,15 @@ def test_a_new_coordinator_gives_what_the_budgets_admit_with_no_worker(fleet, na
     fleet.coordinator(env={"DFAH_COORDINATOR_LISTEN": f"127.0.0.1:{port}"})
 
     def backlog(query=""):
-        answer = get(port, f"/backlog?{query}")
-        return json.loads(answer.text) if answer.status == 200 else None
+        return json.loads(answered(port, f"/backlog?{query}").text)
 
     # Ten reservations buy three whole groups. Until it knows that, it gives no answer.
-    first = eventually(backlog, "the first answer")
+    first = backlog()
     assert (first["episodes"], [agent["model"] for agent in first["agents"]]) == (9 + 30, ["m"])
     assert backlog("model=m&model=n&adapter=scripted") == first
     assert backlog("model=m&adapter=another") == {"episodes": 0, "agents": []}
-    assert get(port, "/backlog?modle=m").status == 400
-    eventually(lambda: samples(get(port, "/metrics").text)["dfah_broken_runs"] == 1)
+    assert answered(port, "/backlog?modle=m").status == 400
+    eventually(lambda: samples(answered(port, "/metrics").text)["dfah_broken_runs"] == 1)
     fleet.dfah("cancel", capped)
     eventually(lambda: backlog()["episodes"] == 30, "the cancelled run to leave the backlog")
 

@@ -4,6 +4,8 @@ from contextlib import closing
 from http.client import HTTPConnection
 from typing import NamedTuple
 
+from support.processes import eventually
+
 
 class Answer(NamedTuple):
     status: int | None
@@ -19,6 +21,16 @@ def get(port, path):
         except ConnectionError:
             return Answer(None, "")
         return Answer(response.status, response.read().decode())
+
+
+def answered(port, path):
+    """The first answer that is not 503, which a service gives while it starts or is busy."""
+
+    def attempt():
+        answer = get(port, path)
+        return answer.status not in (None, 503) and answer
+
+    return eventually(attempt, path)
 
 
 def samples(text):
