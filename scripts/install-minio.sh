@@ -4,14 +4,8 @@ set -uo pipefail
 tools=$1
 command -v minio >/dev/null && exit 0
 [ -x "$tools/bin/minio" ] && exit 0
-for installer in micromamba mamba conda; do
-  command -v "$installer" >/dev/null || continue
-  if "$installer" create --yes --quiet --prefix "$tools/minio" --override-channels --channel conda-forge minio-server; then
-    mkdir -p "$tools/bin"
-    ln -sf "$tools/minio/bin/minio" "$tools/bin/minio"
-    exit 0
-  fi
-done
+source "$(dirname "$0")/conda.sh"
+link_from_conda "$tools" minio-server minio && exit 0
 echo "The bucket tests will be skipped: they need minio on PATH. Install micromamba and run this again, or install MinIO yourself (brew install minio)." >&2
 # CI must never pass by skipping them.
 [ -z "${CI:-}" ]
