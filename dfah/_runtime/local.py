@@ -34,6 +34,7 @@ from dfah_protocol.queue.memory import MemoryQueue
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
+from dfah_storage import keys
 from dfah_storage.directory import DirectoryStore
 from dfah_storage.lock import hold_run
 from dfah_worker.jobs import ServedAgent
@@ -96,7 +97,7 @@ async def run_locally(
     """Start or resume the run. True once it is sealed; False if `stop` ended it early."""
     run = DirectoryStore(local.folder)
     check_controls(local.plan, local.controls)
-    if await run.get("run-plan.json") is not None:
+    if await run.get(keys.BENCH_PLAN) is not None:
         raise ConfigurationError(
             f"{run.url} was written by dfah-bench, and is read-only here; choose another --out"
         )

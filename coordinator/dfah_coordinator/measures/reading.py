@@ -45,6 +45,11 @@ async def open_run(run: Store) -> tuple[StoredPlan, Journal]:
     await journal.catch_up()
     stored = await read_plan(run)
     if stored is None and not journal.pages:
+        if await run.get(keys.BENCH_PLAN) is not None:
+            raise NoRunError(
+                f"{run.url} was written by dfah-bench, and is read-only here; "
+                "use analyze, inspect, gate, verify or export on it"
+            )
         raise NoRunError(f"there is no run at {run.url}; give the RUN that `run=` printed")
     if stored is None or not journal.pages:
         missing = keys.PLAN if stored is None else keys.journal_entry(0)
