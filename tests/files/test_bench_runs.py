@@ -127,3 +127,10 @@ def test_a_changed_decision_with_a_matching_checksum_is_traced_to_its_case(bench
 def test_episodes_after_the_last_report_are_not_passed_over(bench_runs):
     with pytest.raises(ArtifactError, match="counts 10 episodes, but 12 are committed"):
         Report.from_json(bench_runs / "killed-resume")
+
+
+def test_a_command_that_cannot_use_such_a_run_names_those_that_can(bench_runs, tmp_path):
+    run = bench_runs / "varying"
+    for refused in (dfah("status", run), dfah("pull", run, tmp_path / "copy")):
+        assert refused.exit_code == 2
+        assert "was written by dfah-bench" in refused.stderr
