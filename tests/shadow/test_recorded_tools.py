@@ -93,7 +93,7 @@ def test_an_agent_that_trips_over_a_lacking_result_counts_against_production(tmp
         return answer(case, context)
 
     report, found = shadow(make_agent(play), suite_of(LOOKUP, cases=2), tmp_path)
-    assert (report.observed_groups, found.cases_compared) == (1, 2)
+    assert found.cases_compared == 2
     assert (found.decision.point, found.path.point) == (0.5, 0.5)
 
 

@@ -174,6 +174,13 @@ def is_replaying_recording() -> bool:
     return _current.get() is not None
 
 
+def follows_unrecorded_call(error: BaseException) -> bool:
+    """Whether the agent itself failed, after a call that its recording lacks."""
+    if (playback := _current.get()) is None or not playback.has_lacked:
+        return False
+    return not isinstance(error, AgentContractError) and not provider_trouble(error)
+
+
 def guard(name: str) -> None:
     """Call it when a framework is about to run a tool. It stops one that no trace had shown."""
     if (playback := _current.get()) is not None and not _is_safe(name, playback.recording):
@@ -221,8 +228,7 @@ async def play_recorded(job: Job, context: RunContext, recording: Recording) -> 
         _under_way.discard(token)
         if playback.stopped:
             raise AgentContractError(_refusal(playback.stopped)) from None
-        is_its_own_doing = not isinstance(error, AgentContractError) and not provider_trouble(error)
-        if playback.has_lacked and is_its_own_doing:
+        if follows_unrecorded_call(error):
             raise LeftRecordingError("it failed after a call that the recording lacks") from error
         raise
     _under_way.discard(token)

@@ -7,14 +7,11 @@ from msgspec import Struct
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import AGREEMENT, Interval, mean_interval, wilson
 from dfah_coordinator.measures.reading import Reading, read_run
-from dfah_protocol.canonical import content_hash
-from dfah_protocol.outcome import Outcome
 from dfah_protocol.plan import Plan
 from dfah_protocol.production import Production, ProductionRun, calls_hash
-from dfah_protocol.recording import NOT_RECORDED, LeftRecordingError
+from dfah_protocol.recording import LeftRecordingError
+from dfah_protocol.straying import unrecorded_calls
 from dfah_storage.store import Store
-
-_NOT_RECORDED_HASH = content_hash(NOT_RECORDED)
 
 
 class CaseAgreement(Struct, frozen=True):
@@ -48,11 +45,6 @@ class ProductionAgreement(Struct, frozen=True):
     differing_cases: tuple[CaseAgreement, ...]
 
 
-def _unrecorded_calls(outcome: Outcome) -> int:
-    seen = sum(step.output_hash == _NOT_RECORDED_HASH for step in outcome.steps())
-    return max(seen, outcome.error_kind == LeftRecordingError.__name__)
-
-
 def compare_case(group: Group, was: ProductionRun) -> CaseAgreement | None:
     """None unless each replay either finished, or failed after leaving the recording.
 
@@ -62,7 +54,8 @@ def compare_case(group: Group, was: ProductionRun) -> CaseAgreement | None:
     for outcome in group.replays:
         if outcome is None or outcome.lost:
             return None
-        lacking = _unrecorded_calls(outcome)
+        # An agent that runs its own tools may have failed without showing its path.
+        lacking = max(unrecorded_calls(outcome), outcome.error_kind == LeftRecordingError.__name__)
         unrecorded += lacking
         if outcome.error_kind is None:
             steps = ((step.name, step.arguments_hash) for step in outcome.steps())
