@@ -166,6 +166,12 @@ _run_options = stacked(
 @shadow_command.command("serve", context_settings=_SETTINGS)
 @click.option("--agent", required=True, metavar="MODULE:NAME", help="The agent to replay.")
 @store_option
+@click.option(
+    "--nats",
+    metavar="URL",
+    expose_value=False,
+    help="Not needed: the coordinator finds the runs in the store.",
+)
 @click.option("--decisions", multiple=True, metavar="A,B", help="[default: the agent's own]")
 @_endpoint_options
 @_case_options
