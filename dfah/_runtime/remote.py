@@ -1,18 +1,16 @@
-"""Hands runs to a fleet, and follows them through the store."""
+"""Hands runs to a fleet."""
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
 from dfah._runtime.frozen_runs import FrozenRun
 from dfah._runtime.local import slug
 from dfah_coordinator.runs.operate import submit
 from dfah_coordinator.runs.roster import ROLLCALL_S, Roster
-from dfah_coordinator.runs.status import RunState, Status, status_of
+from dfah_coordinator.runs.status import Status
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ConfigurationError, StoreError
-from dfah_protocol.log import log
+from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.messages import RUN_NAME, Topic
 from dfah_protocol.queue import Queue
 from dfah_protocol.records.manifest import route_of
@@ -20,23 +18,17 @@ from dfah_storage.plans import write_inputs
 from dfah_storage.store import Store, probe
 from dfah_worker.admission import LACKS_INPUTS
 
-_FOLLOW_S = 0.25
-
 
 def new_run_name(suite_id: str) -> str:
     stem = slug(suite_id).lstrip("_-.") or "run"
     return f"{stem}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
-async def take_roll(queue: Queue) -> Roster:
+async def _workers_hold_inputs(frozen: FrozenRun, queue: Queue) -> bool:
     roster = Roster()
     await roster.follow(queue)
     await asyncio.sleep(ROLLCALL_S)
-    return roster
-
-
-async def _workers_hold_inputs(frozen: FrozenRun, queue: Queue) -> bool:
-    serving = (await take_roll(queue)).serving(route_of(frozen.plan.manifest))
+    serving = roster.serving(route_of(frozen.plan.manifest))
     if not serving:
         return frozen.suite_is_bound
     return all(frozen.suite.fixture_hash in offer.fixture_hashes for _, offer in serving)
@@ -54,24 +46,6 @@ async def submit_frozen(frozen: FrozenRun, store: Store, queue: Queue, name: str
     view = await submit(store, name, frozen.plan, frozen.controls, inputs=inputs)
     await queue.broadcast(Topic.WAKE, name.encode())
     return view
-
-
-async def follow(view: RunView, on_status: Callable[[Status], Awaitable[None]]) -> Status:
-    """Poll until the run is sealed. It outlasts a store that fails for a while."""
-    is_failing = False
-    while True:
-        try:
-            status = await status_of(view)
-            await on_status(status)
-        except StoreError as error:
-            if not is_failing:
-                log.warning("store_unavailable", cause=str(error), action="retrying")
-            is_failing = True
-        else:
-            is_failing = False
-            if status.state is RunState.SEALED:
-                return status
-        await asyncio.sleep(_FOLLOW_S)
 
 
 async def supply_inputs_if_asked(view: RunView, frozen: FrozenRun, status: Status) -> None:

@@ -8,8 +8,9 @@ from msgspec.structs import asdict, replace
 
 from dfah._runtime.last_command import recall
 from dfah._runtime.loops import run_blocking
-from dfah._runtime.operating import cancel_run, current_status, resume_run
+from dfah._runtime.operating import cancel_run, resume_run
 from dfah._runtime.spec import make_spec
+from dfah._runtime.watching import current_status
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import json_option, limit_options, run_argument
 from dfah.cli._output import print_json, print_table, say, warn
@@ -115,9 +116,10 @@ def runs_command(store: str, as_json: bool) -> None:
 def status_command(
     *, run: str, watch: bool, store: str | None, nats: NatsSettings | None, as_json: bool
 ) -> None:
-    """Show a run's progress, and what it waits for. With --nats it asks the workers too."""
+    """Show a run's progress, and what it waits for. With --nats it asks the fleet too."""
     view = _open(run, store)
-    _print_status(wait_for(view) if watch else run_blocking(current_status(view, nats)), as_json)
+    status = wait_for(view, nats) if watch else run_blocking(current_status(view, nats))
+    _print_status(status, as_json)
 
 
 @click.command("cancel")
@@ -198,5 +200,5 @@ def resume_command(
     elif not wait:
         print_json({"run": view.run.url, "resumed": is_open})
     if wait:
-        wait_for(view)
+        wait_for(view, nats)
         conclude(view.run.url, as_json=as_json)

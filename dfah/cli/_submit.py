@@ -114,5 +114,5 @@ def submit_command(
     else:
         print_json({"run": view.run.url, "plan_sha256": view.stored.sha256})
     if wait:
-        wait_for(view, lambda status: supply_inputs_if_asked(view, frozen, status))
+        wait_for(view, nats, lambda status: supply_inputs_if_asked(view, frozen, status))
         conclude(view.run.url, as_json=as_json)

@@ -4,11 +4,12 @@ import time
 from collections.abc import Awaitable, Callable
 
 from dfah._runtime.loops import run_blocking
-from dfah._runtime.remote import follow
+from dfah._runtime.watching import follow
 from dfah.cli._progress import showing_progress
 from dfah_coordinator.runs.status import Status, progress_of
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.log import log
+from dfah_protocol.queue.settings import NatsSettings
 
 # A healthy run also waits for its coordinator, but only for a moment.
 _WORTH_TELLING_S = 2.0
@@ -31,7 +32,11 @@ class WaitTeller:
             self._told = self._reason
 
 
-def wait_for(view: RunView, on_status: Callable[[Status], Awaitable[None]] | None = None) -> Status:
+def wait_for(
+    view: RunView,
+    nats: NatsSettings | None,
+    on_status: Callable[[Status], Awaitable[None]] | None = None,
+) -> Status:
     """Ctrl-C ends only the wait. The run goes on."""
     teller = WaitTeller()
 
@@ -42,6 +47,6 @@ def wait_for(view: RunView, on_status: Callable[[Status], Awaitable[None]] | Non
 
     async def wait() -> Status:
         async with showing_progress(lambda: progress_of(view)):
-            return await follow(view, watch)
+            return await follow(view, nats, watch)
 
     return run_blocking(wait())

@@ -68,3 +68,26 @@ def test_a_frozen_plan_of_a_new_suite_runs_on_workers_that_hold_another(fleet):
     assert planned.splitlines()[-1] in done
     assert "status=complete" in done
     assert len(fleet.calls()) == 14
+
+
+def test_status_tells_when_the_coordinator_died_while_episodes_run(fleet, dead_port):
+    hold = fleet.folder / "hold"
+    hold.touch()
+    fleet.env |= {"SCRIPT_HOLD": hold}
+    coordinator = fleet.coordinator()
+    fleet.ready(coordinator, fleet.worker())
+    run = fleet.submit()
+    eventually(lambda: len(fleet.calls()) == 12 and fleet.json("status", run)["state"] == "running")
+
+    coordinator.kill()
+    coordinator.wait()
+    watcher = fleet.start("status", run, "--watch")
+
+    assert fleet.json("status", run)["waiting_for"].startswith("a coordinator: none answers")
+    fleet.ready(fleet.coordinator("--store", fleet.folder / "elsewhere"))
+    eventually(lambda: "with this --store" in fleet.json("status", run)["waiting_for"])
+    eventually(lambda: "a coordinator: none" in watcher.log.read_text())
+    # The store is the truth, so these need no broker.
+    unreachable = ("--nats", f"nats://127.0.0.1:{dead_port}")
+    assert fleet.json("status", run, *unreachable)["progress"]["outstanding"] == 12
+    assert fleet.json("cancel", run, *unreachable)["cancelled"]
