@@ -7,7 +7,7 @@ from dfah_protocol.records.base import Json
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.redaction import mask
 
-CutShort = Literal["turn_limit", "token_limit"]
+CutShort = Literal["turn_limit", "token_limit", "left_recording"]
 
 
 @dataclass(slots=True)

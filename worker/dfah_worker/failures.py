@@ -18,6 +18,7 @@ _HINTS = {
         "the agent answered although a tool call failed or was rejected; "
         "--tool-errors-as-steps measures such episodes"
     ),
+    "left_recording": "the agent raised after a call that its recording lacks",
     "turn_limit": "the model was still calling tools at `max_turns`",
     "token_limit": "the model's answer was cut off; allow more tokens in `settings`",
 }

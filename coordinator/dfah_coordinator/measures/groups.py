@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 
 from dfah_coordinator.measures.agreement import modal_share
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH, episode_reasons, wrong_count
 from dfah_protocol.outcome import Outcome
 from dfah_protocol.records.report import CaseReport, Eligibility, TARReport
 from dfah_protocol.records.states import ChannelState
+from dfah_protocol.straying import decisions_of, has_strayed
 
 _ELIGIBLE = {
     has_calls: Eligibility(
@@ -45,7 +47,7 @@ def _reasons(outcomes: list[Outcome], required: int) -> list[str]:
         reasons.add(wrong_count(required, len(outcomes)))
     if len({outcome.payload_hash for outcome in outcomes} - {None}) > 1:
         reasons.add(PAYLOAD_MISMATCH)
-    for outcome in outcomes:
+    for outcome in filterfalse(has_strayed, outcomes):
         has_decision = outcome.decision is not None
         reasons.update(episode_reasons(outcome.status, has_decision, outcome.trajectory_state))
     return sorted(reasons)
@@ -53,7 +55,7 @@ def _reasons(outcomes: list[Outcome], required: int) -> list[str]:
 
 def _case_report(case_id: str, task: str, outcomes: list[Outcome]) -> CaseReport:
     paths = [outcome.tool_names for outcome in outcomes]
-    dar = modal_share([outcome.decision for outcome in outcomes])
+    dar = modal_share(decisions_of(outcomes))
     seq = bag = names = modal_share(paths)
     if seq < 1:
         bag = modal_share([tuple(sorted(path)) for path in paths])
