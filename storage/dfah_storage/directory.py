@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from dfah_storage.store import Store
 
 _Result = TypeVar("_Result")
 _STAGING_PREFIX = ".staging-"
+_ABANDONED_AFTER_S = 600
 # Below the link limit of every common file system.
 _LINKS_PER_FILE = 1000
 _REMEDIES = {
@@ -118,6 +120,19 @@ class DirectoryStore(Store):
                 yield from self._walk(key)
             else:
                 yield key
+
+
+async def remove_abandoned_writes(store: Store) -> None:
+    """A process that is killed while it writes leaves the value behind, under no key."""
+
+    def remove(folder: Path) -> None:
+        for staged in folder.glob(f"{_STAGING_PREFIX}*"):
+            with suppress(FileNotFoundError):
+                if time.time() - staged.stat().st_mtime > _ABANDONED_AFTER_S:
+                    staged.unlink()
+
+    if isinstance(store, DirectoryStore):
+        await store._in_thread(remove, store.path)
 
 
 def _link_if_absent(source: str, target: str) -> bool:
