@@ -21,7 +21,8 @@ class Topic(StrEnum):
 
     WAKE = auto()  # The body is the name of a run whose folder has changed.
     WORKERS = auto()  # The body is a Presence.
-    ROLLCALL = auto()  # Asks every worker for its Presence now.
+    ROLLCALL = auto()  # Asks everyone to answer now. The body may be the name of a run.
+    COORDINATORS = auto()  # The body is that name if the sender serves the run, or else empty.
 
 
 class Ticket(Struct, frozen=True, gc=False, omit_defaults=True):
