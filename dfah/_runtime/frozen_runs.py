@@ -32,6 +32,10 @@ class FrozenRun(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     suite_is_bound: bool
 
 
+class _Versioned(msgspec.Struct):
+    dfah_plan_format: int
+
+
 def freeze_spec(spec: RunSpec) -> FrozenRun:
     if spec.agent is None:
         raise ConfigurationError("name the agent: give --agent, or `agent:` in the spec")
@@ -58,11 +62,11 @@ def encode_frozen_run(frozen: FrozenRun) -> bytes:
 def _decode_frozen_run(path: Path, stored: bytes) -> FrozenRun:
     remedy = "freeze it again with `dfah plan`"
     try:
+        if msgspec.json.decode(stored, type=_Versioned).dfah_plan_format != FROZEN_RUN_FORMAT:
+            raise ConfigurationError(f"the plan {path} is from a newer release; upgrade dfah-fleet")
         frozen = msgspec.json.decode(stored, type=FrozenRun)
     except ValueError as error:
         raise ConfigurationError(f"the plan {path} is malformed ({error}); {remedy}") from None
-    if frozen.dfah_plan_format != FROZEN_RUN_FORMAT:
-        raise ConfigurationError(f"the plan {path} is from a newer release; upgrade dfah-fleet")
     if (
         bytes_hash(encode_plan(frozen.plan)) != frozen.plan_sha256
         or frozen.suite.fixture_hash != frozen.plan.manifest.fixture_hash
@@ -83,6 +87,11 @@ def frozen_run_from(path: Path | None, flags: dict[str, Any]) -> FrozenRun:
     except OSError as error:
         raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
     if b'"dfah_plan_format"' not in stored:
+        if stored.startswith(b'{"case_ids":'):
+            raise ConfigurationError(
+                f"{path} belongs to a run and holds no inputs; continue that run with "
+                "`dfah resume`, or give a spec or a plan from `dfah plan`"
+            )
         try:
             spec = make_spec(read_spec(path) | given)
         except ConfigurationError as error:

@@ -35,8 +35,9 @@ from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
 from dfah_storage import keys
-from dfah_storage.directory import DirectoryStore
+from dfah_storage.directory import DirectoryStore, remove_abandoned_writes
 from dfah_storage.lock import hold_run
+from dfah_storage.plans import refuse_foreign_files
 from dfah_worker.jobs import ServedAgent
 from dfah_worker.worker import WorkerSettings
 
@@ -101,10 +102,12 @@ async def run_locally(
         raise ConfigurationError(
             f"{run.url} was written by dfah-bench, and is read-only here; choose another --out"
         )
+    await refuse_foreign_files(run)
     with telemetry.chosen(local.spec.otel):
         async with _crew_for(local, run) as crew:
             with hold_run(run):
                 view = await open_or_resume(run, local.plan, local.controls, local=True)
+                await remove_abandoned_writes(run)
                 await rescue.bring_back(run, view.journal.opening.run_id)
                 if local.spec.agent is not None:
                     await last_command.remember(run, local.spec)

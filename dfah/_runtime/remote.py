@@ -14,7 +14,7 @@ from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.messages import RUN_NAME, Topic
 from dfah_protocol.queue import Queue
 from dfah_protocol.records.manifest import route_of
-from dfah_storage.plans import write_inputs
+from dfah_storage.plans import refuse_foreign_files, write_inputs
 from dfah_storage.store import Store, probe
 from dfah_worker.admission import LACKS_INPUTS
 
@@ -42,6 +42,7 @@ async def submit_frozen(frozen: FrozenRun, store: Store, queue: Queue, name: str
             "letters, digits, dots, dashes and underscores"
         )
     await probe(store, secrets.token_hex(8))
+    await refuse_foreign_files(store.child(name))
     inputs = None if await _workers_hold_inputs(frozen, queue) else frozen.suite
     view = await submit(store, name, frozen.plan, frozen.controls, inputs=inputs)
     await queue.broadcast(Topic.WAKE, name.encode())

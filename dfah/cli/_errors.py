@@ -3,6 +3,7 @@
 import click
 
 from dfah._runtime.loading import AgentImportError
+from dfah.cli._output import printable
 from dfah_coordinator.measures.reading import NoRunError
 from dfah_protocol.errors import DFAHError, ValidationError
 from dfah_protocol.redaction import mask
@@ -12,12 +13,16 @@ class _UsageError(click.ClickException):
     exit_code = 2
 
 
+def _one_line(error: Exception) -> str:
+    return printable(mask(" ".join(str(error).splitlines())))
+
+
 def as_click_error(error: Exception) -> click.ClickException | None:
     """None for a bug, which keeps its traceback."""
     if isinstance(error, (AgentImportError, NoRunError)):
-        return _UsageError(mask(str(error)))
+        return _UsageError(_one_line(error))
     if isinstance(error, (DFAHError, ValidationError)):
-        return click.ClickException(mask(" ".join(str(error).splitlines())))
+        return click.ClickException(_one_line(error))
     if isinstance(error, OSError) and error.strerror and not isinstance(error, BrokenPipeError):
         return click.ClickException(f"{error.filename or 'cannot write'}: {error.strerror}")
     return None

@@ -149,7 +149,10 @@ def _with_limits(controls: Controls, limits: dict[str, Any]) -> Controls:
         "max_in_flight": controls.max_in_flight,
     }
     given = {name: value for name, value in limits.items() if value is not None}
-    return replace(make_spec(current | given).controls(controls.policy), mode=controls.mode)
+    changed = make_spec(current | given).controls(controls.policy)
+    return replace(
+        changed, mode=controls.mode, max_groups=controls.max_groups, is_paced=controls.is_paced
+    )
 
 
 def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> None:

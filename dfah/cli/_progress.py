@@ -13,6 +13,8 @@ from dfah_protocol.waiting import task_group
 
 _REDRAW_S = 0.2
 _LOG_EVERY_S = 10.0
+# The time left needs several results, and one episode may take minutes.
+_SPEED_WINDOW_S = 1800.0
 
 Show = Callable[[Progress], None]
 
@@ -23,8 +25,15 @@ def spending(progress: Progress) -> str:
     return spent if cap is None else f"{spent} of {format_usd(cost_micros(cap))}"
 
 
+def _counts(progress: Progress) -> str:
+    return (
+        f"{progress.done:,}/{progress.planned:,} done, {progress.failed:,} failed, "
+        f"{spending(progress)} spent,"
+    )
+
+
 @contextmanager
-def _bar() -> Iterator[Show]:
+def _bar(first: Progress) -> Iterator[Show]:
     from rich import progress as bars
     from rich.console import Console
 
@@ -33,21 +42,16 @@ def _bar() -> Iterator[Show]:
         bars.TextColumn("{task.description}"),
         bars.TimeRemainingColumn(),
         bars.TextColumn("left"),
-        console=Console(stderr=True),
+        console=Console(stderr=True, soft_wrap=True),
+        speed_estimate_period=_SPEED_WINDOW_S,
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     ) as bar:
-        task = bar.add_task("starting", total=None)
+        # What an earlier command had done must not count as this one's speed.
+        task = bar.add_task(_counts(first), total=first.planned, completed=first.done)
 
-        def show(progress: Progress) -> None:
-            text = (
-                f"{progress.done:,}/{progress.planned:,} done, {progress.failed:,} failed, "
-                f"{spending(progress)} spent,"
-            )
-            if bar.tasks[0].completed == 0 and progress.done:
-                # What an earlier command had done must not count as this one's speed.
-                bar.reset(task, completed=progress.done)
-            bar.update(task, completed=progress.done, total=progress.planned, description=text)
+        def show(now: Progress) -> None:
+            bar.update(task, completed=now.done, total=now.planned, description=_counts(now))
 
         yield show
 
@@ -73,14 +77,17 @@ def _lines() -> Iterator[Show]:
 
 @asynccontextmanager
 async def showing_progress(current: Callable[[], Progress | None]) -> AsyncIterator[None]:
-    async def redraw(show: Show) -> None:
-        while True:
+    async def redraw() -> None:
+        # Not before there is progress, so that `run=` gets a line of its own.
+        await asyncio.sleep(_REDRAW_S)
+        while (progress := current()) is None:
             await asyncio.sleep(_REDRAW_S)
-            if (progress := current()) is not None:
-                show(progress)
+        with _bar(progress) if sys.stderr.isatty() else _lines() as show:
+            while True:
+                show(progress := current() or progress)
+                await asyncio.sleep(_REDRAW_S)
 
-    with _bar() if sys.stderr.isatty() else _lines() as show:
-        async with task_group() as tasks:
-            tasks.start_soon(redraw, show)
-            yield
-            tasks.cancel_scope.cancel()
+    async with task_group() as tasks:
+        tasks.start_soon(redraw)
+        yield
+        tasks.cancel_scope.cancel()

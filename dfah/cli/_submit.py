@@ -17,6 +17,7 @@ from dfah.cli._output import print_json, say
 from dfah.cli._summary import conclude
 from dfah.cli._waiting import wait_for
 from dfah_coordinator.runs.view import RunView
+from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import format_usd, to_usd
 from dfah_protocol.queue.connection import NatsSettings
 from dfah_protocol.queue.jetstream import open_jetstream
@@ -54,6 +55,8 @@ def plan_command(file: Path | None, output: Path | None, as_json: bool, **flags:
     """
     frozen = _freeze(file, flags)
     if output is not None:
+        if file is not None and output.exists() and output.samefile(file):
+            raise ConfigurationError(f"the plan would overwrite its spec {file}; choose another -o")
         output.parent.mkdir(parents=True, exist_ok=True)
         with open(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as written:
             written.write(encode_frozen_run(frozen))

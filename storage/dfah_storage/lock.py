@@ -2,16 +2,31 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from dfah_protocol.errors import ArtifactError
 from dfah_storage import keys
 from dfah_storage.directory import DirectoryStore, explain_os_error, make_folder
 
+_TRIES = 10
+_RETRY_S = 0.01
+
 
 class RunBusyError(ArtifactError):
     """Another process is running this run."""
+
+
+def _take(descriptor: int) -> bool:
+    # `is_held` takes the lock for an instant, and must not make a run fail to start.
+    for _ in range(_TRIES):
+        with suppress(BlockingIOError):
+            # Unlike a lock on the file's bytes, this one also keeps out our own process.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(_RETRY_S)
+    return False
 
 
 @contextmanager
@@ -22,13 +37,10 @@ def hold_run(run: DirectoryStore) -> Iterator[None]:
     except OSError as error:
         raise explain_os_error(run.url, error) from error
     try:
-        try:
-            # Unlike a lock on the file's bytes, this one also keeps out our own process.
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not _take(descriptor):
             raise RunBusyError(
                 f"another process is running {run.url}; wait for it, or choose another --out"
-            ) from None
+            )
         yield
     finally:
         os.close(descriptor)

@@ -6,7 +6,7 @@ import msgspec
 import zstandard
 
 from dfah_protocol.canonical import bytes_hash, canonical_json, to_plain
-from dfah_protocol.errors import ArtifactError
+from dfah_protocol.errors import ArtifactError, ConfigurationError
 from dfah_protocol.plan import PLAN_FORMAT, Plan
 from dfah_protocol.records.suite import Suite
 from dfah_storage import keys
@@ -42,6 +42,19 @@ def decode_plan(stored: bytes) -> StoredPlan:
         return StoredPlan(msgspec.json.decode(stored, type=Plan), bytes_hash(stored))
     except ValueError as error:
         raise ArtifactError(f"{keys.PLAN} is damaged: {error}") from None
+
+
+async def refuse_foreign_files(run: Store) -> None:
+    """Files that lie where a new run puts its evidence would spoil it after it was paid for."""
+    if await run.get(keys.PLAN) is not None:
+        return
+    found = [key for folder in keys.EVIDENCE_FOLDERS for key in await run.keys(folder)]
+    # Read again: a run that someone else is opening writes its plan first.
+    if found and await run.get(keys.PLAN) is None:
+        raise ConfigurationError(
+            f"{run.url} holds {found[0]} but no {keys.PLAN}, so a run cannot start there; "
+            "choose an empty folder"
+        )
 
 
 async def read_plan(run: Store) -> StoredPlan | None:

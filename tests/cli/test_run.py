@@ -1,5 +1,6 @@
 """`dfah run` as a real process."""
 
+import json
 import os
 import pty
 import signal
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.processes import DFAH, dfah, dfah_json, environment, eventually, start_dfah
+from support.processes import DFAH, REPOSITORY, dfah, dfah_json, environment, eventually, start_dfah
 from support.runs import snapshot, stored_text
 from support.scripted import AGENT, read_calls
 
@@ -225,7 +226,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     screen, terminal = pty.openpty()
     settings = {"SCRIPT_SLEEP_S": 0.1, "SCRIPT_COST_USD": 0.01, "TERM": "xterm", "COLUMNS": 100}
     command = [*DFAH, "run", "--agent", AGENT, "--out", tmp_path]
-    with subprocess.Popen(command, stderr=terminal, env=environment(settings)):
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment(settings)):
         os.close(terminal)
         shown = b""
         with open(screen, "rb", buffering=0) as output, suppress(OSError):
@@ -233,6 +234,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
                 shown += chunk
 
     assert b"/12 done, 0 failed, $0." in shown
+    assert shown.startswith(b"run=")
 
 
 def test_the_triage_demo_varies_in_every_way(tmp_path):
@@ -244,3 +246,42 @@ def test_the_triage_demo_varies_in_every_way(tmp_path):
     assert (report.observed_groups, len({case.task for case in report.case_reports})) == (60, 2)
     assert all(report.review_queue_breakdown.values())
     assert report.dar < 1
+
+
+def test_a_folder_with_other_reports_is_refused_before_any_call(tmp_path):
+    (tmp_path / "reports").mkdir()
+    (tmp_path / "reports" / "mine.pdf").touch()
+    env = {"SCRIPT_CALL_LOG": tmp_path / "calls"}
+
+    refused = dfah("run", "--agent", AGENT, "--out", tmp_path, env=env, expect=1)
+
+    assert "reports/mine.pdf" in refused.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["reports"]
+
+
+def test_a_plan_never_overwrites_its_spec(tmp_path):
+    spec = tmp_path / "spec.yaml"
+    spec.write_text(f"agent: {AGENT}\n")
+
+    assert "overwrite" in dfah("plan", spec, "-o", spec, expect=1).stderr
+    assert spec.read_text() == f"agent: {AGENT}\n"
+
+
+def test_recite_counts_a_repeated_line_once_and_leaves_out_what_is_missing(tmp_path):
+    episodes = [
+        ("repeated", 0, "Needs review", []),
+        ("repeated", 0, "Needs review", []),
+        ("repeated", 1, "no-go", []),
+        ("no path", 0, "no-go", None),
+        ("no path", 1, "no-go", None),
+        (7, 0, None, ["a"]),
+        (7, 1, "?", ["a"]),
+    ]
+    fields = ("model", "task", "case_id", "replay", "decision", "tool_names")
+    lines = [json.dumps(dict(zip(fields, ("m", "t", *each), strict=True))) for each in episodes]
+    (tmp_path / "recording").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    command = ("run", "--agent", "examples.recite:agent", "--replays", 2, "--out", tmp_path / "run")
+
+    report = dfah_json(*command, cwd=REPOSITORY, env={"RECITE_FILE": tmp_path / "recording"})
+
+    assert (report["dar"], report["observed_groups"], report["ineligible_groups"]) == (0.5, 1, 2)
