@@ -8,7 +8,6 @@ import pytest
 from support.fleet import Fleet
 from support.nats_server import configured_nats
 from support.processes import REPOSITORY
-from support.scripted import AGENT
 
 MANUAL = (REPOSITORY / "docs" / "fleet.md").read_text()
 PERMISSIONS = re.search(r"^authorization \{.*?^\}", MANUAL, re.S | re.M)[0]
@@ -48,10 +47,13 @@ def covers(permission, subject):
 
 def test_a_fleet_needs_exactly_the_documented_permissions(server, tmp_path):
     with Fleet(tmp_path, server.url, str(tmp_path / "store"), login("client")) as fleet:
-        services = [fleet.coordinator(env=login("coordinator")), fleet.worker(env=login("worker"))]
+        services = [fleet.coordinator(env=login("coordinator"))]
         fleet.ready(*services)
+        run = fleet.submit()
+        fleet.dfah("status", run)
+        services.append(fleet.worker(env=login("worker")))
 
-        report = fleet.json("submit", "--agent", AGENT, "--wait")
+        report = fleet.report(run)
 
     trace = (tmp_path / "nats.log").read_text()
     assert report["status"] == "complete"
