@@ -48,8 +48,8 @@ class Modes:
 
 
 def _modes(values: list[_Value]) -> tuple[_Value, ...]:
-    if values.count(values[0]) == len(values):
-        return (values[0],)
+    if not values or values.count(values[0]) == len(values):
+        return tuple(values[:1])
     counts = Counter(values)
     top = max(counts.values())
     return tuple(sorted(value for value, count in counts.items() if count == top))

@@ -18,6 +18,7 @@ from dfah_coordinator.measures.intervals import (
     wilson,
 )
 from dfah_protocol.records.report import CaseReport, ReportRecord
+from dfah_protocol.straying import decisions_of
 
 # One dissenting replay in three spoils two of the three pairs.
 _PAIRWISE = Scale(0.0, 1.0, 2 / 3)
@@ -71,7 +72,7 @@ def pairwise_of(group: Group) -> tuple[float, float]:
     if case is None:
         raise ValueError(f"{group.case_id!r} is ineligible, so it has no agreement")
     return (
-        1.0 if case.dar == 1 else pairwise_agreement([o.decision for o in replays if o]),
+        1.0 if case.dar == 1 else pairwise_agreement(decisions_of(replays)),
         1.0 if case.tar.seq == 1 else pairwise_agreement([o.tool_names for o in replays if o]),
     )
 
