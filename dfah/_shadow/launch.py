@@ -16,6 +16,9 @@ from dfah_protocol.money import cap_micros, format_usd
 from dfah_storage.locations import open_store
 from dfah_worker.jobs import ServedAgent
 
+# Shorter windows are for trying things out, and their share of a day would buy next to nothing.
+_SHORTEST_PACED_WINDOW_S = 300
+
 
 def _daily_cap(usd: float | None, spec: RunSpec, reservation_micros: int) -> int | None:
     if usd is None:
@@ -48,7 +51,9 @@ def _stream_settings(options: dict[str, Any]) -> StreamSettings:
     rules = settings.case_rules(decisions, options["read_only"], options["service"])
     freezer = Freezer(served, spec)
     freezer.rehearse(options["name"], rules)
+    is_paced = options["window_s"] >= _SHORTEST_PACED_WINDOW_S and options["budget_usd"] is None
     return StreamSettings(
+        case_micros=spec.replays * freezer.controls.reservation_micros if is_paced else None,
         rules=rules,
         key=(settings.read_secret(options["key_file"], "DFAH_SHADOW_KEY") or "").encode() or None,
         freeze=freezer,

@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import secrets
 import socket
+import time
 from dataclasses import dataclass
 
 from starlette.applications import Starlette
@@ -13,6 +14,7 @@ from starlette.routing import Route
 from dfah._serving.monitoring import Monitor
 from dfah._serving.server import Server, listen
 from dfah._shadow.metrics import ShadowCollector
+from dfah_coordinator.shadow.expiry import set_retention
 from dfah_coordinator.shadow.intake import Intake
 from dfah_coordinator.shadow.receiver import Receiver
 from dfah_coordinator.shadow.scheduler import Scheduler, StreamSettings
@@ -55,6 +57,7 @@ async def serve(
     with _listen(endpoint) as listener:
         await probe(store, secrets.token_hex(8))
         stream = await open_stream(store, name)
+        await set_retention(stream, settings.retention_s, time.time())
         intake = Intake(stream, endpoint.sample_rate, endpoint.hook)
         receiver = Receiver(intake, endpoint.token)
         watch = Watch(store, Scheduler(store, settings), settings.window_s)
@@ -69,7 +72,8 @@ async def serve(
             for job in (intake.run, watch.run, stop_when_told):
                 tasks.start_soon(job)
             host, port = listener.getsockname()[:2]
-            log.info("shadow_ready", host=host, port=port, stream=name, store=store.url)
+            timing = {"window_s": settings.window_s, "settle_s": settings.settle_s}
+            log.info("shadow_ready", host=host, port=port, stream=name, store=store.url, **timing)
             await server.serve([listener])
             tasks.cancel_scope.cancel()
     log.info("shadow_stopped", spans_stored=intake.spans["stored"])

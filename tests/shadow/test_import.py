@@ -73,6 +73,13 @@ def test_traces_without_content_give_the_reason_and_no_suite(run_import, folder,
     assert not (tmp_path / "shadow-suite.json").exists()
 
 
+def test_the_model_calls_of_one_run_count_once_as_traffic(run_import):
+    source = shared("data/traces/openai_openllmetry_no_root/traces.pb")
+    run_import(source.read_bytes(), decisions="escalate,dismiss")
+    cases = dfah.Suite.load("shadow-suite.json").cases
+    assert [recording_of(case).weight for case in cases] == [1] * 5
+
+
 FORMS = {
     "gzip": gzip.compress(as_protobuf(SPANS)),
     "requests in a row": as_protobuf(SPANS[:3]) + as_protobuf(SPANS[3:]),

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 from dataclasses import replace
 
 import pytest
@@ -10,13 +11,14 @@ from dfah._runtime.spec import make_spec
 from dfah._shadow.freezing import Freezer
 from dfah._shadow.settings import case_rules
 from dfah_coordinator.runs.view import RunView
-from dfah_coordinator.shadow import assembly
+from dfah_coordinator.shadow import assembly, expiry
 from dfah_coordinator.shadow.intake import Intake
 from dfah_coordinator.shadow.scheduler import Scheduler, StreamSettings
 from dfah_coordinator.shadow.windows import read_windows, stream_in
 from dfah_protocol.errors import ConfigurationError, StoreError
 from dfah_protocol.recording import recording_of
 from dfah_protocol.waiting import Sources
+from dfah_storage.directory import DirectoryStore
 from dfah_storage.entries import Seal, Stop
 from dfah_storage.memory import MemoryStore
 from dfah_storage.open_runs import list_open
@@ -187,6 +189,14 @@ async def test_the_daily_cap_covers_all_windows_and_restarts():
     assert await budget_of_hour(31) == 6e6
 
 
+async def test_a_busy_night_leaves_each_later_window_its_share_of_the_cap():
+    world = World(daily_micros=23 * 6_000_000, case_micros=3_000_000)
+    for hour in range(23):
+        await world.send(hour * HOUR + 100, runs(range(5 * hour, 5 * hour + 5)))
+        windows = await world.step((hour + 1) * HOUR + 60)
+    assert [(w.cases, w.budget_micros, w.traffic_runs) for w in windows] == [(2, 6e6, 5)] * 23
+
+
 async def test_a_full_window_is_a_sample_that_knows_its_share(monkeypatch):
     monkeypatch.setattr(assembly, "_MOST_LOADED_BYTES", 10_000)
     world = World(max_cases=10)
@@ -234,3 +244,27 @@ async def test_inputs_expire_and_a_run_that_needs_them_is_cancelled():
     assert (await RunView.open(world.store.child(window.run))).history.is_cancelled
     kept = b"".join(world.store.values.values())
     assert b"question" not in kept and trace_id(1).hex().encode() not in kept
+
+
+async def test_inputs_and_spans_expire_with_no_receiver():
+    world = World()
+    for now, seconds in enumerate((5, 2 * DAY, DAY, DAY)):
+        await expiry.set_retention(stream_in(world.store, "s"), seconds, now)
+    await world.send(10, runs([1]))
+    await world.step(HOUR + 60)
+    await world.send(HOUR + 100, runs([2]))
+    held = world.raw_keys()
+    world.now = MIDNIGHT + DAY
+    await expiry.expire_streams(world.store, world.sources)
+    assert world.raw_keys() == held != []
+    world.now += 2 * HOUR
+    await expiry.expire_streams(world.store, world.sources)
+    assert world.raw_keys() == []
+
+
+async def test_spans_that_a_killed_receiver_was_writing_are_deleted(tmp_path):
+    for name in (".staging-abandoned", ".staging-under-way"):
+        (tmp_path / name).write_text("spans")
+    os.utime(tmp_path / ".staging-abandoned", (0, 0))
+    await expiry.expire_spans(DirectoryStore(tmp_path), 0)
+    assert os.listdir(tmp_path) == [".staging-under-way"]

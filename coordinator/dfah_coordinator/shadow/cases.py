@@ -2,7 +2,7 @@
 
 import hmac
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,6 +61,8 @@ class Sighting(NamedTuple):
     run: AgentRun | None = None
     decision: str | None = None
     root_span_id: str | None = None
+    # A whole trace with part of a run, such as one model call. Another trace has the run's end.
+    is_fragment: bool = False
 
 
 def examine(spans: Sequence[Span], rules: CaseRules) -> Sighting:
@@ -71,6 +73,13 @@ def examine(spans: Sequence[Span], rules: CaseRules) -> Sighting:
             return Sighting(span.attributes[UNREADABLE])
     if rules.service and all(span.resource.get(SERVICE) != rules.service for span in spans):
         return Sighting("other_service")
+    sighting = _read(spans, rules)
+    if sighting.reason == Gap.PARTIAL_RUN and any(span.parent_id is None for span in spans):
+        return sighting._replace(is_fragment=True)
+    return sighting
+
+
+def _read(spans: Sequence[Span], rules: CaseRules) -> Sighting:
     if isinstance(run := read_trace(spans), Gap):
         return Sighting(run.value)
     if gap := next(filter(None, map(run.missing.get, _NEEDED)), None):
@@ -109,8 +118,8 @@ def pseudonym(key: bytes, trace_id: str) -> str:
     return "trace-" + hmac.digest(key, trace_id.encode(), "sha256")[:10].hex()
 
 
-def traffic_runs(cases: int, skipped: Mapping[str, int]) -> int:
-    return cases + sum(count for reason, count in skipped.items() if reason not in NOT_TRAFFIC)
+def traffic_runs(sightings: Sequence[Sighting]) -> int:
+    return sum(not each.is_fragment and each.reason not in NOT_TRAFFIC for each in sightings)
 
 
 def count_reasons(sightings: Sequence[Sighting]) -> dict[str, int]:
@@ -124,7 +133,7 @@ def build_suite(
     usable = [(each, each.run) for each in sightings if each.run and each.reason is None]
     if not usable:
         return None
-    weight = traffic_runs(len(usable), count_reasons(sightings)) / rate / len(usable)
+    weight = traffic_runs(sightings) / rate / len(usable)
     # Any replay may call a tool that only some other run did.
     tools = tuple(sorted({name for each in sightings if each.run for name in _tools(each.run)}))
     cases = []

@@ -4,10 +4,7 @@ The order of writes makes every step safe to repeat: the window's files, its ent
 run, and only then the removal of what the run was made from.
 """
 
-import re
-from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 import anyio.to_thread
@@ -15,12 +12,9 @@ import msgspec
 import zstandard
 from msgspec.structs import replace
 
-from dfah_coordinator.measures.reading import NoRunError
-from dfah_coordinator.runs.operate import cancel, submit
-from dfah_coordinator.runs.view import RunView
-from dfah_coordinator.shadow import assembly, cases, spending, windows
-from dfah_coordinator.shadow.batches import arrival_of, list_batches
-from dfah_coordinator.shadow.windows import Window
+from dfah_coordinator.runs.operate import submit
+from dfah_coordinator.shadow import assembly, cases, expiry, spending, windows
+from dfah_coordinator.shadow.windows import STAGED, TAKEN, Window
 from dfah_protocol.canonical import canonical_json, to_plain
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
@@ -31,9 +25,6 @@ from dfah_storage import keys
 from dfah_storage.open_runs import mark_open
 from dfah_storage.store import Store
 
-# A window's run until it is submitted, and the ids of its traces until its inputs expire.
-_STAGED, _TAKEN = "staged", "taken"
-_FILE = re.compile(r"/(?P<number>\d+)-(?P<end>\d+)-")
 _MOST_SUITE_BYTES = 64 * 2**20
 _WINDOWS_REMEMBERED = 24
 
@@ -57,6 +48,8 @@ class StreamSettings:
     retention_s: float
     max_cases: int
     daily_micros: int | None = None
+    # What one case reserves. If given, each window takes no more than its share of the daily cap.
+    case_micros: int | None = None
 
 
 class Scheduler:
@@ -109,21 +102,21 @@ class Scheduler:
     async def _files(self, folder: str) -> list[tuple[str, Window]]:
         """The files of closed windows. Those of an attempt that lost its number are removed."""
         known, found = {f"{folder}/{w.file_name}": w for w in self.windows}, []
-        oldest = self._sources.wall_clock() - self._settings.retention_s
         for key in await self._stream.keys(folder):
             if key in known:
                 found.append((key, known[key]))
-            elif (name := _FILE.search(key)) and (
-                int(name["number"]) < self._next_number or int(name["end"]) < oldest
-            ):
+            elif (name := windows.FILE_NAME.search(key)) and int(
+                name["number"]
+            ) < self._next_number:
                 await self._stream.delete(key)
         return found
 
     async def _close_windows(self, until: int, now: float) -> None:
-        if not (batches := await self._unexpired_batches(now)):
+        oldest = now - self._settings.retention_s
+        if not (batches := await expiry.expire_spans(self._stream, oldest)):
             return
         survey = await assembly.survey(self._stream, batches)
-        for key, _ in await self._files(_TAKEN):
+        for key, _ in await self._files(TAKEN):
             ids = await self._stream.get(key) or b""
             survey.forget(ids[at : at + 16] for at in range(0, len(ids), 16))
         passed_over = max((window.end for window in self.windows if window.was_thinned), default=0)
@@ -139,15 +132,6 @@ class Scheduler:
         for key in survey.spent_batches(until):
             await self._stream.delete(key)
 
-    async def _unexpired_batches(self, now: float) -> list[str]:
-        batches = await list_batches(self._stream)
-        expired = bisect_left(batches, now - self._settings.retention_s, key=arrival_of)
-        for key in batches[:expired]:
-            await self._stream.delete(key)
-        if expired:
-            log.warning("spans_expired", batches=expired)
-        return batches[expired:]
-
     def _next_window(
         self, survey: assembly.Survey, until: int
     ) -> tuple[int, int, dict[bytes, assembly.Pending]] | None:
@@ -161,21 +145,30 @@ class Scheduler:
             return None
         return start, end, {each: traces[each] for each, moment in due.items() if moment < end}
 
+    async def _most_cases(self) -> int:
+        """Fewer cases, not a smaller budget: a run that its budget cuts short fails a policy."""
+        settings = self._settings
+        if settings.daily_micros is None or settings.case_micros is None:
+            return settings.max_cases
+        left = settings.daily_micros - await self.committed_today()
+        share = spending.even_share(left, self._sources.wall_clock(), settings.window_s)
+        return max(1, min(settings.max_cases, share // settings.case_micros))
+
     async def _sample(
         self, traces: Mapping[bytes, assembly.Pending]
     ) -> tuple[list[cases.Sighting], float]:
         """Reads traces until the window has its cases, and gives the rate that this amounts to."""
         order, rate = assembly.ranked(traces)
         sightings: list[cases.Sighting] = []
-        usable = size = 0
+        most, usable, size = await self._most_cases(), 0, 0
         async for spans in assembly.load_traces(self._stream, traces, order):
-            if usable == self._settings.max_cases or size > _MOST_SUITE_BYTES:
+            if usable == most or size > _MOST_SUITE_BYTES:
                 return sightings, rate * len(sightings) / len(order)
             seen = await anyio.to_thread.run_sync(cases.examine, spans, self._settings.rules)
             if seen.reason is None:
                 usable += 1
                 size += len(msgspec.msgpack.encode(seen.run))
-            sightings.append(seen if seen.reason is None else cases.Sighting(seen.reason))
+            sightings.append(seen if seen.reason is None else seen._replace(run=None))
         return sightings, rate
 
     async def _close(
@@ -195,13 +188,13 @@ class Scheduler:
             end=end,
             closed_at=self._sources.wall_clock(),
             sample_rate=rate,
-            traffic_runs=cases.traffic_runs(count, skipped) / rate,
+            traffic_runs=cases.traffic_runs(sightings) / rate,
             was_thinned=was_thinned,
             cases=count,
             skipped=skipped,
         )
         window = await self._stage(window, suite) if suite else replace(window, no_run="no_cases")
-        await self._stream.create_checked(f"{_TAKEN}/{window.file_name}", b"".join(traces))
+        await self._stream.create_checked(f"{TAKEN}/{window.file_name}", b"".join(traces))
         if not await windows.append_window(self._stream, window):
             return False
         self.windows.append(window)
@@ -224,12 +217,12 @@ class Scheduler:
             return replace(window, no_run="over_budget")
         frozen = replace(frozen, controls=replace(controls, budget_micros=budget))
         staged = await anyio.to_thread.run_sync(_encode_submission, frozen)
-        await self._stream.create_checked(f"{_STAGED}/{window.file_name}", staged)
+        await self._stream.create_checked(f"{STAGED}/{window.file_name}", staged)
         name = windows.run_name(self._settings.name, window.start)
         return replace(window, run=name, budget_micros=budget)
 
     async def _submit_staged(self) -> None:
-        for key, window in await self._files(_STAGED):
+        for key, window in await self._files(STAGED):
             if window.run is None or (staged := await self._stream.get(key)) is None:
                 continue
             if await self._store.child(window.run).get(keys.journal_entry(0)) is None:
@@ -249,25 +242,12 @@ class Scheduler:
 
     async def _expire_inputs(self, now: float) -> None:
         oldest = now - self._settings.retention_s
-        for key, window in await self._files(_TAKEN):
-            if window.end >= oldest:
-                break
-            if window.run is not None:
-                await self._expire_run(self._store.child(window.run))
-                log.info("inputs_expired", run=window.run)
-            await self._stream.delete(key)
+        await self._files(TAKEN)  # For what it removes.
+        await expiry.expire_windows(self._store, self._stream, oldest, self._sources)
         forgettable = self.windows[:-_WINDOWS_REMEMBERED]
         for window in (w for w in forgettable if w.end < oldest - 2 * spending.DAY_S):
             self.windows.remove(window)
             self._sealed.pop(window.number, None)
-
-    async def _expire_run(self, run: Store) -> None:
-        with suppress(NoRunError):
-            # Without its inputs, an open run would wait for ever.
-            if (view := await RunView.open(run)).history.seal is None:
-                await cancel(view, self._sources)
-        for key in await run.keys(keys.INPUTS):
-            await run.delete(key)
 
 
 def _encode_submission(frozen: Submission) -> bytes:

@@ -1,6 +1,7 @@
 """The daily cap over all windows of a stream. Days are in UTC."""
 
 from collections.abc import Iterable
+from math import ceil
 from typing import NamedTuple
 
 from dfah_coordinator.measures.reading import NoRunError
@@ -38,6 +39,11 @@ def committed_today(charges: Iterable[Charge], now: float) -> int:
     """A run that is open across midnight counts in full on both days."""
     midnight = now // DAY_S * DAY_S
     return sum(c.micros for c in charges if c.sealed_at is None or c.sealed_at >= midnight)
+
+
+def even_share(left_today: int, now: float, window_s: int) -> int:
+    """For this window and each that will still close today."""
+    return left_today // ceil((DAY_S - now % DAY_S) / window_s)
 
 
 def window_budget(plan: Plan, controls: Controls, left_today: int | None) -> int | None:

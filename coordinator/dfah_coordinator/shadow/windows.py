@@ -2,6 +2,7 @@
 closed once, whatever crashes and however many receivers share the store.
 """
 
+import re
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -15,6 +16,9 @@ from dfah_storage.store import Store
 STREAMS = ".shadow"
 MARKER = "format"
 WINDOWS = "windows"
+# A window's run until it is submitted, and the ids of its traces until its inputs expire.
+STAGED, TAKEN = "staged", "taken"
+FILE_NAME = re.compile(r"/(?P<number>\d+)-(?P<end>\d+)-")
 _FORMAT = 1
 
 
