@@ -5,6 +5,7 @@ It leaves structlog's global configuration to the user's program.
 
 import sys
 from collections.abc import Callable, MutableMapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -16,8 +17,10 @@ Processor = Callable[[Any, str, MutableMapping[str, Any]], Any]
 class _Stderr:
     def msg(self, line: str) -> None:
         # Looked up on each line, because a progress bar replaces sys.stderr while it shows.
-        sys.stderr.write(line + "\n")
-        sys.stderr.flush()
+        # A closed pipe or a full disk must not abandon episodes that are being paid for.
+        with suppress(OSError):
+            sys.stderr.write(line + "\n")
+            sys.stderr.flush()
 
     info = warning = error = msg
 
