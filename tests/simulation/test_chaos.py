@@ -94,3 +94,7 @@ def test_it_fails_without_a_safeguard(monkeypatch, mutate, symptom):
 
     with pytest.raises((AssertionError, DFAHError), match=symptom):
         run_seeds(range(SEEDS))
+
+
+def test_a_wrong_key_does_not_use_up_the_refills_of_the_last_episodes():
+    assert run_seed(8435)[0]["run finished"]

@@ -153,7 +153,9 @@ class RunDriver:
         """False if another entry came first, so that the pass must start again."""
         view = self.view
         unstarted = view.ledger.episodes_by_fate[Fate.UNRELEASED] + len(self._pacer.held)
-        reason = self._breaker.halt_reason(unstarted)
+        # A wrong key would otherwise use up every refill of the last few episodes.
+        refills = view.history.controls.refill * view.ledger.open_count
+        reason = self._breaker.halt_reason(unstarted + refills)
         if reason is None or forced_stop(view.ledger) is not None:
             return True
         if not await view.append(Halt(reason), self._at_us()):
