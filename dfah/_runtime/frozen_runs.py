@@ -65,7 +65,7 @@ def _decode_frozen_run(path: Path, stored: bytes) -> FrozenRun:
         if msgspec.json.decode(stored, type=_Versioned).dfah_plan_format != FROZEN_RUN_FORMAT:
             raise ConfigurationError(f"the plan {path} is from a newer release; upgrade dfah-fleet")
         frozen = msgspec.json.decode(stored, type=FrozenRun)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigurationError(f"the plan {path} is malformed ({error}); {remedy}") from None
     if (
         bytes_hash(encode_plan(frozen.plan)) != frozen.plan_sha256

@@ -66,6 +66,9 @@ def _held_up(status: Status, obstacle: str | None) -> Status:
 
 async def current_status(view: RunView, nats: NatsSettings | None = None) -> Status:
     status = await status_of(view)
+    if isinstance(view.run, DirectoryStore) and await view.run.is_full():
+        # Nobody could leave a note that says so.
+        return _held_up(status, "free space: the disk of its store is full")
     if view.journal.opening.local:
         is_running = isinstance(view.run, DirectoryStore) and is_held(view.run)
         return _held_up(status, None if is_running else _NO_PROCESS)

@@ -1,10 +1,12 @@
 """Waits for a run that a fleet is working on."""
 
+import shlex
 import time
 from collections.abc import Awaitable, Callable
 
 from dfah._runtime.loops import run_blocking
 from dfah._runtime.watching import follow
+from dfah.cli._output import warn
 from dfah.cli._progress import showing_progress
 from dfah_coordinator.runs.status import Status, progress_of
 from dfah_coordinator.runs.view import RunView
@@ -37,7 +39,6 @@ def wait_for(
     nats: NatsSettings | None,
     on_status: Callable[[Status], Awaitable[None]] | None = None,
 ) -> Status:
-    """Ctrl-C ends only the wait. The run goes on."""
     teller = WaitTeller()
 
     async def watch(status: Status) -> None:
@@ -49,4 +50,9 @@ def wait_for(
         async with showing_progress(lambda: progress_of(view)):
             return await follow(view, nats, watch)
 
-    return run_blocking(wait())
+    try:
+        return run_blocking(wait())
+    except KeyboardInterrupt:
+        cancel = shlex.join(["dfah", "cancel", view.run.url])
+        warn(f"only the wait was interrupted, not the run; to stop that: {cancel}")
+        raise

@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -71,6 +72,11 @@ class DirectoryStore(Store):
         child = DirectoryStore(self.path / folder)
         child.url = os.path.join(self.url, folder)
         return child
+
+    async def is_full(self) -> bool:
+        usage = await self._in_thread(shutil.disk_usage, self.path)
+        # Some network file systems report zero for everything.
+        return usage.total > 0 and usage.free == 0
 
     async def _in_thread(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
         try:

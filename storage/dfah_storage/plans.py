@@ -24,7 +24,10 @@ class _Versioned(msgspec.Struct):
 
 def require_format(key: str, stored: bytes, supported: int) -> None:
     """Tell a JSON value written by a newer release from a damaged one."""
-    found = msgspec.json.decode(stored, type=_Versioned).format
+    try:
+        found = msgspec.json.decode(stored, type=_Versioned).format
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     if found != supported:
         raise ArtifactError(
             f"{key} has format {found} and this release reads format {supported}; "

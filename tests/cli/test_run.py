@@ -3,13 +3,16 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from dfah.cli import cli
 from support.processes import DFAH, REPOSITORY, dfah, dfah_json, environment, eventually, start_dfah
 from support.runs import snapshot, stored_text
 from support.scripted import AGENT, read_calls
@@ -105,6 +108,14 @@ def test_a_worker_that_dies_is_replaced_even_with_no_timeout(held):
 
     assert held.process.wait() == 0
     assert "2 attempts were lost" in held.log.read_text()
+
+
+@pytest.mark.parametrize("parallelism", [("--concurrency", 4)])
+def test_status_tells_of_a_full_disk(held, monkeypatch):
+    full = shutil.disk_usage(held.out)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: full)
+
+    assert "waiting for free space" in CliRunner().invoke(cli, ["status", str(held.out)]).stdout
 
 
 @pytest.mark.parametrize("parallelism", [("--concurrency", 4)])

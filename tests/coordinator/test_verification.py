@@ -56,9 +56,10 @@ def add_pack(run, results):
         lambda stored: stored[:-1],
         lambda stored: stored[:40] + bytes([stored[40] ^ 1]) + stored[41:],
         lambda stored: b"",
+        lambda stored: b'{"a":' * 100_000,
         None,
     ],
-    ids=["longer", "shorter", "one bit", "emptied", "removed"],
+    ids=["longer", "shorter", "one bit", "emptied", "nested", "removed"],
 )
 def test_every_piece_is_covered(run, change):
     assert {path.parent.name for path in evidence(run)} == {"run", "journal", "00000", "reports"}

@@ -1,5 +1,6 @@
 """Runs on a real broker, with a coordinator and workers as processes."""
 
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -87,6 +88,9 @@ def test_status_tells_when_the_coordinator_died_while_episodes_run(fleet, dead_p
     fleet.ready(fleet.coordinator("--store", fleet.folder / "elsewhere"))
     eventually(lambda: "with this --store" in fleet.json("status", run)["waiting_for"])
     eventually(lambda: "a coordinator: none" in watcher.log.read_text())
+    watcher.send_signal(signal.SIGINT)
+    assert watcher.wait() == 130
+    assert "dfah cancel" in watcher.log.read_text()
     # The store is the truth, so these need no broker.
     unreachable = ("--nats", f"nats://127.0.0.1:{dead_port}")
     assert fleet.json("status", run, *unreachable)["progress"]["outstanding"] == 12
