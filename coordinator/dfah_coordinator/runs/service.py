@@ -48,6 +48,7 @@ class Coordinator:
         await self._queue.listen(Topic.WAKE, self._wake_run)
         await self.roster.follow(self._queue)
         async with task_group() as runs:
+            runs.start_soon(self._answer_rollcalls)
             while True:
                 try:
                     listed = await list_open(self._store)
@@ -61,6 +62,14 @@ class Coordinator:
                     log.warning("store_unavailable", cause=str(error), action="retrying")
                 await asyncio.sleep(self._settings.pause_s)
                 await self._wakeup.wait(_POLL_S)
+
+    async def _answer_rollcalls(self) -> None:
+        asked: asyncio.Queue[bytes] = asyncio.Queue()
+        await self._queue.listen(Topic.ROLLCALL, asked.put_nowait)
+        while True:
+            name = await asked.get()
+            is_served = name.decode(errors="replace") in self._serving
+            await self._queue.broadcast(Topic.COORDINATORS, name if is_served else b"")
 
     def _wake_run(self, body: bytes) -> None:
         driver = self.drivers.get(body.decode(errors="replace"))
