@@ -82,6 +82,44 @@ def test_structured_or_json_values_and_any_habit_with_ids(ids, as_text):
     assert (run.input, path(run), run.output, run.missing) == ("hello", RETRIED, "done", {})
 
 
+def answered_by_call_id(ask_ids, **fields):
+    one, two = asks("lookup", ask_ids[0], n=1), asks("lookup", ask_ids[1], n=2)
+    both = {"role": "assistant", "parts": one["parts"] + two["parts"]}
+    history = [USER, one, two, told("call_1", "first"), told("call_2", "second")]
+    return [chat([USER], both, **fields), chat(history, says("done"), **fields)]
+
+
+LOOKED_UP = [("lookup", {"n": 1}, "first"), ("lookup", {"n": 2}, "second")]
+
+
+def test_a_call_known_by_its_item_id_in_the_responses_api():
+    run = read_trace([ROOT, *answered_by_call_id(["fc_1", "fc_2"])])
+    assert (path(run), run.missing) == (LOOKED_UP, {})
+
+
+def test_two_instrumentations_that_give_one_call_different_ids():
+    outer = answered_by_call_id(["call_1", "call_2"], scope="framework")
+    inner = [
+        replace(seen, start_ns=each.start_ns + 1, end_ns=each.end_ns - 1)
+        for each, seen in zip(outer, answered_by_call_id(["fc_1", "fc_2"]), strict=True)
+    ]
+    run = read_trace([ROOT, *outer, *inner])
+    assert (path(run), run.tokens) == (LOOKED_UP, (20, 2, 0, 0))
+
+
+def test_an_agent_whose_model_client_is_not_instrumented_is_told_so():
+    returned_none = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "notify",
+        "gen_ai.tool.call.arguments": "{}",
+    }
+    assert read_trace([AGENT]) is Gap.NO_MODEL_SPANS
+    missing = read_trace([AGENT, span(returned_none)]).missing
+    assert missing["results"] is missing["output"] is Gap.NO_MODEL_SPANS
+    unanswered = span({"gen_ai.operation.name": "chat", "gen_ai.input.messages": [USER]})
+    assert read_trace([AGENT, unanswered]).missing["path"] is Gap.NO_MODEL_SPANS
+
+
 def test_messages_in_the_details_event():
     def as_event(each):
         event = Event("gen_ai.client.inference.operation.details", each.attributes)

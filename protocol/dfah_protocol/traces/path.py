@@ -113,10 +113,15 @@ class _Dialogue:
         for response in responses:
             if response.call_id is None or response.call_id not in self._waiting:
                 step = next(open_steps, None)
-                if step and None in (response.call_id, step.request.call_id):
+                if step and (response.call_id is None or not _has_call_id(step.request)):
                     step.response = step.response or response
             elif queue := self._waiting[response.call_id]:
                 queue.popleft().response = response
+
+
+def _has_call_id(request: Request) -> bool:
+    """In the Responses API a call is also an item, and OpenLLMetry gives the item's id instead."""
+    return request.call_id is not None and not request.call_id.startswith("fc_")
 
 
 def _pair(

@@ -36,7 +36,8 @@ def _read(tree: Tree, *, is_traffic: bool) -> AgentRun | Gap:
     try:
         reading = _Reading(tree)
         if not reading.work:
-            return Gap.NOT_AN_AGENT
+            is_agent = any(map(_is_finished_agent, tree.spans))
+            return Gap.NO_MODEL_SPANS if is_agent else Gap.NOT_AN_AGENT
         return (reading.doubt() if is_traffic else None) or reading.run()
     except (RecursionError, UnicodeError):  # Values that no instrumentation writes.
         return Gap.NOT_AN_AGENT
@@ -99,10 +100,10 @@ class _Reading:
             calls, unfinished if any(s.is_unanswered for s in steps) else None
         )
         if not said or said[-1].has_media:
-            missing["input"] = Gap.NOT_TEXT if said else _absence(self.first)
+            missing["input"] = Gap.NOT_TEXT if said else self._absence(self.first)
         if output is None:
             stopped = failed or (self.last and self.last.requests and typed is None)
-            missing["output"] = unfinished if stopped else _absence(self.last)
+            missing["output"] = unfinished if stopped else self._absence(self.last)
         if any(step.is_recalled for step in steps):
             missing["tokens"] = Gap.PARTIAL_RUN
         elif not model_calls or any(call.tokens is None for call in model_calls):
@@ -137,13 +138,13 @@ class _Reading:
         if any(turn.is_cut for turn in self.turns):
             hidden = Gap.DROPPED_ATTRIBUTES
         elif not self.executions and not all(turn.made for turn in self.turns):
-            hidden = Gap.NO_CONTENT
+            hidden = self._absence(self.last)
         elif not self.executions and not self.turns:
             hidden = Gap.RUN_FAILED
         if hidden is not None:
             return {"path": hidden, "arguments": hidden, "results": hidden}
         is_cut = any(each.span.dropped_attributes for each in self.executions)
-        absence = Gap.DROPPED_ATTRIBUTES if is_cut else Gap.NO_CONTENT
+        absence = Gap.DROPPED_ATTRIBUTES if is_cut else self._absence(None)
         gaps: dict[Channel, Gap] = {}
         if any(call.arguments is None for call in calls):
             gaps["arguments"] = absence
@@ -151,9 +152,22 @@ class _Reading:
             gaps["results"] = gaps.get("arguments") or stop or absence
         return gaps
 
+    def _absence(self, turn: Turn | None) -> Gap:
+        if turn and turn.is_cut:
+            return Gap.DROPPED_ATTRIBUTES
+        if self.turns:
+            # OpenLLMetry's Agents SDK spans show only what a Chat Completions model was given.
+            is_one_sided = all(
+                any(message.texts for message in each.given) and not each.made
+                for each in self.turns
+            )
+            return Gap.NO_MODEL_SPANS if is_one_sided else Gap.NO_CONTENT
+        has_content = any(each.arguments is not None for each in self.executions)
+        return Gap.NO_MODEL_SPANS if has_content else Gap.NO_CONTENT
 
-def _absence(turn: Turn | None) -> Gap:
-    return Gap.DROPPED_ATTRIBUTES if turn and turn.is_cut else Gap.NO_CONTENT
+
+def _is_finished_agent(span: Span) -> bool:
+    return span.attributes.get("gen_ai.operation.name") == "invoke_agent" and not span.failed
 
 
 def _agent_name(span: Span) -> str | None:

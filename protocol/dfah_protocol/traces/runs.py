@@ -17,6 +17,7 @@ class Gap(StrEnum):
     REPLAY = "replay"
     SEVERAL_RUNS = "several_runs"
     PARTIAL_RUN = "partial_run"
+    NO_MODEL_SPANS = "no_model_spans"
     NO_CONTENT = "no_content"
     DROPPED_ATTRIBUTES = "dropped_attributes"
     NOT_TEXT = "not_text"
@@ -44,9 +45,15 @@ _REMEDIES = {
         "The trace holds only part of a run. Wrap the agent's whole loop in one span of your own, "
         "and export every span of a trace."
     ),
+    Gap.NO_MODEL_SPANS: (
+        "The spans show an agent, but not what its model answered. Instrument the model's client "
+        "too, with content capture on. For OpenAI's that is "
+        "opentelemetry-instrumentation-genai-openai or, beside OpenLLMetry, "
+        "opentelemetry-instrumentation-openai."
+    ),
     Gap.NO_CONTENT: (
-        "The spans carry no message content. Instrument the model calls too, and turn content "
-        "capture on: `include_content=True` for Pydantic AI; "
+        "The spans carry no message content. Turn content capture on: "
+        "`include_content=True` for Pydantic AI; "
         "no OPENINFERENCE_HIDE_* for OpenInference; TRACELOOP_TRACE_CONTENT=true for "
         "OpenLLMetry; OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental with "
         "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only for OpenTelemetry's own."

@@ -180,8 +180,13 @@ def _is_same_call(tree: Tree, outer: Turn, inner: Turn) -> bool:
     if outer.span.scope == inner.span.scope:
         return False
     if outer.made and inner.made:
-        return (outer.requests, outer.text) == (inner.requests, inner.text)
+        return _gist(outer) == _gist(inner)
     return _tokens(outer.span.attributes) == _tokens(inner.span.attributes)
+
+
+def _gist(turn: Turn) -> object:
+    """Instrumentations differ in the id that they give a call, and in what they take for text."""
+    return [(request.name, request.arguments) for request in turn.requests] or turn.text
 
 
 def _detail(turn: Turn) -> tuple[bool, ...]:

@@ -93,7 +93,7 @@ def _path_gap(run: AgentRun) -> Gap | None:
     ):
         return run.missing["arguments"]
     gap = run.missing.get("results")
-    return gap if gap in (Gap.NO_CONTENT, Gap.DROPPED_ATTRIBUTES) else None
+    return None if gap in (Gap.PARTIAL_RUN, Gap.RUN_FAILED) else gap
 
 
 def _was_refused(call: TracedCall) -> bool:
