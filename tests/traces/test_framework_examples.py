@@ -1,14 +1,18 @@
 """The examples, on the real frameworks, against a scripted model on a loopback port."""
 
+import json
+import subprocess
+import sys
 import threading
 from collections import Counter
 
 import pytest
 
 from dfah import Report
-from support.chat_server import ChatServer, Reply
+from support.chat_server import ChatServer, Reply, turns
 from support.listeners import ProxyThatRefuses
-from support.processes import REPOSITORY, dfah
+from support.processes import REPOSITORY, dfah, environment
+from support.responses_server import ResponsesServer
 
 EXAMPLES = REPOSITORY / "examples" / "existing_agents"
 FRAMEWORKS = ["with_pydantic_ai", "with_langgraph", "with_openai_agents"]
@@ -33,6 +37,16 @@ class Analyst:
         return Reply(calls=[profile] if skips else [screen, profile])
 
 
+def only_reaching(model, outside):
+    return {
+        "OPENAI_BASE_URL": model.url,
+        "OPENAI_API_KEY": "test",
+        "LANGSMITH_TRACING": "false",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        **outside.environment,
+    }
+
+
 @pytest.mark.parametrize("example", FRAMEWORKS)
 def test_an_example_adds_at_most_five_lines(example):
     lines = (EXAMPLES / f"{example}.py").read_text().splitlines()[1:]
@@ -48,13 +62,7 @@ def test_a_skipped_tool_is_flagged(example, tmp_path):
             *("run", "--agent", f"{example}:triage", "--suite", "alerts.yaml"),
             *("--concurrency", 6, "--out", tmp_path / "run"),
             cwd=EXAMPLES,
-            env={
-                "OPENAI_BASE_URL": model.url,
-                "OPENAI_API_KEY": "test",
-                "LANGSMITH_TRACING": "false",
-                "PYTHONDONTWRITEBYTECODE": "1",
-                **outside.environment,
-            },
+            env=only_reaching(model, outside),
         )
     assert outside.requests == []
     report = Report.from_json(tmp_path / "run")
@@ -69,3 +77,43 @@ def test_a_skipped_tool_is_flagged(example, tmp_path):
     assert paths == {("check_sanctions", "get_customer_profile"): 2, ("get_customer_profile",): 1}
     # Two model calls of 10 + 5 tokens each, at the list price of gpt-4o-mini.
     assert report.total_cost_usd == pytest.approx(6 * (20 * 0.15 + 10 * 0.60) / 1e6)
+
+
+BLOCKING_CALLS = """
+import json, sys
+import agents, pydantic_ai, dfah
+import with_openai_agents
+from tools import check_sanctions, get_customer_profile
+
+agents.set_default_openai_api("responses")
+pydantic_ai.Agent.instrument_all()
+typed = pydantic_ai.Agent("openai:gpt-4o-mini", tools=[check_sanctions, get_customer_profile])
+functions = [
+    lambda alert: typed.run_sync(alert).output,
+    lambda alert: agents.Runner.run_sync(with_openai_agents.agent, alert).final_output,
+]
+for number, function in enumerate(functions):
+    out, suite = f"{sys.argv[1]}/{number}", dfah.Suite.load("alerts.yaml")
+    report = dfah.Replay(suite=suite, replays=4, concurrency=4, out=out).run(
+        dfah.traced_agent(function)
+    )
+    paths = {each.tool_sequence for each in report.explain_case(out, "A-1").episodes}
+    print(json.dumps([report.observed_groups, report.tar.strong, *paths]))
+"""
+
+
+def test_run_sync_side_by_side_on_the_responses_api(tmp_path):
+    calls = [("get_customer_profile", {"customer_id": "C-1"}), ("check_sanctions", {"name": "Q"})]
+    script = turns(Reply(calls=calls), "DECISION: DISMISS")
+    with ResponsesServer(script) as model, ProxyThatRefuses() as outside:
+        done = subprocess.run(
+            [sys.executable, "-c", BLOCKING_CALLS, tmp_path],
+            cwd=EXAMPLES,
+            env=environment(only_reaching(model, outside)),
+            capture_output=True,
+            text=True,
+        )
+    expected = [2, 1.0, ["get_customer_profile", "check_sanctions"]]
+    assert list(map(json.loads, done.stdout.splitlines())) == [expected] * 2, done.stderr
+    assert len(model.requests) == 32 and all("input" in each.body for each in model.requests)
+    assert outside.requests == []

@@ -206,6 +206,22 @@ def test_a_client_shared_between_event_loops_gets_its_remedy(replay, capsys):
     assert "make the function `async def`" in capsys.readouterr().err
 
 
+def test_blocking_calls_share_a_loop_that_none_of_them_can_close(framework, replay):
+    everyone = asyncio.Barrier(3)
+
+    async def request():
+        await everyone.wait()
+        framework.tool("lookup", {})
+        return "yes"
+
+    def agent(_given):
+        with contextlib.closing(asyncio.get_event_loop()) as loop:
+            return loop.run_until_complete(request())
+
+    _, episodes = replay(agent, cases=2, concurrency=3)
+    assert list(map(names, episodes)) == [["lookup"]] * 6
+
+
 def test_the_plans_rules_apply_to_a_traced_path(framework, replay):
     stamps = iter(range(100))
 

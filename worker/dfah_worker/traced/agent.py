@@ -24,8 +24,8 @@ _WITH_PROVIDER = re.compile(
     r"(openai|anthropic|google|azure|bedrock|groq|ollama|openrouter)(?:[-_][a-z_-]+)?:(.+)"
 )
 _ONE_LOOP_REMEDY = (
-    "the agent's client was used from several event loops, as run_sync and asyncio.run do in "
-    "threads; make the function `async def`, and await the framework's own async call"
+    "the agent's client was used from several event loops, as asyncio.run does; "
+    "make the function `async def`, and await the framework's own async call"
 )
 # Stands in a manifest until the agent is given a suite.
 _NO_SUITE = Suite(
@@ -71,15 +71,17 @@ class TracedAgent:
         from dfah_protocol.traces.runs import Gap
         from dfah_worker.episode_spans import note_tool_starts
         from dfah_worker.traced.capture import capturing
+        from dfah_worker.traced.shared_loop import call_with_shared_loop
         from dfah_worker.traced.watch import Watch, ended_in_tool_error
 
         # A copy of its own, which the agent may change without touching the next replay.
         function, given = self._function, to_plain(case.input)
         with capturing(self._tracer_provider, Watch(context._call_limit)) as capture:
             try:
-                answer = await (
-                    function(given) if is_async(function) else in_thread(function, given)
-                )
+                if is_async(function):
+                    answer = await function(given)
+                else:
+                    answer = await in_thread(call_with_shared_loop, function, given)
             except Exception as error:
                 if ended_in_tool_error(capture.spans):
                     raise ToolExecutionError(f"a tool failed: {type(error).__name__}") from error
