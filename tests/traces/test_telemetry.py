@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from types import SimpleNamespace
 
@@ -194,9 +195,36 @@ def test_an_outage_stops_the_making_of_spans_and_its_end_restarts_it():
     exporter = SimpleNamespace(export=lambda _spans: answers.pop(0))
     watched = Collector("traces", exporter)
     exporter.export([])
-    assert 256 <= sum(watched.takes_episode() for _ in range(2000)) < 500
+    assert 256 <= sum(watched.takes_more() for _ in range(2000)) < 500
     exporter.export([])
-    assert all(watched.takes_episode() for _ in range(2000))
+    assert all(watched.takes_more() for _ in range(2000))
+
+
+def test_collectors_are_tried_after_the_first_episode_and_not_only_at_the_end(collector, tmp_path):
+    source = """
+        import pathlib, time
+        import dfah
+
+        calls = []
+
+        @dfah.traced_agent
+        def agent(_given):
+            calls.append(1)
+            while len(calls) > 1 and not pathlib.Path("go").exists():
+                time.sleep(0.01)
+            return "pass"
+
+        dfah.Replay(suite=dfah.Suite.load("conformance-v1"), replays=2).run(agent)
+        print(len(calls))
+    """
+    never = {"OTEL_METRIC_EXPORT_INTERVAL": 10**9, "OTEL_BSP_SCHEDULE_DELAY": 10**9}
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(python, source, tmp_path, collector.environment | never)
+        try:
+            eventually(lambda: collector.bodies("metrics") and collector.spans(), "both signals")
+        finally:
+            (tmp_path / "go").touch()
+    assert running.result() == 4
 
 
 def test_a_setting_that_cannot_be_used_is_named_and_the_run_goes_on(tmp_path):

@@ -13,6 +13,7 @@ from dfah_worker.jobs import Finish, Job, Runner
 class Observer:
     def __init__(self) -> None:
         self._tracer = telemetry.tracer()
+        self._has_reported = False
 
     def start(self, runner: Runner, job: Job, finish: Finish) -> None:
         if self._tracer is None and job.traceparent is not None:
@@ -25,21 +26,23 @@ class Observer:
         span = None
         if self._tracer is not None and telemetry.takes_episode(self._tracer):
             span = EpisodeSpan(self._tracer, job)
-        copy_context().run(_start_under, span, runner, job, partial(_finish, span, finish))
+        copy_context().run(_start_under, span, runner, job, partial(self._finish, span, finish))
+
+    def _finish(self, span: EpisodeSpan | None, finish: Finish, job: Job, outcome: Outcome) -> None:
+        finish(job, outcome)
+        if span is not None:
+            span.end(outcome)
+        if figures.sinks:
+            _count(job, outcome)
+        if not self._has_reported:
+            self._has_reported = True
+            telemetry.try_collectors()
 
 
 def _start_under(span: EpisodeSpan | None, runner: Runner, job: Job, finish: Finish) -> None:
     if span is not None:
         span.enter()
     runner.start(job, finish)
-
-
-def _finish(span: EpisodeSpan | None, finish: Finish, job: Job, outcome: Outcome) -> None:
-    finish(job, outcome)
-    if span is not None:
-        span.end(outcome)
-    if figures.sinks:
-        _count(job, outcome)
 
 
 def _count(job: Job, outcome: Outcome) -> None:

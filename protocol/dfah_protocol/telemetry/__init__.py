@@ -108,6 +108,12 @@ def flush() -> None:
         export.flush()
 
 
+def try_collectors() -> None:
+    """Send what there is without waiting, to learn early whether anyone is there."""
+    for export in list(_exports.values()):
+        export.start_flush()
+
+
 def _with_ids_in_log(active: "Tracer") -> "Tracer":
     if _add_trace_ids not in log.processors:
         log.processors += (_add_trace_ids,)

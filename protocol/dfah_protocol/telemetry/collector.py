@@ -11,8 +11,8 @@ from dfah_protocol.log import log
 _FIRST_ANSWER_S = 1.0
 _NEXT_ANSWER_S = 2.0
 _LONGEST_FLUSH_S = 10.0
-# Episodes that are still traced once a collector fails. They bridge a short outage.
-_EPISODES_IN_OUTAGE = 256
+# Traces or latencies that are still taken once a collector fails. They bridge a short outage.
+_TAKEN_IN_OUTAGE = 256
 _sending = threading.local()
 
 
@@ -22,7 +22,7 @@ class Collector:
         self._has_answered = False
         self._is_failing = False
         self._sent_at: float | None = None
-        self._episodes_in_outage = 0
+        self._taken_in_outage = 0
         self._next_try = 0.0
         self._send = exporter.export
         exporter.export = self._export
@@ -39,7 +39,7 @@ class Collector:
             _sending.collector, self._sent_at = None, None
         if result.name == "SUCCESS":
             self._has_answered, self._is_failing = True, False
-            self._episodes_in_outage = 0
+            self._taken_in_outage = 0
         else:
             self.note_failure("the export failed")
         return result
@@ -55,12 +55,12 @@ class Collector:
         while flush.is_alive() and not self._is_down() and monotonic() < deadline:
             flush.join(0.01)
 
-    def takes_episode(self) -> bool:
-        """In a long outage only one a second is traced, which is enough to notice its end."""
+    def takes_more(self) -> bool:
+        """In a long outage only one a second is taken, which is enough to notice its end."""
         if not self._is_down():
             return True
-        self._episodes_in_outage += 1
-        if self._episodes_in_outage > _EPISODES_IN_OUTAGE and monotonic() < self._next_try:
+        self._taken_in_outage += 1
+        if self._taken_in_outage > _TAKEN_IN_OUTAGE and monotonic() < self._next_try:
             return False
         self._next_try = monotonic() + 1
         return True

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -63,20 +64,28 @@ class Export:
         exporters = [_exporter("METRICS", name) for name in names]
         collectors = [Collector("metrics", exporter) for exporter in exporters]
         readers = [PeriodicExportingMetricReader(exporter) for exporter in exporters]
-        figures.sinks.append(MeterSink(MeterProvider(readers, resource, shutdown_on_exit=False)))
+        provider = MeterProvider(readers, resource, shutdown_on_exit=False)
+        figures.sinks.append(MeterSink(provider, partial(_any_takes_more, collectors)))
         self._outlets += zip(readers, collectors, strict=True)
 
     def takes_episode(self) -> bool:
-        return any(collector.takes_episode() for collector in self._span_collectors)
+        return _any_takes_more(self._span_collectors)
 
-    def flush(self) -> None:
+    def start_flush(self) -> list[tuple[threading.Thread, Collector]]:
         flushes = []
         for outlet, collector in self._outlets:
             thread = threading.Thread(target=outlet.force_flush, name="dfah-flush", daemon=True)
             thread.start()
             flushes.append((thread, collector))
-        for thread, collector in flushes:
+        return flushes
+
+    def flush(self) -> None:
+        for thread, collector in self.start_flush():
             collector.wait_for(thread)
+
+
+def _any_takes_more(collectors: list[Collector]) -> bool:
+    return any(collector.takes_more() for collector in collectors)
 
 
 def _unless_set(variable: str, default: int) -> int | None:

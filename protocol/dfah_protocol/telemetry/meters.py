@@ -13,8 +13,13 @@ from dfah_protocol.telemetry.figures import Figure, Labels
 
 
 class MeterSink:
-    def __init__(self, provider: metrics.MeterProvider) -> None:
+    """Totals are always kept. A latency is dear to record, so `takes_latency` may decline it."""
+
+    def __init__(
+        self, provider: metrics.MeterProvider, takes_latency: Callable[[], bool] = lambda: True
+    ) -> None:
         meter = provider.get_meter(SCOPE, __version__)
+        self._takes_latency = takes_latency
         self._recorders: dict[str, Callable[[float, Any], None]] = {}
         for figure in figures.ALL:
             name, kind, unit, description = figure
@@ -44,7 +49,8 @@ class MeterSink:
         ]
 
     def __call__(self, figure: Figure, value: float, labels: Labels) -> None:
-        self._recorders[figure.name](value, labels)
+        if figure.kind != "seconds" or self._takes_latency():
+            self._recorders[figure.name](value, labels)
 
 
 def _observe(gauge: Figure, _options: metrics.CallbackOptions) -> list[metrics.Observation]:
