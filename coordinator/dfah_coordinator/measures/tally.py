@@ -1,4 +1,4 @@
-"""Adds groups up into the measures of a run. The sums are exact, so their order does not matter."""
+"""Adds groups up into the measures of a run. The order in which they come does not matter."""
 
 from array import array
 from collections import Counter
