@@ -43,4 +43,6 @@ class _Relay(socketserver.BaseRequestHandler):
                     kind = "list" if b"list-type=" in request[2] else request[1].decode().lower()
                     self.server.seen.append(kind)
                 target.sendall(chunk)
+        # Also after a reset, or the other side would wait on a dead connection.
+        with suppress(OSError):
             target.shutdown(socket.SHUT_WR)
