@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, overload
 
+from msgspec.structs import replace
+
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
 from dfah_protocol.records.episode import AgentResult
@@ -12,6 +14,7 @@ from dfah_protocol.records.manifest import TRACED_ADAPTER, Manifest
 from dfah_protocol.records.suite import Case, Suite
 from dfah_worker.agents import RunContext
 from dfah_worker.manifests import build_manifest
+from dfah_worker.recorded import follows_unrecorded_call
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.traced.results import UNSPECIFIED, observed_result
 
@@ -83,6 +86,10 @@ class TracedAgent:
                 else:
                     answer = await in_thread(call_with_shared_loop, function, given)
             except Exception as error:
+                if follows_unrecorded_call(error):
+                    seen = observed_result(self.manifest, "", read_episode(capture.spans))
+                    if seen.problem is None:
+                        return replace(seen, cut_short="left_recording")
                 if ended_in_tool_error(capture.spans):
                     raise ToolExecutionError(f"a tool failed: {type(error).__name__}") from error
                 if _mixed_event_loops(error):
