@@ -296,3 +296,13 @@ def test_recite_counts_a_repeated_line_once_and_leaves_out_what_is_missing(tmp_p
     report = dfah_json(*command, cwd=REPOSITORY, env={"RECITE_FILE": tmp_path / "recording"})
 
     assert (report["dar"], report["observed_groups"], report["ineligible_groups"]) == (0.5, 1, 2)
+
+
+def test_a_run_outlives_a_log_that_cannot_be_written(tmp_path):
+    unread, log = os.pipe()
+    os.close(unread)
+    command = [*DFAH, "run", "--agent", AGENT, "--out", tmp_path]
+    subprocess.run(command, stderr=log, env=environment({"SCRIPT_SLEEP_S": 0.05}))
+    os.close(log)
+
+    assert dfah_json("verify", tmp_path)["episodes"] == 12
