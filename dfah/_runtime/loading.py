@@ -62,7 +62,8 @@ def require_agent(candidate: object) -> Agent:
     if not isinstance(candidate, Agent) or not isinstance(candidate.manifest, Manifest):
         raise AgentContractError(
             f"{type(candidate).__name__} is not an agent: it needs `manifest` and `arun`; "
-            "wrap a function with dfah.agent"
+            "wrap a function with dfah.agent, or one that runs a framework's agent with "
+            "dfah.traced_agent"
         )
     return candidate
 
