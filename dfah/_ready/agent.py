@@ -170,7 +170,7 @@ def _usage(turns: "list[Turn]") -> Usage:
     details: dict[str, float] = {MODEL_CALLS: len(turns)}
     if turns[0].first_token_ms is not None:
         details[FIRST_TOKEN_MS] = round(turns[0].first_token_ms, 3)
-    counted = [turn.tokens for turn in turns if turn.tokens and turn.tokens.prompt_tokens]
+    counted = [turn.tokens for turn in turns if turn.tokens and turn.tokens.is_whole]
     if len(counted) < len(turns):
         # The sum of some turns would pass for the whole, and understate the cost.
         return Usage(provider_usage=details)

@@ -24,6 +24,10 @@ class Tokens(Struct):
     completion_tokens_details: _Details | None = None
 
     @property
+    def is_whole(self) -> bool:
+        return bool(self.prompt_tokens) and self.completion_tokens is not None
+
+    @property
     def cached(self) -> int:
         return (self.prompt_tokens_details or _Details()).cached_tokens or 0
 
@@ -158,6 +162,9 @@ class Endpoint:
                 default_headers=self._headers,
                 http_client=openai.DefaultAsyncHttpxClient(),
             )
+            if not self._client.base_url.host.endswith(".openai.com"):
+                # The SDK takes these from OPENAI_ORG_ID and OPENAI_PROJECT_ID.
+                self._client.organization = self._client.project = None
         return self._client
 
     async def complete(self, payload: dict[str, Any]) -> Turn:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
@@ -49,7 +49,7 @@ def _typed(function: _Function, reference: str) -> tuple[dict[str, Any], _Functi
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         ]
         types = {each.name: hints.get(each.name, Any) for each in parameters}
-        schemas, definitions = msgspec.json.schema_components(types.values())
+        schemas, definitions = _schemas(types.values())
     except (TypeError, ValueError, NameError):
         raise ConfigurationError(
             f"no schema follows from the parameters of {reference}; give the tool an input_schema"
@@ -63,11 +63,28 @@ def _typed(function: _Function, reference: str) -> tuple[dict[str, Any], _Functi
     return schema | ({"$defs": definitions} if definitions else {}), _converting(function, types)
 
 
+def _schemas(types: Iterable[Any]) -> tuple[tuple[dict[str, Any], ...], dict[str, Any]]:
+    nested: dict[str, Any] = {}
+
+    def of_pydantic_model(kind: Any) -> dict[str, Any]:
+        if not hasattr(kind, "model_json_schema"):
+            raise NotImplementedError
+        schema: dict[str, Any] = kind.model_json_schema()
+        # Its references start from the top of the tool's schema.
+        nested.update(schema.pop("$defs", {}))
+        return schema
+
+    schemas, definitions = msgspec.json.schema_components(types, schema_hook=of_pydantic_model)
+    return schemas, definitions | nested
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    return msgspec.convert(value, kind, dec_hook=lambda model, given: model.model_validate(given))
+
+
 def _converting(function: _Function, types: dict[str, Any]) -> _Function:
     def call(**arguments: Any) -> Any:
-        return function(
-            **{name: msgspec.convert(arguments[name], types[name]) for name in arguments}
-        )
+        return function(**{name: _converted(arguments[name], types[name]) for name in arguments})
 
     async def call_async(**arguments: Any) -> Any:
         return await call(**arguments)

@@ -11,6 +11,8 @@ from dfah_protocol.records.base import Text
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # The loop sets these itself, or could not read the answer that they ask for.
 _NOT_SETTINGS = ("model", "messages", "tools", "functions", "stream", "n", "api_key")
+# Options of the SDK. In a request's body a server would refuse them or, worse, pass over them.
+_SDK_OPTIONS = ("extra_body", "extra_headers", "extra_query", "max_retries")
 # They may be in quotes, and YAML reads 1e-3 as text.
 _NUMERIC_SETTINGS = ("temperature", "top_p", "seed", "max_tokens", "max_completion_tokens")
 
@@ -56,6 +58,12 @@ class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for name in _NOT_SETTINGS:
             if name in self.settings:
                 raise ValueError(f"settings cannot hold {name!r}; remove it there")
+        for name in _SDK_OPTIONS:
+            if name in self.settings:
+                raise ValueError(
+                    f"settings cannot hold {name!r}, which is the SDK's; "
+                    "put fields of the request's body directly under settings"
+                )
         for name in _NUMERIC_SETTINGS:
             if isinstance(text := self.settings.get(name), str):
                 self.settings[name] = _number(name, text)

@@ -17,6 +17,17 @@ TOOLS = '''
 import datetime
 import time
 
+import pydantic
+
+class Party(pydantic.BaseModel):
+    name: str
+
+class Payment(pydantic.BaseModel):
+    payee: Party
+
+def payees(payments: list[Payment], last: Payment | None = None):
+    return [payment.payee.name for payment in payments]
+
 def account(name: str, as_of: datetime.date | None = None):
     """Look up an account."""
     time.sleep(0.02)
@@ -121,15 +132,25 @@ def test_the_model_hears_of_each_bad_call_and_may_recover(write_agent, server):
         assert text.startswith("Error: ") and cause in text
 
 
-def test_usage_that_is_missing_in_one_turn_leaves_the_cost_unknown(write_agent, server, tmp_path):
-    server.script = turns(BOTH, Reply(ANSWER, usage=None))
+def test_a_tool_may_take_pydantic_models(write_agent, server):
+    calls = [("payees", {"payments": [{"payee": payee}]}) for payee in ({"name": "x"}, {})]
+    server.script = turns(Reply(calls=calls), ANSWER)
+    _, (outcome, _) = replay(write_agent(tools=["bank_tools:payees"]), tool_errors_as_steps=True)
+    assert [step.execution_state for step in outcome.steps()] == ["executed", "rejected"]
+    assert server.requests[1].tool_results[0] == '["x"]'
+
+
+@pytest.mark.parametrize("reported", [None, {"prompt_tokens": 10}])
+def test_usage_missing_in_one_turn_leaves_the_cost_unknown(write_agent, server, tmp_path, reported):
+    server.script = turns(BOTH, Reply(ANSWER, usage=reported))
     (tmp_path / "prices.yaml").write_text("small: {input: 1, output: 1}")
     _, outcomes = replay(write_agent(), prices=tmp_path / "prices.yaml")
     assert not any(outcome.cost_known for outcome in outcomes)
 
 
 def test_only_the_named_key_is_sent(write_agent, server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "meant-for-another-host")
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "meant-for-another-host")
     replay(write_agent())
     assert "meant-for" not in str([request.headers for request in server.requests])
 
@@ -142,6 +163,7 @@ def test_only_the_named_key_is_sent(write_agent, server, monkeypatch):
         ({"api_key": "planted-secret"}, "did you mean 'api_key_env'"),
         ({"endpoint": "http://me:planted-secret@127.0.0.1/v1"}, "no login"),
         ({"endpoint": "127.0.0.1:8080"}, "must be a URL"),
+        ({"settings": {"extra_body": {"top_k": 3}}}, "directly under settings"),
         ({"settings": {"n": 3}}, "cannot hold 'n'"),
         ({"settings": {"temperature": "warm"}}, "temperature"),
         ({"tools": ["bank_tools:acount"]}, r"tools\[0\]: module 'bank_tools' has no 'acount'"),
