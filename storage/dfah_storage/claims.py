@@ -14,6 +14,10 @@ _CLAIM_FORMAT = 1
 _FALSE_CONFLICTS = 5
 
 
+class FalseConflictError(StoreError):
+    """The store answers, but will neither take a claim nor show whose it is."""
+
+
 class ClaimBatch:
     """One try at claiming some attempts. Its nonce must never be used for another."""
 
@@ -46,7 +50,9 @@ class ClaimBatch:
             if failure is not None and self._undecided:
                 raise failure
         if self._undecided:
-            raise StoreError(f"{self._run.url} refuses a claim as taken, but does not hold it")
+            raise FalseConflictError(
+                f"{self._run.url} refuses {min(self._undecided)} as taken, but does not hold it"
+            )
         return self.won
 
     async def _read_back(self) -> None:

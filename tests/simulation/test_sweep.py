@@ -3,6 +3,9 @@
 import asyncio
 
 from dfah_protocol.outcome import INTERRUPTED
+from dfah_protocol.plan import Attempt
+from dfah_storage import keys
+from simulation.faults import FaultyStore
 from simulation.world import lasting, simulate
 
 
@@ -35,6 +38,32 @@ def test_a_long_outage_of_the_store_writes_nothing_off():
         assert len(world.calls) == 12
         assert not (await world.view(name)).history.interrupted
 
+    simulate(story)
+
+
+def test_a_claim_that_always_conflicts_falsely_holds_up_nothing_else(monkeypatch):
+    create, cursed = FaultyStore.create, set()
+
+    async def create_unless_cursed(self, key, value):
+        return f"{self.url}{key}" not in cursed and await create(self, key, value)
+
+    async def story(world):
+        world.coordinator()
+        name = await world.submit(4, timeout_s=5)
+        claim = keys.claim(Attempt(0), (await world.view(name)).plan.block_episodes)
+        cursed.add(f"{world.store.child(name).url}{claim}")
+        world.worker(12)
+        assert (await world.sealed(await world.submit(4), within_s=20)).report.status == "complete"
+        await asyncio.sleep(30)
+        assert len(world.calls_of(name)) == 11
+        for _ in range(20):
+            await asyncio.sleep(0.3)
+            assert claim in (await world.status(name)).waiting_for
+        cursed.clear()
+        assert (await world.sealed(name)).report.status == "complete"
+        assert len(world.calls_of(name)) == 12
+
+    monkeypatch.setattr(FaultyStore, "create", create_unless_cursed)
     simulate(story)
 
 

@@ -17,7 +17,7 @@ from dfah_protocol.outcome import Outcome
 from dfah_protocol.queue import Delivery, Queue, Subscription
 from dfah_protocol.records.manifest import build_of
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup, task_group
-from dfah_storage.claims import ClaimBatch
+from dfah_storage.claims import ClaimBatch, FalseConflictError
 from dfah_storage.store import Store
 from dfah_worker.admission import Admission, AdmittedRun, RefusalError
 from dfah_worker.commit import Committer
@@ -230,6 +230,10 @@ class Worker:
         finish = partial(self._finish, run, throttle, throttle.slowdowns)
         try:
             await self._patience.keep_trying(claims.settle)
+        except FalseConflictError as error:
+            if self._settings.store_patience_s is not None:
+                raise
+            self._refuse(run.stage.run_name, str(error))
         finally:
             # Even if the rest cannot be settled: a claim that is won but never played is a loss.
             self.busy_slots += len(claims.won)
