@@ -33,9 +33,10 @@ class Scene:
     def begin(self, *, timeout_s=300, cap=EPISODES, coordinator=()):
         self.hold.touch()
         self.coordinator = self.fleet.coordinator("--grace-s", 1, *coordinator)
-        self.worker = self.held_worker()
         limits = ["--episode-timeout-s", timeout_s, "--refill", 2, *money_flags(cap)]
         self.run = self.fleet.submit(*limits)
+        # Last, so that no timeout runs while a process starts or ends.
+        self.worker = self.held_worker()
         self.await_calls(FREE_CALLS + SLOTS)
         self.committed = eventually(lambda: stored_packs(self.run), "a result")
 
