@@ -64,6 +64,21 @@ def test_a_resume_with_a_good_key_and_a_refill_ends_complete():
     simulate(story)
 
 
+def test_a_wrong_key_in_a_plain_exception_stops_even_a_small_run_and_is_refilled():
+    async def story(world):
+        failing(world, RuntimeError("Invalid API key"))
+        fleet(world, 8)
+        name = await world.submit(40)
+        assert "blames the API key" in (await world.sealed(name)).report.partial_reason
+        failing(world, RuntimeError, lambda _call: False)
+
+        await world.resume(name, refill=1)
+
+        assert (await world.sealed(name)).report.status == "complete"
+
+    simulate(story)
+
+
 def test_a_key_that_is_revoked_midway_stops_the_run():
     async def story(world):
         failing(world, AuthenticationError, lambda _call: len(world.calls) > 60)

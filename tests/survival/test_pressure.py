@@ -94,6 +94,13 @@ def aws(code, status, **headers):
         (shaped("APITimeoutError"), None),
         (SystemExit(500), None),
         (TypeError("429"), None),
+        (RuntimeError("Incorrect API key provided: x"), Trouble(None, None, 0)),
+        (caused_by(Exception("error 401: invalid x-api-key")), Trouble(None, None, 0)),
+        (PermissionError("HTTP 401 Unauthorized"), Trouble(None, None, 0)),
+        (ValueError("OPENAI_API_KEY is not set"), Trouble(None, None, 0)),
+        (shaped("InvalidApiKey"), Trouble(None, None, 0)),
+        (ValueError("account 401 made an unauthorized payment"), None),
+        (TypeError("unexpected keyword argument 'api_key'"), None),
     ],
 )
 def test_errors_by_shape(error, trouble):

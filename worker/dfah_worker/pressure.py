@@ -4,6 +4,7 @@ SDKs are told by the shape of their errors, so none is imported.
 """
 
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC
@@ -44,6 +45,7 @@ _STATUS_OF_STREAMED_ERROR = {"rate_limit_error": 429, "overloaded_error": 529}
 _STATUS_OF_CLASS = {
     "RateLimitError": 429,
     "AuthenticationError": 401,
+    "AuthError": 401,
     "NoCredentialsError": 401,
     "DefaultCredentialsError": 401,
     "APIConnectionError": 503,
@@ -53,6 +55,14 @@ _STATUS_OF_CLASS = {
     "NewConnectionError": 503,
 }
 _REFUSALS = (401, 402, 403)
+# A hand-written client raises a plain exception. Only wording that cannot mean much else counts.
+_WRONG_KEY = re.compile(
+    r"(?:invalid|incorrect|wrong|bad|missing|expired|revoked)[ _-]?(?:x-)?api[ _-]?key"
+    r"|api[ _-]?key (?:is |was |has )?(?:invalid|not valid|not set|missing|expired|revoked)"
+    r"|\b401\b\W{1,3}(?:client error: )?unauthori[sz]ed",
+    re.IGNORECASE,
+)
+_MESSAGE_CHARACTERS = 1000
 
 
 class Trouble(NamedTuple):
@@ -60,6 +70,7 @@ class Trouble(NamedTuple):
 
     kind: str | None
     retry_after_s: float | None = None
+    # 0 when only the error's words say so.
     refused_status: int | None = None
 
 
@@ -77,7 +88,12 @@ def provider_trouble(error: BaseException) -> Trouble | None:
             return None
         waits = (wait for each in causes[position:] if (wait := _retry_after_s(each)) is not None)
         return Trouble(RATE_LIMITED if status == 429 else PROVIDER_UNAVAILABLE, next(waits, None))
-    return None
+    return Trouble(None, refused_status=0) if any(map(_blames_the_key, causes)) else None
+
+
+def _blames_the_key(error: BaseException) -> bool:
+    messages = (each[:_MESSAGE_CHARACTERS] for each in error.args if isinstance(each, str))
+    return any(map(_WRONG_KEY.search, (type(error).__name__, *messages)))
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

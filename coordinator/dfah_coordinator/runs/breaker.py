@@ -25,6 +25,8 @@ _REFUSAL_HINTS = {401: "check the API key", 402: "check the account's credit"}
 def _cause(outcome: Outcome) -> str:
     if (status := outcome.refused_status) is None:
         return str(outcome.error_kind)
+    if not status:
+        return f"{outcome.error_kind}, whose text blames the API key; check the key"
     hint = _REFUSAL_HINTS.get(status, "check the API key's permissions")
     return f"{outcome.error_kind}, the provider refused the account (HTTP {status}); {hint}"
 
