@@ -10,6 +10,7 @@ from dfah.report._reading import read_report
 from dfah.report._supplements import supplements_of
 from dfah.report._text import coverage_line, metrics_line, warnings_of
 from dfah_coordinator.gates.records import Verdict, apply_own_policy
+from dfah_coordinator.measures.reading import Reading
 from dfah_protocol.records.gate import failed_checks
 from dfah_storage.entries import Stop
 from dfah_storage.locations import open_store
@@ -23,6 +24,18 @@ def _policy_line(verdict: Verdict, run: str) -> str:
         ("PASS", "") if result.passed else ("FAIL", f" failed={failed_checks(result)}")
     )
     return f"policy={outcome} mode={verdict.record.mode} record={verdict.location(run)}{failed}"
+
+
+def _next_step(reading: Reading, command: list[str]) -> str | None:
+    """One command, so that whoever follows it ends with a complete run."""
+    lost = reading.tally.refillable_groups
+    if lost:
+        command = [*command, "--refill", str(reading.controls.refill + 1)]
+    if reading.stop is Stop.HALTED:
+        return f"mend the cause, and then continue with: {shlex.join(command)}"
+    if lost and reading.stop is not Stop.CANCELLED:
+        return f"{lost} groups were lost to infrastructure; refill them with: {shlex.join(command)}"
+    return None
 
 
 def conclude(
@@ -53,19 +66,8 @@ def conclude(
     if failures := reading.tally.failures:
         causes = ", ".join(f"{kind}={count}" for kind, count in failures.most_common())
         warn(f"{failures.total()} episodes failed ({causes})")
-    if reading.tally.refillable_groups and reading.stop is not Stop.CANCELLED:
-        command = [
-            *(again or ["dfah", "resume", run]),
-            "--refill",
-            str(reading.controls.refill + 1),
-        ]
-        warn(
-            f"{reading.tally.refillable_groups} groups were lost to infrastructure; "
-            f"refill them with: {shlex.join(command)}"
-        )
-    if reading.stop is Stop.HALTED:
-        resume = shlex.join(again or ["dfah", "resume", run])
-        warn(f"mend the cause, and then continue with: {resume}")
+    if next_step := _next_step(reading, again or ["dfah", "resume", run]):
+        warn(next_step)
     if verdict is not None:
         verdict.enforce(shown_as or run)
     if reading.stop is Stop.HALTED:
