@@ -21,6 +21,7 @@ from dfah.cli._nats_options import nats_options
 from dfah.cli._options import isolation_option, store_option
 from dfah_coordinator.runs.driver import DriverSettings
 from dfah_coordinator.runs.service import Coordinator
+from dfah_coordinator.shadow.expiry import keep_expiring
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
 from dfah_protocol.queue.connection import NatsSettings
@@ -84,6 +85,7 @@ def coordinator_command(
 
                     http.enter_context(serving_coordinator(listen, coordinator, runs, queue))
                 tasks.start_soon(coordinator.run)
+                tasks.start_soon(keep_expiring, runs)
                 log.info("coordinator_ready", store=runs.url)
                 await stop.wait()
             tasks.cancel_scope.cancel()
