@@ -152,7 +152,7 @@ def test_a_wrong_key_stops_the_run_and_the_printed_command_completes_it(tmp_path
         env = {"UNRULY_URL": server.url, "UNRULY_KEY": "wrong", "SCRIPT_CASES": 200}
         stopped = dfah(*RUN, "--concurrency", 300, cwd=tmp_path, env=env, expect=1)
         refused = len(server.requests)
-        command = shlex.split(stopped.stderr.partition("refill them with: ")[2].splitlines()[0])
+        command = shlex.split(stopped.stderr.partition("continue with: ")[2].splitlines()[0])
         env["UNRULY_KEY"] = "right"
         done = dfah(*command[1:], "--concurrency", 8, cwd=tmp_path, env=env)
 
