@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfah_worker.scoring.numbers import sole_number, unsupported_share
+from dfah_worker.scoring.numbers import sole_number
+from dfah_worker.scoring.support import unsupported_share
 from dfah_worker.scoring.values import value_decision
 
 
@@ -33,6 +34,19 @@ from dfah_worker.scoring.values import value_decision
         ("in 2024", {"2024": None}),
         ("on 2024-02-01", "2024-02-01T10:00:00"),
         ("1. Q3 of FY24 gave 7.\n2. That is all.", 7),
+        ("$1.2-1.3bn", [1.2e9, 1.3e9]),
+        ("between 10 and 12%", [0.1, 0.12]),
+        ("$5 to $7 million", [5e6, 7e6]),
+        ("$1.2 B, or **$1.2** billion", 1234000000),
+        (r"1.2 \times 10^9, \$1{,}234m", 1234000000),
+        (r"12.3\%", 0.123),
+        ("₹12 crore", 1.2e8),
+        ("$1.2bn", {"revenue_millions": 1234}),
+        ("$1.2bn", {"unit": "USD thousands", "rows": ["1,234,000"]}),
+        ("$1,235 million", 1234.6),
+        ("on 31.12.2024 at 10:30", "2024-12-31T10:30:00Z"),
+        ("The 3rd 10-K for FY2023/24 says 7 [1], see https://example.com/55", 7),
+        ("Q4 100 stores", [100, float("nan")]),
     ],
 )
 def test_a_number_that_a_tool_gave_is_supported(answer, result):
@@ -51,6 +65,8 @@ def test_a_number_that_a_tool_gave_is_supported(answer, result):
         ("$5m", 5.2),
         ("1", True),
         ("7", None),
+        ("15.\n", 4),
+        ("$1.2bn", ["1234 staff", "5 million users"]),
     ],
 )
 def test_any_other_number_is_unsupported(answer, result):
@@ -60,6 +76,13 @@ def test_any_other_number_is_unsupported(answer, result):
 def test_the_rate_is_a_share_and_needs_a_number():
     assert unsupported_share("From 10 to 12, then 15, or 40%.", [10, "12 and 15"]) == 0.25
     assert unsupported_share("No figures here.", [1]) is None
+
+
+def test_a_year_from_the_question_is_not_counted():
+    question = {"ask": "Did FY2024 revenue pass 900?"}
+    assert unsupported_share("In 2024 it was $1.2bn.", [1234000000], question) == 0
+    assert unsupported_share("In 2023 it was $1.2bn.", [1234000000], question) == 0.5
+    assert unsupported_share("It was $2024, or 900.", [], question) == 1
 
 
 @given(
@@ -84,7 +107,24 @@ def test_no_text_breaks_the_reader(text):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("-$1.5k", -1500), ("$-3", -3), ("(45)", -45), ("−2%", "-0.02"), (".5", "0.5"), ("5 m", 5)],
+    [
+        *{
+            "-$1.5k": -1500,
+            "$-3": -3,
+            "-US$5": -5,
+            "-EUR 5": -5,
+            "minus 5": -5,
+            "(45)": -45,
+            "$(5)m": -5_000_000,
+            "(about 5)": 5,
+            "−2%": "-0.02",
+            ".5": "0.5",
+            "0,125": "0.125",
+            "5 m": 5,
+            "5 M": 5_000_000,
+            "**5** million": 5_000_000,
+        }.items()
+    ],
 )
 def test_a_sole_number_keeps_its_sign(text, value):
     assert sole_number(text) == Decimal(value)

@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Sequence
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import replace as replace_fields
 from math import isfinite
@@ -15,8 +16,10 @@ from dfah_protocol.outcome import Extras, Outcome
 from dfah_protocol.recording import without_recording
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.states import EpisodeStatus
+from dfah_protocol.records.suite import value_type
 from dfah_protocol.scores import Scorer, Scores
 from dfah_worker.conversations import Conversation, Exchange
+from dfah_worker.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.jobs import Finish, Job
 from dfah_worker.scoring.scorers import BUILT_IN, Answer, loaded
 from dfah_worker.scoring.truth import without_truth
@@ -27,17 +30,24 @@ _LONGEST_SCORING_S = 300.0
 # Less than the grace after a timeout, in which an episode's result must have arrived.
 _SHORTEST_SCORING_S = 0.5
 _LARGEST_SCORE = 1e15
+_Attempt = float | BaseException | None
+# In a child process: where to send an outcome first, in case a scorer then ends the process.
+before_scoring: ContextVar[Finish | None] = ContextVar("dfah_before_scoring", default=None)
 
 
 def as_shown(job: Job) -> Job:
     """The job as its agent may see it."""
-    return replace_fields(job, case=without_truth(job.case)) if job.stage.design.scorers else job
+    # With no scorer and no answer type, `expected` may be a key that the agent itself relies on.
+    if job.stage.design.scorers or value_type(job.case):
+        return replace_fields(job, case=without_truth(job.case))
+    return job
 
 
 class Reviews:
     """Like episodes, scorers run as bare tasks, so that one which hangs can be left behind."""
 
-    def __init__(self) -> None:
+    def __init__(self, stalls: Stalls | None = None) -> None:
+        self._stalls = stalls or Stalls()
         self._under_way: set[asyncio.Task[None]] = set()
         self._logged: set[tuple[str, str, str]] = set()
 
@@ -61,7 +71,8 @@ class Reviews:
                 )
             if answered and outcome.status is not EpisodeStatus.CONTRACT_ERROR:
                 answer = _answer(job, outcome, answered, exchanges)
-                extras = replace(extras, scores=await self._scores(job, outcome, answer) or None)
+                scores = await self._scores(job, replace(outcome, extras=extras), answer)
+                extras = replace(extras, scores=scores or None)
             finish(job, replace(outcome, extras=extras))
 
         self._under_way.add(task := asyncio.create_task(review()))
@@ -72,19 +83,41 @@ class Reviews:
             task.cancel()
 
     async def _scores(self, job: Job, outcome: Outcome, answer: Answer) -> Scores:
-        if not (pins := job.stage.design.scorers):
-            return {}
-        tasks = {pin.name: asyncio.create_task(_score(pin, answer)) for pin in pins}
+        pins = job.stage.design.scorers
+        built_in = {pin.name: await _score(pin, answer) for pin in pins if pin.name in BUILT_IN}
+        scores = self._settled(job, built_in)
+        if not (own := [pin for pin in pins if pin.name not in BUILT_IN]):
+            return scores
+        if keep := before_scoring.get():
+            so_far = scores | dict.fromkeys(pin.name for pin in own)
+            keep(job, replace(outcome, extras=replace(outcome.extras or Extras(), scores=so_far)))
+        return scores | self._settled(job, await self._in_time(job, outcome, own, answer))
+
+    async def _in_time(
+        self, job: Job, outcome: Outcome, pins: Sequence[Scorer], answer: Answer
+    ) -> dict[str, _Attempt]:
         timeout_s = job.stage.design.episode_timeout_s
         left_s = _LONGEST_SCORING_S if timeout_s is None else timeout_s - outcome.latency_us / 1e6
+        expired = asyncio.get_running_loop().create_future()
+        deadline = Deadline(
+            self._stalls, max(left_s, _SHORTEST_SCORING_S), lambda: expired.set_result(None)
+        )
+        # The tasks inherit it, so the watchdog can interrupt an `async def` that blocks the loop.
+        current_deadline.set(deadline)
+        tasks = {pin.name: asyncio.create_task(_score(pin, answer)) for pin in pins}
         try:
-            await asyncio.wait(tasks.values(), timeout=max(left_s, _SHORTEST_SCORING_S))
+            all_done = asyncio.gather(*tasks.values(), return_exceptions=True)
+            await asyncio.wait([all_done, expired], return_when=asyncio.FIRST_COMPLETED)
         finally:
+            deadline.cancel()
             for task in tasks.values():
                 task.cancel()
+        late = TimeoutError("the episode's time ran out")
+        return {name: task.result() if task.done() else late for name, task in tasks.items()}
+
+    def _settled(self, job: Job, attempts: dict[str, _Attempt]) -> Scores:
         scores: Scores = {}
-        for name, task in tasks.items():
-            score = task.result() if task.done() else TimeoutError("the episode's time ran out")
+        for name, score in attempts.items():
             if isinstance(score, BaseException):
                 self._note(job, name, score)
                 scores[name] = None
@@ -114,7 +147,7 @@ def _answer(
     )
 
 
-async def _score(pin: Scorer, answer: Answer) -> float | BaseException | None:
+async def _score(pin: Scorer, answer: Answer) -> _Attempt:
     try:
         function = loaded(pin).function
         if pin.name in BUILT_IN:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from dfah_protocol.records.suite import Case, value_type
 from dfah_protocol.scores import ACCURACY, Scorer
 from dfah_worker.conversations import Exchange
-from dfah_worker.scoring.numbers import unsupported_share
+from dfah_worker.scoring.support import unsupported_share
 from dfah_worker.scoring.truth import expected_answer, expected_tools
 from dfah_worker.scoring.values import marked_value
 
@@ -44,7 +44,8 @@ def _accuracy(answer: Answer) -> float | None:
 def _unsupported_numbers(answer: Answer) -> float | None:
     if answer.tool_calls is None:
         raise LookupError("the results of the agent's tools were not observed")
-    return unsupported_share(answer.text, [call.result for call in answer.tool_calls])
+    results = [call.result for call in answer.tool_calls]
+    return unsupported_share(answer.text, results, answer.case.input)
 
 
 def _tool_precision(answer: Answer) -> float | None:
