@@ -5,7 +5,8 @@ tools=$1
 command -v chromium >/dev/null && exit 0
 
 link() {
-  [ -x "$1" ] || return 1
+  # Ubuntu's chromium-browser may be only a stub that asks for a snap.
+  "$1" --version >/dev/null 2>&1 || return 1
   mkdir -p "$tools/bin"
   printf '#!/usr/bin/env bash\nexec %q "$@"\n' "$1" >"$tools/bin/chromium"
   chmod +x "$tools/bin/chromium"
@@ -16,7 +17,8 @@ for browser in chromium-browser google-chrome "/Applications/Google Chrome.app/C
 done
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
   apt-get -qq update 2>/dev/null
-  DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends chromium fonts-liberation >/dev/null &&
+  DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 install -y \
+    --no-install-recommends chromium fonts-liberation >/dev/null &&
     command -v chromium >/dev/null && exit 0
 fi
 if PLAYWRIGHT_BROWSERS_PATH="$tools/browsers" python -m playwright install chromium-headless-shell; then
