@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from dfah_coordinator.measures.estimates import coin_score
 from dfah_coordinator.measures.intervals import (
+    GAP,
     UNBOUNDED,
     Verdict,
     mean_interval,
@@ -28,14 +29,20 @@ def test_intervals_match_the_published_ones(tmp_path, model, replays):
     recording = {"RECITE_FILE": shared("data/paper/episodes.jsonl"), "RECITE_MODEL": model}
     flags = ("--agent", "examples.recite:agent", "--replays", replays, "--concurrency", 32)
     dfah("run", *flags, "--out", tmp_path / "run", cwd=REPOSITORY, env=recording)
-    intervals = json.loads(command("analyze", tmp_path / "run", "--json").stdout)["intervals"]
+    shown = json.loads(command("analyze", tmp_path / "run", "--json").stdout)
+    ours = shown["intervals"]
+    ours |= {"tar": ours["tar_seq"], "tar_multiset": ours["tar_bag"]}
+    # The paper has two more gaps than a report shows.
+    for name, tar in {"gap_multiset": "bag", "gap_set": "set"}.items():
+        gaps = [(case["task"], case["dar"] - case["tar"][tar]) for case in shown["case_reports"]]
+        ours[name] = vars(mean_interval(gaps, GAP))
     rows = csv.DictReader(shared("data/paper/intervals.csv").read_text().splitlines())
     published = {row["metric"]: row for row in rows if row["model"] == model}
-    theirs = {"dar": "dar", "tar_seq": "tar", "tar_bag": "tar_multiset", "tar_set": "tar_set"}
-    for ours, name in {**theirs, "gap": "gap"}.items():
-        assert intervals[ours]["point"] == pytest.approx(float(published[name]["point"]))
+    assert len(published) == 7
+    for name, row in published.items():
+        assert ours[name]["point"] == pytest.approx(float(row["point"]), abs=1e-9)
         for end in ("low", "high"):
-            assert abs(intervals[ours][end] - float(published[name][f"ci_{end}"])) <= 0.015
+            assert abs(ours[name][end] - float(row[f"ci_{end}"])) <= 0.015
 
 
 def test_intervals_cover_the_truth_and_verdicts_between_equal_agents_are_rare():
@@ -48,6 +55,15 @@ def test_equal_cases_give_an_interval_that_narrows_with_their_number():
     lows = [mean_interval([("task", 1.0)] * cases).low for cases in (1, 2, 10, 100, 10_000)]
     assert lows == sorted(lows)
     assert lows[1] < 0.75 and 0.99 < lows[-1] < 1
+
+
+@pytest.mark.parametrize("values", [(0.0, 0.0), (-250.0, -250.0), (1.0, 5.0)])
+def test_equal_scores_of_unknown_range_are_not_shown_as_certain(values):
+    def width(cases):
+        found = mean_interval(dict.fromkeys(zip("ab", values, strict=True), cases), UNBOUNDED)
+        return found.high - found.low
+
+    assert width(3) > 10 * width(300) > 0
 
 
 def test_a_flawless_run_never_has_a_lower_bound_than_a_flawed_one():

@@ -7,7 +7,7 @@ case that the sample happened to miss. Without the second, equal cases would giv
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from math import fsum, inf, pi, sqrt, tan
 from operator import attrgetter
@@ -162,7 +162,12 @@ def mean_interval(
     sample: Sample, scale: Scale = AGREEMENT, *, level: float = LEVEL, draws: int = DRAWS
 ) -> Interval:
     """The task-weighted mean and its interval. The same cases in any order give the same one."""
-    return _interval(_strata(sample), scale, level, draws)
+    strata = _strata(sample)
+    if not scale.step:
+        # With no known range, the values give one: their spread, or else their size.
+        values = [value for stratum in strata for value in stratum.counts]
+        scale = replace(scale, step=(max(values) - min(values) or abs(values[0]) or 1) / 3)
+    return _interval(strata, scale, level, draws)
 
 
 def paired_difference(
