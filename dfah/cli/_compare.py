@@ -11,8 +11,8 @@ from dfah.report._comparison import (
     Compared,
     compare_runs,
     comparison_page,
-    usual_decision,
-    usual_path,
+    usual_decisions,
+    usual_paths,
 )
 from dfah.report._text import counted, format_change, format_metric
 from dfah_coordinator.measures.comparison import ChangedCase, Comparison
@@ -42,8 +42,9 @@ def _print_differences(result: Comparison) -> None:
 
 
 def _case_row(case: ChangedCase) -> tuple[str, ...]:
-    change, usual = ("decision", usual_decision) if case.decision_changed else ("path", usual_path)
-    return case.case_id, change, usual(case.a), usual(case.b)
+    if case.decision_changed:
+        return case.case_id, "decision", *usual_decisions(case)
+    return case.case_id, "path", *usual_paths(case, 80)
 
 
 def _print_comparison(compared: Compared) -> None:

@@ -12,10 +12,15 @@ _EVIDENCE = (keys.PLAN, *keys.EVIDENCE_FOLDERS)
 
 
 def refuse_evidence_folders(paths: Iterable[str | None], runs: Iterable[str]) -> None:
-    """A stray file among a run's evidence would stop the run from verifying."""
+    """Before any work. A stray file among a run's evidence would stop it from verifying."""
     folders = [Path(locate(run)[0]).resolve() for run in runs]
+    targets: set[Path] = set()
     for path in filter(None, paths):
-        target = Path(path).resolve()
+        if path == "-" or "://" in path:
+            raise click.UsageError(f"cannot write to {path}; name a file on this machine")
+        if (target := Path(path).resolve()) in targets:
+            raise click.UsageError(f"{path} is named twice; give each document its own file")
+        targets.add(target)
         for run in folders:
             if any(target.is_relative_to(run / name) for name in _EVIDENCE):
                 raise click.UsageError(f"{path} is among the run's evidence; write it elsewhere")

@@ -1,5 +1,6 @@
 """`dfah inspect`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from dfah.report import _wording
 from dfah.report._analysis import Analysis
 from dfah.report._reading import read_case, read_report
 from dfah.report._text import counted, format_metric, shortened, warnings_of
-from dfah_coordinator.measures.alignment import Alignment, Cell, Change, Lane
+from dfah_coordinator.measures.alignment import Alignment, Cell, Change, Lane, Row
 from dfah_coordinator.measures.episodes import explain
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
@@ -20,6 +21,12 @@ from dfah_protocol.records.report import CaseExplanation, CaseReport
 
 _MOST_LANES = 16
 _MOST_STEPS = 500
+_MOST_LISTED_CALLS = 20
+
+
+def _listed(calls: Sequence[str], separator: str) -> str:
+    listed, more = separator.join(calls[:_MOST_LISTED_CALLS]), len(calls) - _MOST_LISTED_CALLS
+    return f"{listed} and {more:,} more" if more > 0 else listed
 
 
 def _print_replays(case: CaseExplanation) -> None:
@@ -28,10 +35,13 @@ def _print_replays(case: CaseExplanation) -> None:
             str(episode.replay_index),
             episode.status,
             episode.decision or "—",
-            " → ".join(episode.tool_sequence) or "—",
-            ", ".join(
-                f"{call.name}:{call.arguments_hash[:8]}:{(call.output_hash or '—')[:8]}"
-                for call in episode.tool_calls
+            _listed(episode.tool_sequence, " → ") or "—",
+            _listed(
+                [
+                    f"{call.name}:{call.arguments_hash[:8]}:{(call.output_hash or '—')[:8]}"
+                    for call in episode.tool_calls
+                ],
+                ", ",
             ),
         )
         for episode in case.episodes
@@ -39,10 +49,10 @@ def _print_replays(case: CaseExplanation) -> None:
     print_table(("Replay", "Status", "Decision", "Tool sequence", "Strong identities"), rows)
 
 
-def _cell_text(cell: Cell, lane: Lane) -> str:
+def _cell_text(row: Row, cell: Cell, lane: Lane) -> str:
     if not lane.captured:
         return "?"
-    text, notes = shortened(cell.tool or "—", 60), _wording.cell_notes(cell)
+    text, notes = shortened(cell.tool or "—", 60), _wording.cell_notes(cell, row)
     return f"{text} ({', '.join(notes)})" if notes else text
 
 
@@ -51,7 +61,7 @@ def _print_alignment(alignment: Alignment) -> None:
     rows = [
         (
             f"{'>' if row.step == divergence else ' '} {row.step}",
-            *map(_cell_text, row.cells, lanes),
+            *(_cell_text(row, *pair) for pair in zip(row.cells, lanes, strict=True)),
         )
         for row in alignment.rows
     ]
@@ -61,8 +71,9 @@ def _print_alignment(alignment: Alignment) -> None:
         say(f"The first divergence is at step {divergence}, marked >.")
     if not all(lane.captured for lane in lanes):
         say("A ? stands for a path that was not captured.")
-    if alignment.replays_left_out or alignment.later_steps_left_out:
-        say("Some replays or steps are left out here; the first table has them all.")
+    starts_late = alignment.rows and alignment.rows[0].step > 1
+    if alignment.replays_left_out or alignment.later_steps_left_out or starts_late:
+        say("Some replays or steps are left out here; `episodes` in --json has them all.")
 
 
 def _show_case(run: str, case_id: str, as_json: bool) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 from dfah.report._charts import Row
 from dfah.report._reading import Location, read_report
 from dfah.report._templating import render
-from dfah.report._text import counted, shortened, warnings_of
+from dfah.report._text import contrasted, counted, warnings_of
 from dfah.report._wording import MEASURE_NAMES, Said, coverage
-from dfah_coordinator.measures.comparison import ELIGIBLE, Comparison, Modes, Side, compare
+from dfah_coordinator.measures.comparison import ELIGIBLE, ChangedCase, Comparison, Side, compare
 from dfah_coordinator.measures.intervals import Verdict
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.records.report import ReportRecord
@@ -69,23 +69,33 @@ class Compared:
         """The fields of the manifest and the design that differ."""
         fields = {**self.result.design_differences, **self.result.manifest_differences}
         return [
-            (name, _shown(both["a"]), _shown(both["b"])) for name, both in sorted(fields.items())
+            (name, *_apart(_shown(both["a"]), _shown(both["b"]), 300))
+            for name, both in sorted(fields.items())
         ]
 
 
 def _shown(value: Any) -> str:
     if value is None:
         return "—"
-    return shortened(value if isinstance(value, str) else canonical_json(value).decode(), 300)
+    return value if isinstance(value, str) else canonical_json(value).decode()
 
 
-def usual_decision(modes: Modes) -> str:
-    return shortened(" or ".join(modes.decisions), 80)
+def _apart(a: str, b: str, most: int) -> tuple[str, str]:
+    return contrasted(a, [b], most), contrasted(b, [a], most)
 
 
-def usual_path(modes: Modes) -> str:
-    path = shortened(" → ".join(modes.paths[0]) or "no calls", 300)
-    return path if len(modes.paths) == 1 else f"{path} (one of {len(modes.paths)} tied)"
+def usual_decisions(case: ChangedCase) -> tuple[str, str]:
+    a, b = (" or ".join(modes.decisions) or "no decision" for modes in (case.a, case.b))
+    return _apart(a, b, 80)
+
+
+def usual_paths(case: ChangedCase, most: int) -> list[str]:
+    sides = case.a.paths, case.b.paths
+    a, b = (" → ".join(paths[0]) or "no calls" for paths in sides)
+    return [
+        path if len(paths) == 1 else f"{path} (one of {len(paths)} tied)"
+        for path, paths in zip(_apart(a, b, most), sides, strict=True)
+    ]
 
 
 async def compare_runs(run_a: Location, run_b: Location) -> Compared:
@@ -94,12 +104,10 @@ async def compare_runs(run_a: Location, run_b: Location) -> Compared:
     _, b = await read_report(run_b, [side_b])
     result = compare(a.plan, side_a, b.plan, side_b)
     warnings = [f"{name}: {line}" for name, x in (("A", a), ("B", b)) for line in warnings_of(x)]
-    if result.eligible_only_in_a or result.eligible_only_in_b:
-        warnings.append(
-            f"agreement is compared on {counted(result.cases_paired, 'case')}; "
-            f"{result.eligible_only_in_a:,} more are eligible only in A, "
-            f"and {result.eligible_only_in_b:,} only in B"
-        )
+    unpaired = {"A": result.eligible_only_in_a, "B": result.eligible_only_in_b}
+    if left_out := [f"{n:,} eligible only in {name}" for name, n in unpaired.items() if n]:
+        paired = counted(result.cases_paired, "case")
+        warnings.append(f"agreement is compared on {paired}, without {' and '.join(left_out)}")
     return Compared(a.report, b.report, result, warnings)
 
 
@@ -114,6 +122,6 @@ def comparison_page(compared: Compared) -> str:
         rows=[Row(NAMES[n], [d], tone=_TONES[d.verdict]) for n, d in differences.items()],
         cases=compared.result.changed_cases[:_MOST_CASES],
         coverage=coverage,
-        usual_decision=usual_decision,
-        usual_path=usual_path,
+        usual_decisions=usual_decisions,
+        usual_paths=usual_paths,
     )

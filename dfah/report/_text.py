@@ -1,6 +1,7 @@
 """A report as lines of text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from os.path import commonprefix
 
 from dfah_coordinator.measures.reading import Reading
 from dfah_protocol.canonical import content_hash
@@ -28,6 +29,17 @@ def counted(count: int, noun: str) -> str:
 def shortened(text: str, most: int = 120) -> str:
     """Users' text, with its middle cut if it is long. Ids tend to differ at either end."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def contrasted(text: str, others: Iterable[str], most: int) -> str:
+    """Users' text, cut if it is long so that it shows where it first differs from the others."""
+    if len(text) <= most:
+        return text
+    texts = list({text, *others})
+    shared = len(commonprefix(texts)) if len(texts) > 1 else 0
+    start = max(0, min(shared - most // 4, len(text) - most))
+    stop = start + most
+    return f"{'…' * (start > 0)}{text[start:stop]}{'…' * (stop < len(text))}"
 
 
 def format_ineligibility_reasons(report: ReportRecord) -> str:

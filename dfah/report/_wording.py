@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from dfah.report._analysis import Analysis
-from dfah.report._text import counted, format_metric, shortened
-from dfah_coordinator.measures.alignment import Cell, Change, Lane
+from dfah.report._text import contrasted, counted, format_metric, shortened
+from dfah_coordinator.measures.alignment import Cell, Change, Lane, Row
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.review import Finding, decision_counts
@@ -145,12 +145,15 @@ def lane_name(lane: Lane) -> str:
     return f"Replay{'s' if len(lane.replays) > 1 else ''} {named}"
 
 
-def cell_notes(cell: Cell) -> list[str]:
+def _argument(name: str, value: str | None, row: Row) -> str:
+    others = filter(None, (cell.arguments.get(name) for cell in row.cells))
+    shown = "(not passed)" if value is None else contrasted(value, others, 80)
+    return f"{shortened(name, 40)} = {shown}"
+
+
+def cell_notes(cell: Cell, row: Row) -> list[str]:
     """How a call differs: the arguments themselves, where they were captured."""
-    notes = [
-        f"{shortened(name, 40)} = {'(not passed)' if value is None else shortened(value, 80)}"
-        for name, value in list(cell.arguments.items())[:_MOST_NAMED]
-    ]
+    notes = [_argument(*pair, row) for pair in list(cell.arguments.items())[:_MOST_NAMED]]
     if (more := len(cell.arguments) - _MOST_NAMED) > 0:
         notes.append(f"and {more:,} more")
     if cell.change is Change.MOVED and cell.tool is None:
@@ -177,7 +180,10 @@ def usage(name: str, value: float) -> str:
 def total_cost(analysis: Analysis) -> str:
     """What the budget was charged, which is exact only if every cost is known."""
     charged = analysis.report.total_cost_usd
-    if unknown := analysis.reading.tally.unknown_costs if analysis.reading else 0:
-        reserved = f"; ${charged:.4f} was charged, with their reservations" if charged else ""
-        return f"unknown for {counted(unknown, 'episode')}{reserved}"
+    if (reading := analysis.reading) and (unknown := reading.tally.unknown_costs):
+        whose = (
+            ", with their reservations" if reading.controls.reservation_micros else " for the rest"
+        )
+        known = f"; ${charged:.4f} was charged{whose}" if charged else ""
+        return f"unknown for {counted(unknown, 'episode')}{known}"
     return f"${charged:.4f}" if charged else "none reported"

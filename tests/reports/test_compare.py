@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from dfah_coordinator.measures.comparison import Modes, Side, compare
 from support.tabled import command, run_table
 
 STEADY = [("yes", "ab")] * 3
@@ -46,6 +47,24 @@ def test_a_regression_fails_only_when_asked_and_reverses_with_the_order(steady, 
     assert compared(tmp_path, steady, "--fail-on-regression")["verdict"] == "better"
 
 
+def test_a_gap_that_narrows_because_decisions_flip_is_not_better(steady, tmp_path):
+    detour = [("yes", "ab"), ("yes", "a"), ("yes", "ab")]
+    run_table(tmp_path / "flips", cases(*[FLIPPING] * 20))
+    run_table(tmp_path / "detours", cases(*[detour] * 20))
+    gap = compared(steady, tmp_path / "flips")["differences"]["gap"]
+    assert gap["high"] < 0 and gap["verdict"] == "inconclusive"
+    assert compared(steady, tmp_path / "detours")["differences"]["gap"]["verdict"] == "worse"
+
+
+def test_long_paths_are_shown_where_they_differ(tmp_path):
+    for tool in ("before", "after"):
+        run_table(tmp_path / tool, cases([("yes", [*"a" * 90, tool, *"b" * 90])] * 2))
+    runs = tmp_path / "before", tmp_path / "after"
+    text = command("compare", *runs, "--report", tmp_path / "page.html").stdout
+    for shown in (text, (tmp_path / "page.html").read_text()):
+        assert "a → before → b" in shown and "a → after → b" in shown
+
+
 def test_failing_on_cases_is_a_regression_although_the_rest_agree(steady, tmp_path):
     run_table(tmp_path, cases(*[FAILING, STEADY] * 10))
     result = compared(steady, tmp_path)
@@ -58,12 +77,19 @@ def test_cases_that_one_run_never_tried_are_left_out(steady, tmp_path):
     result = compared(steady, tmp_path)
     assert (result["verdict"], result["cases_paired"]) == ("inconclusive", 5)
     assert result["design_differences"] == {"sample_rate": {"a": 1, "b": 0.25}}
-    assert "15 more are eligible only in A" in result["warnings"][0]
+    assert "on 5 cases, without 15 eligible only in A" in result["warnings"][0]
 
 
 def test_a_tie_that_includes_the_old_decision_is_no_change(steady, tmp_path):
     run_table(tmp_path, cases([("no", "ab"), ("maybe", "ab"), ("yes", "ab")], *[STEADY] * 19))
     assert compared(steady, tmp_path)["decisions_changed"] == 0
+
+
+def test_a_case_that_strayed_in_every_replay_of_both_runs_has_not_changed(tmp_path):
+    report, side = run_table(tmp_path, cases(STEADY)), Side()
+    side.eligible["c00"] = report.case_reports[0], Modes(decisions=(), paths=(("a",),))
+    plan = report.__dict__["_reading"].plan
+    assert compare(plan, side, plan, side).changed_cases == []
 
 
 @pytest.mark.parametrize(

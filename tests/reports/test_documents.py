@@ -117,6 +117,21 @@ def test_a_page_is_not_written_among_the_evidence(tmp_path):
     command("verify", tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--report", "s3://bucket/page.html"], "name a file on this machine"),
+        (["--markdown", "-"], "name a file on this machine"),
+        (["--report", "out", "--csv", "./out"], "named twice"),
+    ],
+)
+def test_a_document_that_would_be_lost_is_refused(tmp_path, monkeypatch, flags, named):
+    run_table(tmp_path / "run", TABLE)
+    monkeypatch.chdir(tmp_path)
+    assert named in command("analyze", "run", *flags, expect=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
 def many_cases():
     for n in range(34_000):
         yield group(

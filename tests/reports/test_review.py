@@ -1,6 +1,7 @@
 """The review queue, aligned paths and tool habits, and `dfah inspect`, which shows them."""
 
 import json
+from itertools import permutations
 from random import Random
 
 import pytest
@@ -58,6 +59,13 @@ def test_a_rare_decision_is_shown_even_among_too_many_paths():
 def test_the_usual_decision_is_the_one_that_others_are_set_against():
     replays = [("no", "a"), ("no", "a"), ("yes", "b"), ("yes", "c"), ("yes", "a")]
     assert align(group(replays), most_lanes=8, most_steps=40).lanes[0].replays == [4]
+
+
+@pytest.mark.parametrize("paths", list(permutations(["ac", "abc", "aabc"])))
+def test_when_no_path_is_most_common_the_one_nearest_the_rest_comes_first(paths):
+    alignment = aligned(*paths)
+    changes = {cell.change for row in alignment.rows for cell in row.cells}
+    assert (paths[alignment.lanes[0].replays[0]], changes) == ("abc", {None, "skipped", "repeated"})
 
 
 def test_a_path_that_was_not_captured_is_not_a_divergence():
@@ -118,3 +126,16 @@ def test_inspect_names_the_argument_that_differed_only_if_it_was_captured(tmp_pa
     assert ("search (days = 30)" in marked and "search (days = 90)" in marked) == capture
     assert ("--capture-tool-arguments" in text) != capture
     assert "same-for-all" not in text and "at =" not in text and "\x1b" not in text
+
+
+def test_long_arguments_and_paths_are_shown_where_they_differ(tmp_path):
+    def call(year):
+        query = f"{'x' * 300} year={year} {'y' * 300}"
+        return "yes", [*["open"] * 600, ("search", {"query": query})]
+
+    run_table(tmp_path, {"c": [call(2024), call(2025)]}, capture_tool_arguments=True)
+    command("analyze", tmp_path, "--report", tmp_path / "page.html")
+    text = command("inspect", tmp_path, "--case", "c").stdout
+    for shown in (text, (tmp_path / "page.html").read_text()):
+        assert "year=2024" in shown and "year=2025" in shown
+    assert "and 581 more" in text and "left out here" in text and len(text) < 5000

@@ -10,6 +10,7 @@ from os.path import commonprefix
 from typing import Any
 
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.habits import numbered
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.outcome import Outcome, Step
 
@@ -80,11 +81,16 @@ def _lanes(group: Group, most: int) -> list[tuple[Lane, Outcome]]:
         lanes.append((Lane(replays, outcome.decision, outcome.error_kind, captured), outcome))
     decisions = Counter(each.decision for each in group.replays if each and each.decision)
     sequences = Counter(each.tool_names for each in group.replays if each)
+    calls = Counter(call for path in sequences.elements() for call in numbered(path))
+    ran = sequences.total()
 
     def usualness(pair: tuple[Lane, Outcome]) -> tuple[int, ...]:
         lane, outcome = pair
         decided = decisions[outcome.decision or ""]
-        return lane.captured, decided, sequences[outcome.tool_names], len(lane.replays)
+        # Among paths that are equally common, the one nearest the rest. Otherwise one replay's
+        # skipped call could be shown as an extra call of all the others.
+        nearness = sum(2 * calls[call] - ran for call in numbered(outcome.tool_names))
+        return lane.captured, decided, sequences[outcome.tool_names], nearness, len(lane.replays)
 
     lanes.sort(key=usualness, reverse=True)
     # If there are too many, each decision and then each sequence of tools is shown once first.

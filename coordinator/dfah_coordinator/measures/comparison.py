@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -30,7 +30,8 @@ from dfah_protocol.records.manifest import differing_fields
 from dfah_protocol.records.report import CaseReport
 
 ELIGIBLE = "eligible"
-# The gap is left out of the verdict, since it also narrows when decisions get less stable.
+# The gap also narrows when decisions get less stable. So it is left out of the overall verdict,
+# and has one of its own only when TARseq has the same.
 DECIDING = ("dar", "tar_seq", "tar_strong", ELIGIBLE)
 _SHARED_DESIGN = ("replays", "ignore_arguments", "tool_errors_as_steps", "max_tool_calls")
 _SCALES = {"gap": GAP, ELIGIBLE: YES_OR_NO}
@@ -41,7 +42,7 @@ _Pairs = Counter[tuple[str, float, float]]
 
 @dataclass(frozen=True, slots=True)
 class Modes:
-    """What a case did most often. A tie gives several."""
+    """What a case did most often. A tie gives several. If every replay strayed, no decision."""
 
     decisions: tuple[str, ...]
     paths: tuple[tuple[str, ...], ...]
@@ -193,13 +194,17 @@ def _overall(
     return Verdict.INCONCLUSIVE, [], level
 
 
-def _changed_cases(a: Side, b: Side, paired: list[str]) -> list[ChangedCase]:
+def _changed(ours: tuple[_Value, ...], theirs: tuple[_Value, ...]) -> bool:
     """A tie has changed only if none of its modes is a mode of the other run."""
+    return ours != theirs and set(ours).isdisjoint(theirs)
+
+
+def _changed_cases(a: Side, b: Side, paired: list[str]) -> list[ChangedCase]:
     changed = []
     for case_id in paired:
         (case, ours), (other, theirs) = a.eligible[case_id], b.eligible[case_id]
-        decision = set(ours.decisions).isdisjoint(theirs.decisions)
-        path = set(ours.paths).isdisjoint(theirs.paths)
+        decision = _changed(ours.decisions, theirs.decisions)
+        path = _changed(ours.paths, theirs.paths)
         if decision or path:
             unanimous = (
                 case.dar == other.dar == 1 if decision else case.tar.seq == other.tar.seq == 1
@@ -224,6 +229,8 @@ def compare(plan_a: Plan, a: Side, plan_b: Plan, b: Side, *, draws: int = DRAWS)
         )
     pairs, changed = _pairs(a, b, paired), _changed_cases(a, b, paired)
     measured = {name: _measured(name, each, draws) for name, each in pairs.items()}
+    if measured["gap"].verdict is not measured["tar_seq"].verdict:
+        measured["gap"] = replace(measured["gap"], verdict=Verdict.INCONCLUSIVE)
     return Comparison(
         *_overall(pairs, measured, draws),
         cases_paired=len(paired),

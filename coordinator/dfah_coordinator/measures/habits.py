@@ -21,7 +21,8 @@ class ToolHabit:
     reordered: int
 
 
-def _numbered(path: _Path) -> list[tuple[str, int]]:
+def numbered(path: _Path) -> list[tuple[str, int]]:
+    """Each call, as its tool and how often that tool has been called so far."""
     seen: Counter[str] = Counter()
     calls = []
     for tool in path:
@@ -34,7 +35,7 @@ def _moved(longer: _Path, shorter: _Path) -> set[str]:
     remaining = iter(longer)
     if all(tool in remaining for tool in shorter):
         return set()
-    ours, theirs = _numbered(longer), _numbered(shorter)
+    ours, theirs = numbered(longer), numbered(shorter)
     common, moved = set(ours) & set(theirs), set()
     # Matched both ways, so that a swap counts for both of its tools.
     for one, other in ((ours, theirs), (theirs, ours)):
