@@ -87,7 +87,7 @@ def _crew_for(local: LocalRun, run: DirectoryStore) -> AbstractAsyncContextManag
         return _in_process(local, run)
     from dfah._runtime.private_fleet import private_fleet
 
-    return private_fleet(local.spec, local.served, local.suite, run)
+    return private_fleet(local.spec, {str(local.spec.agent): local.served}, [local.suite], run)
 
 
 async def run_locally(

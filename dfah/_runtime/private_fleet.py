@@ -1,9 +1,9 @@
-"""The worker processes of `dfah run --workers N`."""
+"""The worker processes of `--workers N`."""
 
 import asyncio
 import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import msgspec
@@ -56,7 +56,7 @@ class _Processes:
 
     def _judge(self, code: int) -> DFAHError | None:
         if code == STORE_FAILED:
-            return StoreError(f"a worker cannot write to {self._orders.run}; see its line above")
+            return StoreError(f"a worker cannot write to {self._orders.store}; see its line above")
         self._restarts_left -= 1
         if code == 2 or self._restarts_left < 0:
             return ConfigurationError(f"worker processes cannot run (exit code {code}); see above")
@@ -94,20 +94,28 @@ def _finish(process: subprocess.Popen[bytes]) -> int:
 
 @asynccontextmanager
 async def private_fleet(
-    spec: RunSpec, served: ServedAgent, suite: Suite, run: DirectoryStore
+    spec: RunSpec,
+    agents: Mapping[str, ServedAgent],
+    suites: Sequence[Suite],
+    store: DirectoryStore,
+    *,
+    is_one_run: bool = True,
 ) -> AsyncIterator[Crew]:
+    """`agents` are by reference. `store` is a run's folder, or else holds the runs of a study."""
     async with private_nats() as (nats, folder), open_jetstream(nats) as queue:
-        suite_file = None
-        if suite is not getattr(served.agent, "suite", None):
-            # Not in the run's folder, which never holds the inputs of a local run.
-            suite_file = folder / "suite"
-            suite_file.write_bytes(encode_suite(suite))
+        own = [getattr(served.agent, "suite", None) for served in agents.values()]
+        suite_files = []
+        for number, suite in enumerate(suites):
+            if not any(suite is each for each in own):
+                # Not in the run's folder, which never holds the inputs of a local run.
+                (file := folder / f"suite-{number}").write_bytes(encode_suite(suite))
+                suite_files.append(str(file))
         orders = Orders(
-            agent=str(spec.agent),
-            route=route_of(served.agent.manifest),
-            fixture_hash=suite.fixture_hash,
-            suite_file=str(suite_file) if suite_file else None,
-            run=str(run.path),
+            routes={name: route_of(served.agent.manifest) for name, served in agents.items()},
+            fixture_hashes={suite.fixture_hash for suite in suites},
+            suite_files=suite_files,
+            store=str(store.path),
+            is_one_run=is_one_run,
             nats_url=nats.servers[0],
             nats_token=nats.token,
             concurrency=spec.concurrency or DEFAULT_CONCURRENCY,

@@ -1,9 +1,10 @@
-"""One worker process of `dfah run --workers N`. Its orders are one line on stdin."""
+"""One worker process of `--workers N`. Its orders are one line on stdin."""
 
 import asyncio
 import os
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -28,11 +29,12 @@ STORE_FAILED = 74
 
 
 class Orders(msgspec.Struct, frozen=True, kw_only=True):
-    agent: str
-    route: str
-    fixture_hash: str
-    suite_file: str | None
-    run: str
+    # By reference, the route that each agent must turn out to have.
+    routes: dict[str, str]
+    fixture_hashes: set[str]
+    suite_files: list[str]
+    store: str
+    is_one_run: bool
     nats_url: str
     nats_token: str | None
     concurrency: int
@@ -48,24 +50,31 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
+def _load(orders: Orders) -> list[ServedAgent]:
+    sent = tuple(decode_suite(Path(file).read_bytes()) for file in orders.suite_files)
+    agents = [ServedAgent.of(load_agent(reference)) for reference in orders.routes]
+    agents = [replace(served, suites=sent + served.suites) for served in agents]
+    held = {suite.fixture_hash for served in agents for suite in served.suites}
+    for (reference, route), served in zip(orders.routes.items(), agents, strict=True):
+        if route_of(served.agent.manifest) != route or orders.fixture_hashes - held:
+            raise ConfigurationError(
+                f"{reference} gives another manifest or suite each time it is imported; "
+                "make both deterministic"
+            )
+    return agents
+
+
 def _serve(orders: Orders) -> None:
-    suite = decode_suite(Path(orders.suite_file).read_bytes()) if orders.suite_file else None
-    served = ServedAgent.of(load_agent(orders.agent), suite=suite)
-    load_scorers(orders.scorers)
-    held = [each.fixture_hash for each in served.suites]
-    if route_of(served.agent.manifest) != orders.route or orders.fixture_hash not in held:
-        raise ConfigurationError(
-            f"{orders.agent} gives another manifest or suite each time it is imported; "
-            "make both deterministic"
-        )
     settings = WorkerSettings(orders.worker_id, orders.concurrency, LOCAL_STORE_PATIENCE_S)
-    setup = WorkerSetup([served], [orders.agent], settings, orders.isolation)
-    run = DirectoryStore(orders.run)
+    setup = WorkerSetup(_load(orders), list(orders.routes), settings, orders.isolation)
+    load_scorers(orders.scorers)
+    store = DirectoryStore(orders.store)
+    run_folder = (lambda _name: store) if orders.is_one_run else store.child
 
     async def work(stop: asyncio.Event) -> None:
         nats = NatsSettings((orders.nats_url,), token=orders.nats_token, in_memory=True)
         async with open_jetstream(nats) as queue:
-            await work_until(stop, build_worker(setup, queue, lambda _name: run))
+            await work_until(stop, build_worker(setup, queue, run_folder))
 
     with telemetry.chosen(orders.otel):
         run_until_stopped(work)
