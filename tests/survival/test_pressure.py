@@ -99,6 +99,8 @@ def aws(code, status, **headers):
         (PermissionError("HTTP 401 Unauthorized"), Trouble(None, None, 0)),
         (ValueError("OPENAI_API_KEY is not set"), Trouble(None, None, 0)),
         (shaped("InvalidApiKey"), Trouble(None, None, 0)),
+        (KeyError("OPENAI_API_KEY"), Trouble(None, None, 0)),
+        (KeyError("api_key"), None),
         (ValueError("account 401 made an unauthorized payment"), None),
         (TypeError("unexpected keyword argument 'api_key'"), None),
     ],

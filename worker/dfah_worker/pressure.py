@@ -59,7 +59,8 @@ _REFUSALS = (401, 402, 403)
 _WRONG_KEY = re.compile(
     r"(?:invalid|incorrect|wrong|bad|missing|expired|revoked)[ _-]?(?:x-)?api[ _-]?key"
     r"|api[ _-]?key (?:is |was |has )?(?:invalid|not valid|not set|missing|expired|revoked)"
-    r"|\b401\b\W{1,3}(?:client error: )?unauthori[sz]ed",
+    r"|\b401\b\W{1,3}(?:client error: )?unauthori[sz]ed"
+    r"|^(?-i:[A-Z0-9_]*API_KEY)$",  # The KeyError of a variable that is not set.
     re.IGNORECASE,
 )
 _MESSAGE_CHARACTERS = 1000
