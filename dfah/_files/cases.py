@@ -21,8 +21,8 @@ _Entry = tuple[Any, Callable[[Where], int | None]]
 
 _LABELS = ("case_id", "artifact_case_id", "task", "schema_version")
 # The right answers go into a case's metadata, since in its input the model would see them.
-_EXPECTATIONS = ("expected", "expected_tools")
-_ABOUT_EXPECTED = ("tolerance", "relative_tolerance", "answer_type")
+_EXPECTATIONS = ("expected", "expected_tools", "answer_type")
+_ABOUT_EXPECTED = ("tolerance", "relative_tolerance")
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _OBJECT_LINES = re.compile(r"\s*+\{[^\n]*\}[ \t]*\n\s*+\{")

@@ -53,7 +53,7 @@ class InProcessRunner:
         self.sources = sources
         self.stalls = stalls or Stalls()
         self.failures = FailureLog()
-        self.reviews = Reviews()
+        self.reviews = Reviews(self.stalls)
         self.playing: set[_Episode] = set()
 
     def start(self, job: Job, finish: Finish) -> None:
