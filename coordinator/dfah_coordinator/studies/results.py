@@ -12,12 +12,11 @@ from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval, Scale, Verdict
 from dfah_coordinator.measures.scores import ScoreSummary, ScoreTally, scale_of, scores_of
 from dfah_coordinator.measures.usage import Spread, spread_of
-from dfah_protocol.canonical import content_hash
 from dfah_protocol.outcome import INTERRUPTED, Outcome
 from dfah_protocol.plan import Plan
 from dfah_protocol.price import FIRST_TOKEN_MS, MODEL_CALLS
-from dfah_protocol.recording import NOT_RECORDED
 from dfah_protocol.records.report import CaseReport
+from dfah_protocol.straying import unrecorded_calls
 
 USAGE = (
     "cost_usd",
@@ -30,7 +29,6 @@ USAGE = (
     "reasoning_tokens",
     "total_tokens",
 )
-_MISSED = content_hash(NOT_RECORDED)
 # Neighbouring cases share a machine's load, so times vary more than their spread shows.
 _TIMING_NOISE_MS = 1000.0
 _DRAWS_IN_A_TAIL = 4
@@ -116,7 +114,7 @@ class VariantTally:
         outcomes = [outcome for outcome in group.replays if outcome is not None]
         self._episodes += len(outcomes)
         self._failures.update(each.error_kind for each in outcomes if each.error_kind)
-        self._misses += sum(s.output_hash == _MISSED for each in outcomes for s in each.steps())
+        self._misses += sum(map(unrecorded_calls, outcomes))
         figures = list(map(_figures, outcomes))
         for name in USAGE:
             self._usage[name].extend(values := [each[name] for each in figures if name in each])
