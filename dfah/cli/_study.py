@@ -26,6 +26,7 @@ from dfah.cli._summary import NO_USABLE_GROUP
 from dfah.cli._waiting import WaitTeller
 from dfah.report._text import format_metric
 from dfah_coordinator.measures.intervals import Interval, Verdict
+from dfah_coordinator.measures.scores import ScoreSummary
 from dfah_coordinator.runs.status import NEXT_ROUND, Progress, progress_of, status_of
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.money import to_usd
@@ -75,11 +76,15 @@ def _point(interval: Interval | None) -> str:
     return format_metric(interval.point if interval else None)
 
 
+def _score(score: ScoreSummary) -> str:
+    return f"{_point(score.mean)} ({score.scored}/{score.episodes})"
+
+
 def _print_tables(summary: Summary) -> None:
     variants = summary.variants
     say(f"cases={summary.cases}/{summary.cases_planned} replays={summary.replays}")
     if variants[0].scores:
-        rows = [[v.name, *(_point(score.mean) for score in v.scores.values())] for v in variants]
+        rows = [[each.name, *map(_score, each.scores.values())] for each in variants]
         say("")
         print_table(["SCORES", *variants[0].scores], rows)
     rows = []
@@ -120,8 +125,9 @@ def _print_tables(summary: Summary) -> None:
     type=click.IntRange(1, 100_000),
     default=DEFAULT_CONCURRENCY,
     show_default=True,
-    help="Episodes at once, on this machine.",
+    help="Episodes at once, in each process on this machine.",
 )
+@click.option("--workers", type=int, metavar="N", help="Use N processes and a private nats-server.")
 @isolation_option
 @click.option(
     "--store", envvar="DFAH_STORE", show_envvar=True, metavar="DIR|URL", help="The fleet's store."
@@ -132,8 +138,6 @@ def study_command(
     *,
     spec: Path,
     out: Path | None,
-    concurrency: int,
-    isolation: str,
     store: str | None,
     nats: NatsSettings | None,
     as_json: bool,
@@ -145,12 +149,14 @@ def study_command(
     """
     if (nats is None) != (store is None):
         raise click.UsageError("give both --nats and --store for a fleet, or neither")
+    if nats and flags["workers"]:
+        raise click.UsageError("--workers is for this machine; a fleet has its own workers")
     study = read_study(spec, flags)
     folder = (out or Path(".dfah/studies") / study.slug).expanduser()
     venue: Venue = (
         Fleet(open_store(store), nats)
         if store and nats
-        else ThisMachine(DirectoryStore(folder.absolute() / "runs"), concurrency, isolation)
+        else ThisMachine(DirectoryStore(folder.absolute() / "runs"), study.run)
     )
     with redirect_stdout(sys.stderr):
         played = _play(study, venue)

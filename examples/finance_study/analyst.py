@@ -64,7 +64,7 @@ def usage_of(turns):
         input_tokens=sum(PROMPT_TOKENS + TOKENS_A_CALL * sum(turns[:n]) for n in range(trips)),
         output_tokens=20 * sum(turns) + REASONING_TOKENS * trips + 15,
         reasoning_tokens=REASONING_TOKENS * trips,
-        provider_usage={"model_calls": trips},
+        provider_usage={"model_calls": trips, "time_to_first_token_ms": 1000 * ROUND_TRIP_S},
     )
 
 

@@ -79,10 +79,13 @@ def test_the_planted_differences_come_out_and_the_identical_pair_does_not(local)
     for name, differences in planted.items():
         assert differences.items() <= verdicts(study, name).items()
     twin = verdicts(study, "one-a-turn-again")
-    assert {verdict for verdict, _ in twin.values()} == {"inconclusive"} and len(twin) == 10
+    assert {verdict for verdict, _ in twin.values()} == {"inconclusive"} and len(twin) == 11
     assert study["interval_level"] == pytest.approx(1 - 0.05 / study["comparisons"])
     assert (study["cases"], study["warnings"]) == (32, [])
-    assert "no-tools" in printed and "Cost against accuracy" in (folder / "study.html").read_text()
+    assert (
+        "0.250 (96/96)" in printed
+        and "Cost against accuracy" in (folder / "study.html").read_text()
+    )
     for variant in study["variants"]:
         with open(f"{variant['run']}/plan.json") as plan:
             assert json.load(plan)["design"]["snapshot_sha256"] == study["snapshot_sha256"]

@@ -20,6 +20,7 @@ from dfah._study.venues import ThisMachine
 from dfah_coordinator.studies.rounds import Standing, next_round
 from dfah_storage.directory import DirectoryStore
 from support.chat_server import ChatServer, Failure, Reply
+from support.processes import dfah as run_dfah
 
 AGENTS = """
 from itertools import count
@@ -66,10 +67,9 @@ def run(spec, stop_after=None, **flags):
         async def nothing(_view):
             pass
 
-        study, stop = read_study(spec, flags), asyncio.Event()
-        running = StudyRun(
-            study, ThisMachine(DirectoryStore(spec.parent / "runs"), 4, "none"), nothing
-        )
+        study, stop = read_study(spec, flags | {"concurrency": 4}), asyncio.Event()
+        venue = ThisMachine(DirectoryStore(spec.parent / "runs"), study.run)
+        running = StudyRun(study, venue, nothing)
         if stop_after:
             agents().on_call.append(lambda: len(agents().calls) == stop_after and stop.set())
         await running.run(stop)
@@ -110,6 +110,15 @@ def test_variants_stay_within_a_round_of_each_other_across_an_interruption(write
     assert len(agents().calls) == 96
     for start in range(0, 96, 24):
         assert Counter(call[0] for call in agents().calls[start : start + 24]) == {"a": 12, "b": 12}
+
+
+def test_private_workers_play_variants_whose_tools_differ(write, server):
+    variants = {"with": {}, "without": {"tools": []}}
+    spec = write(cases=2, agent="agent.yaml", variants=variants, scorers=["accuracy"])
+    done = run_dfah("study", spec, "--workers", 1, "--json", cwd=spec.parent)
+    summaries = [each["scores"]["accuracy"] for each in json.loads(done.stdout)["variants"]]
+    assert [each["scored"] for each in summaries] == [6, 6]
+    assert Counter(len(request.tool_names) for request in server.requests) == {0: 6, 1: 6}
 
 
 def test_a_cost_above_its_reservation_stops_the_study(write):
