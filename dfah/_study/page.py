@@ -10,6 +10,8 @@ from dfah_coordinator.measures.intervals import Interval, Verdict
 from dfah_coordinator.studies.results import Paired, VariantResult
 from dfah_protocol.scores import ACCURACY
 
+# As a share of each axis of the chart.
+_NEAR = 0.04
 _TONES = {Verdict.BETTER: "good", Verdict.WORSE: "bad", Verdict.INCONCLUSIVE: "plain"}
 # Each measure's heading, and its decimal places. A score has its own name, and three.
 _SHOWN = {
@@ -71,14 +73,29 @@ def _points(summary: Summary) -> Iterator[_Point]:
             yield _Point(number, variant.name, 1000 * cost, score.mean)
 
 
+def _label_rows(points: list[_Point]) -> list[int]:
+    """How many lines below its point each number goes, so that those of neighbours stay apart."""
+    dearest = max((point.cost_of_a_thousand for point in points), default=0)
+    return [
+        sum(
+            abs(point.cost_of_a_thousand - other.cost_of_a_thousand) <= _NEAR * dearest
+            and abs(point.accuracy.point - other.accuracy.point) <= _NEAR
+            for other in points[:position]
+        )
+        for position, point in enumerate(points)
+    ]
+
+
 def study_page(summary: Summary) -> str:
     def agreement(variant: VariantResult) -> Row:
         return Row(variant.name, [variant.agreement["dar"], variant.agreement["tar_seq"]])
 
+    points = list(_points(summary))
     return render(
         "study.html",
         study=summary,
-        points=list(_points(summary)),
+        points=points,
+        label_rows=_label_rows(points),
         agreement_rows=list(map(agreement, summary.variants)),
         changes={kind: changes(summary, kind) for kind in ("scores", "agreement", "usage")},
         mean_of=mean_of,

@@ -1,5 +1,6 @@
 """Reads a study's runs, verifying each, into the one record that its page and its JSON show."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -52,11 +53,7 @@ async def summarise(study: Study, played: Played) -> Summary:
     others = [pair for pair in zip(tallies, results, strict=True) if pair[0] is not baseline]
     comparisons = add_differences(baseline, others)
     stop = min((each.stop or Stop.HALTED for each in readings), key=_WORST_FIRST.index)
-    warnings = [
-        f"{result.name}: {warning}"
-        for result, reading in zip(results, readings, strict=True)
-        for warning in _warnings(result, reading)
-    ]
+    warnings = list(_gathered_warnings(results, readings))
     if stop is Stop.BUDGET:
         covered = f"the budget covers {cases} of {plan.groups} cases, the same for every variant"
         warnings.insert(0, f"{covered}; a higher --budget-usd continues the study")
@@ -79,21 +76,33 @@ async def summarise(study: Study, played: Played) -> Summary:
     )
 
 
+def _gathered_warnings(results: list[VariantResult], readings: list[Reading]) -> Iterator[str]:
+    """Each warning once, so that a grid's do not bury the results."""
+    named: defaultdict[str, list[str]] = defaultdict(list)
+    for result, reading in zip(results, readings, strict=True):
+        for warning in _warnings(result, reading):
+            named[warning].append(result.name)
+    for warning, names in named.items():
+        who = "each variant" if len(names) == len(results) > 1 else ", ".join(names)
+        yield f"{who}: {warning}"
+    if refills := [each.controls.refill for each in readings if each.tally.refillable_groups]:
+        yield f"--refill {max(refills) + 1} plays what was lost to infrastructure again"
+
+
 def _warnings(result: VariantResult, reading: Reading) -> Iterator[str]:
     if reading.stop not in (Stop.FINISHED, Stop.BUDGET):
         yield f"{reading.report.partial_reason}, which stopped the study"
     if result.failures:
         causes = ", ".join(f"{kind}={count}" for kind, count in result.failures.items())
         yield f"{sum(result.failures.values())} of {result.episodes} episodes failed ({causes})"
-    if reading.tally.refillable_groups:
-        yield f"--refill {reading.controls.refill + 1} plays what was lost to infrastructure again"
     if result.snapshot_misses:
         yield (
             f"{result.snapshot_misses} tool calls were not in the snapshot and got no result, "
             "which may count against this variant; see record_with and live_tools"
         )
     cost = result.usage["cost_usd"]
-    if unknown := result.episodes - (cost.reported if cost else 0):
+    unknown = result.episodes - (cost.reported if cost else 0)
+    if unknown > sum(result.failures.values()):
         yield f"the cost of {unknown} of {result.episodes} episodes is unknown"
     for name, score in result.scores.items():
         if score.scorer_failures:

@@ -195,6 +195,7 @@ def test_lists_in_the_overrides_of_a_ready_agent_expand_to_a_grid(write, server)
     assert sent == {("m", 0, None, 0): 3} | gridded
     first = summary.variants[0]
     assert first.usage["time_to_first_token_ms"].reported == 3 and first.usage["cost_usd"] is None
+    assert summary.warnings == ["each variant: the cost of 3 of 3 episodes is unknown"]
     page = study_page(summary)
     assert "model=&lt;b&gt;" in page and "model=<b>" not in page and "$0" not in page
 
@@ -218,7 +219,9 @@ def test_lost_episodes_are_counted_by_cause_and_refilled_on_request(write, serve
 
     server.script = fails_once
     spec = write(cases=1, variants={"only": "agent.yaml"})
-    assert run(spec).variants[0].failures == {"provider_unavailable": 1}
+    lost = run(spec)
+    assert lost.variants[0].failures == {"provider_unavailable": 1}
+    assert lost.warnings[-1].startswith("--refill 1 ")
     assert run(spec, refill=1).variants[0].eligible_groups == 1
     assert len(server.requests) == 4
 

@@ -46,8 +46,8 @@ def as_shown(job: Job) -> Job:
 class Reviews:
     """Like episodes, scorers run as bare tasks, so that one which hangs can be left behind."""
 
-    def __init__(self, stalls: Stalls | None = None) -> None:
-        self._stalls = stalls or Stalls()
+    def __init__(self, stalls: Stalls) -> None:
+        self._stalls = stalls
         self._under_way: set[asyncio.Task[None]] = set()
         self._logged: set[tuple[str, str, str]] = set()
 
