@@ -28,7 +28,8 @@ _WITH_PROVIDER = re.compile(
 )
 _ONE_LOOP_REMEDY = (
     "the agent's client was used from several event loops, as asyncio.run does; "
-    "make the function `async def`, and await the framework's own async call"
+    "make the function `async def`, and await the framework's own async call, "
+    "or create the client inside the function"
 )
 # Stands in a manifest until the agent is given a suite.
 _NO_SUITE = Suite(
