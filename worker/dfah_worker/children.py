@@ -22,12 +22,15 @@ from dfah_protocol.outcome import TIMED_OUT, Outcome
 from dfah_storage.packs import encode_outcome
 from dfah_worker.deadlines import Deadline, Stalls
 from dfah_worker.jobs import Job, Runner, ServedAgent
+from dfah_worker.scoring.review import before_scoring
 from dfah_worker.threads import in_thread
 
 # The child's own timeout comes first, because it still knows which tools were called.
 _ANSWER_GRACE_S = 1.0
 _START_S = 300.0
 _EXIT_S = 2.0
+# Marks an outcome that its scored form will follow. No encoded outcome starts with it.
+_UNSCORED = b"?"
 _decode_outcome = msgspec.msgpack.Decoder(Outcome).decode
 
 
@@ -99,14 +102,19 @@ class Child:
         self._is_busy = True
         stage = None if job.stage is self._stage else job.stage
         self._stage = job.stage
-        pickler = _JobPickler(body := io.BytesIO())
+        pickler = _JobPickler(order := io.BytesIO())
         pickler.agents = self._agents
         pickler.dump((stage, job.case, job.attempt, job.reservation_micros))
-        self._channel.send(body.getvalue())
+        self._channel.send(order.getvalue())
         timeout_s = job.stage.design.episode_timeout_s
-        outcome = _decode_outcome(
-            await self.answer(stalls, timeout_s and timeout_s + _ANSWER_GRACE_S)
-        )
+        patience_s = timeout_s and timeout_s + _ANSWER_GRACE_S
+        body = await self.answer(stalls, patience_s)
+        if body.startswith(_UNSCORED):
+            body, self._is_busy = body.removeprefix(_UNSCORED), True
+            # A scorer that hangs or ends the child costs only the scores.
+            with suppress(ChildGoneError):
+                body = await self.answer(stalls, patience_s)
+        outcome = _decode_outcome(body)
         if outcome.error_kind == TIMED_OUT:
             self.kill()  # The call may still be running, and spending.
         return outcome
@@ -209,6 +217,7 @@ async def serve_parent(descriptor: int, agents: Sequence[ServedAgent], runner: R
     os.set_inheritable(descriptor, False)
     channel = _Channel(*await asyncio.open_connection(sock=socket.socket(fileno=descriptor)))
     channel.send(b"")
+    before_scoring.set(lambda _job, outcome: channel.send(_UNSCORED + encode_outcome(outcome)))
     stage: Any = None
     while (body := await channel.receive()) is not None:
         unpickler = _JobUnpickler(io.BytesIO(body))

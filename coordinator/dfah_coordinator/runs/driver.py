@@ -268,7 +268,8 @@ class RunDriver:
 
     async def note(self, waiting_for: str | None) -> None:
         """Say in the store what the run waits for, if that has changed."""
-        if waiting_for == self._noted or self.view.journal.opening.local:
+        is_local = self.view.journal.opening.local or self._settings.is_gone is not None
+        if waiting_for == self._noted or is_local:
             return
         if waiting_for is not None:
             log.warning("run_waiting", run=self.name, waiting_for=waiting_for)
