@@ -126,7 +126,7 @@ class Replay:
         """Ctrl-C lets running episodes finish and be stored, and then raises KeyboardInterrupt."""
         if asyncio._get_running_loop() is not None:
             raise RuntimeError("an event loop is running; use `await replay.arun(agent)`")
-        report = run_until_stopped(lambda stop: self._run(agent, stop))
+        report = run_until_stopped(lambda stop: self._run(agent, stop), keep_loop=True)
         if report is None:
             raise KeyboardInterrupt
         return report

@@ -1,6 +1,8 @@
 """Runs a coroutine from synchronous code, and turns signals into a request to stop."""
 
 import asyncio
+import atexit
+import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -10,33 +12,61 @@ from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
 _STRAGGLER_WAIT_S = 1.0
+_kept_loops: list[asyncio.AbstractEventLoop] = []
+os.register_at_fork(after_in_child=_kept_loops.clear)
 
 
-def _close(loop: asyncio.AbstractEventLoop) -> None:
-    # asyncio.run would wait for ever for an agent that swallows its cancellation.
+def _end_tasks(loop: asyncio.AbstractEventLoop) -> bool:
+    """Whether all ended. asyncio.run would wait for ever for one that swallows its cancellation."""
+    if stragglers := asyncio.all_tasks(loop):
+        for task in stragglers:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(stragglers, timeout=_STRAGGLER_WAIT_S))
+    return not asyncio.all_tasks(loop)
+
+
+def _release(loop: asyncio.AbstractEventLoop, *, keep: bool) -> None:
+    is_kept = False
     try:
-        if stragglers := asyncio.all_tasks(loop):
-            for task in stragglers:
-                task.cancel()
-            loop.run_until_complete(asyncio.wait(stragglers, timeout=_STRAGGLER_WAIT_S))
-        loop.run_until_complete(
-            asyncio.wait([loop.create_task(loop.shutdown_asyncgens())], timeout=_STRAGGLER_WAIT_S)
-        )
+        is_kept = _end_tasks(loop) and keep
+        if not is_kept:
+            closing = loop.create_task(loop.shutdown_asyncgens())
+            loop.run_until_complete(asyncio.wait([closing], timeout=_STRAGGLER_WAIT_S))
     finally:
-        loop.set_exception_handler(lambda _loop, _context: None)
-        loop.close()
+        if is_kept:
+            _kept_loops.append(loop)
+        else:
+            loop.set_exception_handler(lambda _loop, _context: None)
+            loop.close()
 
 
-def run_blocking(main: Coroutine[Any, Any, _Result]) -> _Result:
-    """Run a coroutine to its end, even if this thread is inside an event loop already."""
+def _kept_or_new_loop() -> asyncio.AbstractEventLoop:
+    try:
+        return _kept_loops.pop()
+    except IndexError:
+        return asyncio.new_event_loop()
+
+
+@atexit.register
+def _close_kept_loops() -> None:
+    while _kept_loops:
+        _release(_kept_loops.pop(), keep=False)
+
+
+def run_blocking(main: Coroutine[Any, Any, _Result], *, keep_loop: bool = False) -> _Result:
+    """Run a coroutine to its end, even if this thread is inside an event loop already.
+
+    Calls with `keep_loop` use one loop in turn. An agent's HTTP client outlives a run, and its
+    connections work only on the loop that opened them.
+    """
     if asyncio._get_running_loop() is not None:
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(lambda: run_blocking(main)).result()
-    loop = asyncio.new_event_loop()
+            return thread.submit(lambda: run_blocking(main, keep_loop=keep_loop)).result()
+    loop = _kept_or_new_loop() if keep_loop else asyncio.new_event_loop()
     try:
         return loop.run_until_complete(main)
     finally:
-        _close(loop)
+        _release(loop, keep=keep_loop)
 
 
 @contextmanager
@@ -55,7 +85,9 @@ def _signals_calling(handle: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[_Result]]) -> _Result:
+def run_until_stopped(
+    main: Callable[[asyncio.Event], Awaitable[_Result]], *, keep_loop: bool = False
+) -> _Result:
     """Run `main(stop)`. Ctrl-C or SIGTERM sets `stop`; a second one raises KeyboardInterrupt."""
 
     async def supervise() -> _Result:
@@ -73,6 +105,6 @@ def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[_Result]]) -> _R
             return await main(stop)
 
     try:
-        return run_blocking(supervise())
+        return run_blocking(supervise(), keep_loop=keep_loop)
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None

@@ -63,7 +63,7 @@ def _checks(
     loaded = ConformanceCheck(name="suite_load", status=ConformanceStatus.PASS, detail=detail)
     try:
         replay = Replay(suite=suite, replays=_REPLAYS, seed=_SEED, **settings)
-        return [loaded, *run_blocking(_run_twice(replay, candidate, expected))]
+        return [loaded, *run_blocking(_run_twice(replay, candidate, expected), keep_loop=True)]
     except (DFAHError, OSError) as error:
         return [loaded, _failed("execution", error)]
 
