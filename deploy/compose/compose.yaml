@@ -2,7 +2,8 @@
 #   export STORE_PASSWORD=$(openssl rand -hex 16) SHADOW_TOKEN=$(openssl rand -hex 16)
 #   docker compose up --build --detach --wait
 #   docker compose run --rm submit
-# For your own agent, set IMAGE and AGENT, and leave out --build.
+# For your own agent, set IMAGE and AGENT, and leave out --build. Its keys and settings go in
+# agent.env, which every service that imports the agent reads.
 name: dfah
 
 x-dfah: &dfah
@@ -66,8 +67,7 @@ services:
   worker:
     <<: *service
     command: [worker, "--agent=${AGENT:-dfah.demo:triage_agent}", "--listen=0.0.0.0:8080"]
-    # The models' keys.
-    env_file: [{path: agent.env, required: false}]
+    env_file: &agent_env [{path: agent.env, required: false}]
     deploy: {replicas: 2}
     # A fleet's episodes have 300 s by default. The rest is for storing their results.
     stop_grace_period: 360s
@@ -82,6 +82,7 @@ services:
       - --port=8080
       - --daily-budget-usd=${SHADOW_DAILY_BUDGET_USD:-10}
       - --max-episode-cost-usd=${MAX_EPISODE_COST_USD:-0.05}
+    env_file: *agent_env
     environment:
       <<: *settings
       DFAH_SHADOW_TOKEN: ${SHADOW_TOKEN:?set it to a secret}
@@ -102,6 +103,7 @@ services:
   submit:
     <<: *dfah
     profiles: [submit]
+    env_file: *agent_env
     command: [submit, "--agent=${AGENT:-dfah.demo:triage_agent}", --wait]
 
 volumes:

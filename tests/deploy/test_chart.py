@@ -133,6 +133,29 @@ def test_a_workload_overrides_what_all_pods_get():
     assert coordinator["spec"]["replicas"] == 0
 
 
+def test_a_tag_of_digits_and_a_release_that_starts_with_one_stay_valid():
+    objects = render(release="2027", image={"tag": 20261225})
+    images = {container_of(each)["image"] for each in workloads(objects)}
+    assert images == {"example.com/dfah-fleet:20261225"}
+    assert name_of(one(objects, "Service")) == "r2027-dfah-coordinator"
+
+
+def test_a_long_episode_needs_the_grace_period_of_its_own_pool():
+    def submitting(agent):
+        return render("eks", submit={"x": {"agent": agent, "options": {"episode-timeout-s": 1800}}})
+
+    assert options_of(one(submitting("research:small"), "Job"))["episode_timeout_s"] == 1800
+    with pytest.raises(RenderError, match="grace period"):
+        submitting("triage:agent")
+
+
+def test_each_service_admits_traffic_on_the_port_that_it_listens_on():
+    objects = rendered("eks")
+    for service in (each for each in objects if each["kind"] == "Deployment"):
+        (rule,) = one(objects, "NetworkPolicy", name_of(service))["spec"]["ingress"]
+        assert rule["ports"][0]["port"] == container_of(service)["ports"][0]["containerPort"]
+
+
 def test_a_job_is_replaced_only_when_it_changes():
     first = name_of(one(rendered("demo"), "Job"))
     assert name_of(one(render(coordinator={"replicas": 2}), "Job")) == first
@@ -149,7 +172,7 @@ def test_the_longest_names_fit():
 def test_pods_may_reach_the_ports_that_the_values_name():
     objects = render(nats={"url": "nats://a:4333, tls://b"}, otlpEndpoint="http://collector")
     ports = [port["port"] for rule in objects[0]["spec"]["egress"] for port in rule["ports"]]
-    assert ports == [53, 53, 4333, 4222, 9000, 80, 443]
+    assert ports == [53, 53, 5353, 5353, 4333, 4222, 9000, 80, 443]
 
 
 @pytest.mark.parametrize(
@@ -163,6 +186,8 @@ def test_pods_may_reach_the_ports_that_the_values_name():
         ({"workers": {"Big_Pool": {"agents": ["a:b"]}}}, "Big_Pool"),
         ({"workers": {"b": {"agents": ["a:b"], "autoscaling": {"enabled": True}}}}, "match"),
         ({"submit": {"demo": {"options": {"episode-timeout-s": 301}}}}, "grace period"),
+        ({"submit": {"demo": {"options": {"name": "nightly"}}}}, "submit.demo.options.name"),
+        ({"workers": {"demo": {"options": {"concurrency": 64}}}}, "the pool's concurrency"),
         ({"shadow": {"enabled": True, "agent": "a:b"}}, "shadow.existingSecret"),
         ({"pods": {"natsAuth": {"tokenKey": "token"}}}, "natsAuth.existingSecret"),
     ],
@@ -181,5 +206,7 @@ def test_the_compose_file_gives_arguments_that_dfah_takes():
         if service["image"] == "dfah-fleet"
     }
     assert options.keys() == {"coordinator", "worker", "shadow", "submit"}
+    assert services["submit"]["env_file"] == services["shadow"]["env_file"]
+    assert services["submit"]["env_file"] == services["worker"]["env_file"]
     receiver = services["collector"]["environment"]["DFAH_SHADOW_URL"]
     assert receiver == f"http://shadow:{options['shadow']['listen_port']}"

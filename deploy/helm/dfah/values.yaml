@@ -121,7 +121,7 @@ submit: {}
 #    schedule: "0 2 * * *"
 #    timeZone: Etc/UTC
 #    suspend: false
-#    policy: {min_dar: 0.95}      # the Job fails if this gate does
+#    policy: {min_dar: 0.95}      # the Job fails if this gate does; a frozen plan has its own
 #    options: {replays: 5, budget-usd: 20, max-episode-cost-usd: 0.05}
 #    backoffLimit: 2              # a retry rejoins the same run
 #    activeDeadlineSeconds: 7200  # ends the wait, not the run

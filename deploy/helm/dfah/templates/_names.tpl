@@ -1,6 +1,8 @@
 {{/* At most 24 characters, which leaves room for a pool's name within a CronJob's 52. */}}
 {{- define "dfah.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-dfah" .Release.Name) (contains "dfah" .Release.Name) | replace "." "-" -}}
+{{- /* A Service's name must start with a letter. */ -}}
+{{- $name = regexReplaceAll "^([0-9])" $name "r${1}" -}}
 {{- if gt (len $name) 24 -}}
 {{- printf "%s-%s" (trunc 17 $name | trimSuffix "-") (sha256sum $name | trunc 6) -}}
 {{- else -}}

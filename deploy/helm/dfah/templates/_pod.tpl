@@ -14,6 +14,15 @@
 {{- end }}
 {{- end -}}
 
+{{/* Refuses the `flags` that the chart sets itself among the options in `own`, the values at `path`. */}}
+{{- define "dfah.reserve" -}}
+{{- range $flag, $instead := .flags -}}
+{{- if hasKey ($.own.options | default dict) $flag -}}
+{{- fail (printf "remove %s.options.%s: %s" $.path $flag $instead) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* A workload's settings over those of all pods, as JSON. */}}
 {{- define "dfah.settings" -}}
 {{- $all := deepCopy .root.Values.pods -}}
@@ -28,19 +37,25 @@
 {{- toJson $settings -}}
 {{- end -}}
 
-{{/* The longest episode that some pool's grace period covers. */}}
+{{/* The longest episode that every pool of a workload's agent covers; if none names it, that any does. */}}
 {{- define "dfah.coveredTimeout" -}}
-{{- $longest := .Values.episodeTimeoutSeconds -}}
-{{- range .Values.workers }}{{ $longest = max $longest (.episodeTimeoutSeconds | default 0) }}{{ end -}}
-{{- int $longest -}}
+{{- $values := .root.Values -}}
+{{- $longest := $values.episodeTimeoutSeconds -}}
+{{- $shortest := 0 -}}
+{{- range $values.workers -}}
+{{- $covered := max $values.episodeTimeoutSeconds (.episodeTimeoutSeconds | default 0) -}}
+{{- $longest = max $longest $covered -}}
+{{- if has ($.own.agent | default "") .agents }}{{ $shortest = min $covered ($shortest | default $covered) }}{{ end -}}
+{{- end -}}
+{{- $shortest | default $longest -}}
 {{- end -}}
 
 {{/* Flags for the runs of a submission or of the receiver: their time limit and their policy. */}}
 {{- define "dfah.runOptions" -}}
 {{- $options := deepCopy (.own.options | default dict) -}}
 {{- $timeout := get $options "episode-timeout-s" | default .root.Values.episodeTimeoutSeconds -}}
-{{- if gt (float64 $timeout) (float64 (include "dfah.coveredTimeout" .root)) -}}
-{{- fail (printf "episode-timeout-s of %s is longer than any worker's grace period covers; raise episodeTimeoutSeconds" (.name | default .component)) -}}
+{{- if gt (float64 $timeout) (float64 (include "dfah.coveredTimeout" .)) -}}
+{{- fail (printf "episode-timeout-s of %s is longer than its workers' grace period covers; raise episodeTimeoutSeconds" (.name | default .component)) -}}
 {{- end -}}
 {{- /* A file sets its own limit, and a frozen plan takes no flags. */ -}}
 {{- if not .own.file }}{{ $_ := set $options "episode-timeout-s" $timeout }}{{ end -}}
@@ -130,7 +145,8 @@ spec:
     - name: {{ .component }}
       {{- with $settings.image }}
       {{- $repository := required "set image.repository to where you pushed the image" .repository }}
-      {{- $tag := .tag | default $.root.Chart.AppVersion | toString }}
+      {{- /* As JSON, since the tag 20261225 would otherwise be written 2.0261225e+07. */}}
+      {{- $tag := .tag | default $.root.Chart.AppVersion | toJson | trimAll "\"" }}
       image: {{ ternary (printf "%s:%s" $repository $tag) (printf "%s@%s" $repository .digest) (empty .digest) | quote }}
       imagePullPolicy: {{ .pullPolicy }}
       {{- end }}

@@ -10,7 +10,8 @@
 {{- uniq $ports | toJson -}}
 {{- end -}}
 
-{{/* Admits `from` to a workload's port, and lets it reach its own `egress`. Policies add up. */}}
+{{/* Admits `from` to a workload's `port`, and lets it reach its own `egress`. Policies add up.
+The port is a number, since not every network plugin resolves a name. */}}
 {{- define "dfah.allowance" -}}
 {{- if or .from .own.egress }}
 ---
@@ -25,7 +26,7 @@ spec:
   policyTypes: [Ingress, Egress]
   {{- with .from }}
   ingress:
-    - ports: [{port: http, protocol: TCP}]
+    - ports: [{port: {{ $.port }}, protocol: TCP}]
       from:
         {{- toYaml . | nindent 8 }}
   {{- end }}
@@ -49,6 +50,11 @@ spec:
   policyTypes: [Ingress, Egress]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # A policy sees the port behind a Service, which for OpenShift's DNS is not 53.
+    - ports: [{port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
+      to:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: openshift-dns}
     - ports: {{ include "dfah.portsOf" .Values.nats.url }}
       {{- with $policy.natsTo }}
       to:
@@ -62,15 +68,15 @@ spec:
     {{- end }}
 {{- $prometheus := $policy.prometheusFrom | default list }}
 {{- $from := concat $prometheus ($policy.kedaFrom | default list) }}
-{{- include "dfah.allowance" (dict "root" . "component" "coordinator" "own" .Values.coordinator "from" $from) }}
+{{- include "dfah.allowance" (dict "root" . "component" "coordinator" "own" .Values.coordinator "port" 8080 "from" $from) }}
 {{- range $name, $own := .Values.workers }}
-{{- include "dfah.allowance" (dict "root" $ "component" "worker" "name" $name "own" $own "from" $prometheus) }}
+{{- include "dfah.allowance" (dict "root" $ "component" "worker" "name" $name "own" $own "port" 8080 "from" $prometheus) }}
 {{- end }}
 {{- range $name, $own := .Values.submit }}
 {{- include "dfah.allowance" (dict "root" $ "component" "submit" "name" $name "own" $own) }}
 {{- end }}
 {{- if .Values.shadow.enabled }}
 {{- $from := concat $prometheus ($policy.tracesFrom | default list) }}
-{{- include "dfah.allowance" (dict "root" . "component" "shadow" "own" .Values.shadow "from" $from) }}
+{{- include "dfah.allowance" (dict "root" . "component" "shadow" "own" .Values.shadow "port" 4318 "from" $from) }}
 {{- end }}
 {{- end }}

@@ -26,6 +26,8 @@ template:
 {{- end -}}
 
 {{- range $name, $own := .Values.submit }}
+{{- /* With a fixed name, every night would rejoin the first night's run, and pass as it did. */}}
+{{- include "dfah.reserve" (dict "own" $own "path" (printf "submit.%s" $name) "flags" (dict "name" "each run is named after its Job")) }}
 {{- $workload := dict "root" $ "component" "submit" "name" $name "own" $own }}
 {{- $spec := include "dfah.jobSpec" $workload }}
 ---

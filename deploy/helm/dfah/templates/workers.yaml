@@ -1,4 +1,5 @@
 {{- range $name, $own := .Values.workers }}
+{{- include "dfah.reserve" (dict "own" $own "path" (printf "workers.%s" $name) "flags" (dict "agent" "use the pool's agents" "concurrency" "use the pool's concurrency")) }}
 {{- $scaling := $own.autoscaling | default dict }}
 {{- $concurrency := $own.concurrency | default 16 }}
 {{- $options := merge (dict "agent" $own.agents "concurrency" $concurrency "listen" (include "dfah.listen" $)) ($own.options | default dict) }}
