@@ -16,6 +16,12 @@ from support.stored import outcomes_of
 JUDGE = """
 def judge(answer):
     return len(answer.tool_calls) + answer.case.input["secret_input"]
+
+async def blocks(answer):
+    __import__("time").sleep(600)
+
+def crashes(answer):
+    __import__("os")._exit(3)
 """
 
 
@@ -51,6 +57,17 @@ def test_accuracy_is_apart_from_agreement_and_the_agent_never_sees_the_truth(tmp
     report = saying(always_yes, suite)(tmp_path, scorers=["accuracy"])
     assert (report.dar, scores(tmp_path)) == (1, [{"accuracy": 0}] * 3)
     assert seen == [{"desk": "fx"}] * 3
+
+
+def test_with_no_scorer_only_a_case_with_an_answer_type_hides_its_metadata(tmp_path):
+    seen = {}
+
+    def note(case, _context):
+        seen[case.case_id] = dict(case.metadata)
+        return "DECISION: yes"
+
+    saying(note, suite_with({"expected": "no"}, {"expected": 1, "answer_type": "text"}))(tmp_path)
+    assert seen == {"c0": {"expected": "no"}, "c1": {"answer_type": "text"}}
 
 
 @pytest.mark.parametrize(
@@ -159,6 +176,20 @@ def test_scores_and_transcripts_come_back_from_child_processes(tmp_path):
     assert not (tmp_path / "copy/transcripts").exists()
     shutil.rmtree(tmp_path / "r/transcripts")
     assert dfah.Report.from_json(tmp_path / "r").artifacts_verified
+
+
+@pytest.mark.parametrize(
+    ("scorer", "limit"),
+    [("blocks", ["--episode-timeout-s", 2]), ("crashes", ["--isolation", "process"])],
+)
+def test_a_scorer_that_holds_the_loop_or_ends_its_process_costs_only_its_score(
+    tmp_path, scorer, limit
+):
+    (tmp_path / "rubric.py").write_text(JUDGE)
+    flags = ["--scorer", f"rubric:{scorer}", "--scorer", "unsupported_numbers", "--out", "r"]
+    flags += ["--sample-rate", 0.25, "--replays", 2]
+    done = run_dfah("run", "--agent", AGENT, *flags, *limit, cwd=tmp_path)
+    assert "status=complete" in done.stdout and scores(tmp_path / "r") == [{scorer: None}] * 2
 
 
 def test_a_worker_scores_only_with_what_it_was_started_with(fleet, tmp_path):
