@@ -222,6 +222,21 @@ def test_blocking_calls_share_a_loop_that_none_of_them_can_close(framework, repl
     assert list(map(names, episodes)) == [["lookup"]] * 6
 
 
+def test_a_client_that_outlives_a_run_stays_on_its_event_loop(framework, replay):
+    loops = set()
+
+    async def agent(_given):
+        loops.add(asyncio.get_running_loop())
+        return framework.chat() or "yes"
+
+    replay(agent)
+    dfah.testing.check_agent(
+        dfah.traced_agent(agent, tracer_provider=framework.provider), suite=make_suite()
+    )
+    replay(agent)
+    assert len(loops) == 1
+
+
 def test_the_plans_rules_apply_to_a_traced_path(framework, replay):
     stamps = iter(range(100))
 
