@@ -1,8 +1,8 @@
 """The workers of a local run, as its driver sees them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple
 
 from dfah_protocol.queue import Queue
 
@@ -13,6 +13,6 @@ LOCAL_RUN_NAME = "local"
 class Crew(NamedTuple):
     queue: Queue
     # Plays episodes until the event is set, and then drains.
-    work: Callable[[asyncio.Event], Awaitable[None]]
+    work: Callable[[asyncio.Event], Coroutine[Any, Any, None]]
     # Whether the worker with this id is known to be dead.
     is_gone: Callable[[str], bool]
