@@ -17,7 +17,8 @@ TIMES = ("latency_ms", "time_to_first_token_ms")
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
-    done = dfah("study", SPEC, "--out", folder)
+    # Outside the checkout, like the fleet: inside a clean one, the manifest gains a git_sha.
+    done = dfah("study", SPEC, "--out", folder, cwd=folder)
     return folder, done.stdout, json.loads((folder / "study.json").read_text())
 
 
