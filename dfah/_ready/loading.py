@@ -55,6 +55,6 @@ def _endpoint(document: Document, setup: Setup) -> "Endpoint":
         from dfah._ready.chat import Endpoint
     except ModuleNotFoundError:
         raise OptionalDependencyError(
-            "a ready agent needs the OpenAI SDK: pip install 'dfah-fleet[openai]'"
+            "a ready agent needs the OpenAI SDK: pip install openai"
         ) from None
     return Endpoint(setup.base_url, key)

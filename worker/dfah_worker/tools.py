@@ -1,6 +1,7 @@
 """Runs an agent's tools and records each call as hashes."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any, NamedTuple, Self, TypeVar
@@ -145,6 +146,9 @@ class ToolSession:
             raise AgentContractError("call_sync blocks; in an async agent, use `await call(...)`")
         if self._loop is None:
             return asyncio.run(self.call(name, **arguments))
+        if self._is_closed and not self._loop.is_running():
+            # The whole run is over. As in `_hold_back`, an agent that tries again must not spin.
+            threading.Event().wait()
         return asyncio.run_coroutine_threadsafe(self.call(name, **arguments), self._loop).result()
 
     async def _hold_back(self) -> None:
