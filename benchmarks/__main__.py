@@ -21,6 +21,7 @@ PARTS = {
         fleet_runs.minio,
         fleet_runs.many_workers,
         local_runs.million,
+        local_runs.resume,
     )
 }
 

@@ -24,6 +24,7 @@ from dfah.report._reading import read_report
 COMPLETE = "status=complete"
 TWO_WORKERS = ("--workers", 2, "--concurrency", 256)
 SLOW_MS = 200
+MILLION = 1_000_000
 
 
 def _run(folder: Path, episodes: int, *flags: object, sleep_ms: int = 0) -> Command:
@@ -85,36 +86,41 @@ def _workers_mb(command: Command) -> float:
     return max(map(memory_mb, worker_pids(command.process.pid)))
 
 
-def million(scratch: Path, episodes: int = 1_000_000) -> Figures:
-    """One run, stopped by Ctrl-C at 99% and resumed. Its rate pays for both commands."""
-    tenth = _throughput(scratch, "tenth", episodes // 10, *TWO_WORKERS, times=1)
+def million(scratch: Path) -> Figures:
+    tenth = _throughput(scratch, "tenth", MILLION // 10, *TWO_WORKERS, times=1)
     folder = workplace(scratch, "million")
-    run, first = folder / "run", _run(folder, episodes, *TWO_WORKERS)
-    _until_released(first, run, 0.1 * episodes)
-    worker_early_mb = _workers_mb(first)
-    _until_released(first, run, 0.99 * episodes)
-    worker_late_mb = _workers_mb(first)
-    first.process.send_signal(signal.SIGINT)
-    stopped = first.wait(code=130)
-
-    last_blocks = sorted(run.glob("packs/*"))[-20:]
-    resumed_at, second = time.time(), _run(folder, episodes, *TWO_WORKERS)
-    resumed = second.wait(expect=COMPLETE)
-    new_packs = [pack for pack in run.glob("packs/*/*") if pack.parent >= last_blocks[0]]
-    first_result = min(t for pack in new_packs if (t := pack.stat().st_mtime) > resumed_at)
+    run, command = folder / "run", _run(folder, MILLION, *TWO_WORKERS)
+    _until_released(command, run, 0.1 * MILLION)
+    worker_early_mb = _workers_mb(command)
+    _until_released(command, run, 0.99 * MILLION)
+    worker_late_mb = _workers_mb(command)
+    ended = command.wait(expect=COMPLETE)
 
     analyzed = Command([DFAH, "analyze", "run"], folder, {}).wait(expect="=verified")
     files = {path: path.stat().st_size for path in run.rglob("*") if path.is_file()}
     claims = sum(size for path, size in files.items() if path.parent.parent.name == "claims")
     return {
         "tenth_rate": tenth["rate"],
-        "rate": episodes / (stopped.seconds + resumed.seconds),
-        "peak_mb": max(stopped.peak_mb, resumed.peak_mb),
+        "rate": MILLION / ended.seconds,
+        "peak_mb": ended.peak_mb,
         "worker_early_mb": worker_early_mb,
         "worker_late_mb": worker_late_mb,
-        "resume_s": first_result - resumed_at,
-        "analyze_rate": episodes / analyzed.seconds,
+        "analyze_rate": MILLION / analyzed.seconds,
         "analyze_mb": analyzed.peak_mb,
-        "evidence_bytes": (sum(files.values()) - claims) / episodes,
-        "claim_bytes": claims / episodes,
+        "evidence_bytes": (sum(files.values()) - claims) / MILLION,
+        "claim_bytes": claims / MILLION,
     }
+
+
+def resume(scratch: Path) -> Figures:
+    """Another million, stopped by Ctrl-C at 99% and then resumed."""
+    folder = workplace(scratch, "resume")
+    run, first = folder / "run", _run(folder, MILLION, *TWO_WORKERS)
+    _until_released(first, run, 0.99 * MILLION)
+    first.process.send_signal(signal.SIGINT)
+    first.wait(code=130)
+
+    resumed_at = time.time()
+    _run(folder, MILLION, *TWO_WORKERS).wait(expect=COMPLETE)
+    written = (pack.stat().st_mtime for pack in run.glob("packs/*/*"))
+    return {"first_result_s": min(at for at in written if at > resumed_at) - resumed_at}

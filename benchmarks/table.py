@@ -48,8 +48,6 @@ def _million(results: Results) -> Iterator[_Row]:
     early, late = run["worker_early_mb"], run["worker_late_mb"]
     measured = f"{early:.0f} MB at 10%, {late:.0f} MB at 99%"
     yield "A worker's memory", measured, "flat, within 5%", late <= 1.05 * early
-    measured = f"first result after {run['resume_s']:.0f} s"
-    yield "Resuming at 99%", measured, "30 s", run["resume_s"] <= 30
     measured = (
         f"{run['evidence_bytes']:.0f} bytes an episode, and {run['claim_bytes']:.0f} of claim"
     )
@@ -58,6 +56,11 @@ def _million(results: Results) -> Iterator[_Row]:
     measured = f"{run['analyze_rate']:,.0f} episodes/s, {times:.0f}×, {run['analyze_mb']:.0f} MB"
     is_met = times >= 75 and run["analyze_mb"] < 500
     yield "`analyze`, with verification", measured, "75×, 500 MB", is_met
+
+
+def _resume(results: Results) -> Iterator[_Row]:
+    seconds = results["resume"]["first_result_s"]
+    yield "Resuming a million at 99%", f"first result after {seconds:.0f} s", "30 s", seconds <= 30
 
 
 def _minio(results: Results) -> Iterator[_Row]:
@@ -89,6 +92,7 @@ _SECTIONS: tuple[Callable[[Results], Iterator[_Row]], ...] = (
     _throughput,
     _slow_agent,
     _million,
+    _resume,
     _minio,
     _many_workers,
 )
