@@ -19,6 +19,7 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from click.testing import CliRunner
+
 from dfah.cli import cli
 
 GOLDEN = Path(__file__).parents[1] / "data" / "golden"

@@ -44,7 +44,11 @@ def make_agent(checks=1):
             wire_request=dfah.WireRequest.from_payload(
                 payload=payload, parameters=PARAMETERS, **who
             ),
-            usage=dfah.Usage(input_tokens=100 * checks, output_tokens=20),
+            usage=dfah.Usage(
+                input_tokens=100 * checks,
+                output_tokens=20,
+                provider_usage={"model_calls": checks + 1, "time_to_first_token_ms": 40 * checks},
+            ),
             cost_usd=0.01,
         )
 

@@ -1,0 +1,158 @@
+"""Work that a release left half paid is finished by this one, and nothing is paid for twice."""
+
+import json
+import shutil
+from collections import Counter
+from contextlib import nullcontext
+
+import pytest
+
+import dfah
+from support.golden import (
+    GOLDEN,
+    RELEASES,
+    SHADOW_SERVE,
+    Project,
+    differences,
+    each_expected,
+    eventually,
+    expected,
+    model_server,
+)
+
+every_release = pytest.mark.parametrize("release", RELEASES)
+ALERTS = ("Listed Ltd", "Müller", "Listed Bank", "Plain Co")
+
+
+def folders_of_runs(project):
+    return {plan.parent for plan in project.folder.rglob("plan.json")}
+
+
+@pytest.mark.parametrize(("release", "name"), each_expected("half-paid"))
+def test_the_same_command_finishes_a_half_paid_run(release, name, tmp_path):
+    project, then = Project(tmp_path, release), expected(release, "half-paid")[name]
+    evidence, runs = project.evidence(then["run"]), folders_of_runs(project)
+
+    with model_server() if "ready.yaml" in then["finish"] else nullcontext():
+        report = json.loads(project.dfah(f"{then['finish']} --json"))
+
+    assert folders_of_runs(project) == runs, "it started another run, and paid for all again"
+    calls = project.take_calls()
+    assert calls == then["calls"]
+    if then["paid"] and "--refill" not in then["finish"]:
+        assert len(then["paid"]) + len(calls) == report["episodes_planned"]
+    assert differences(then["measures"], report) == []
+    assert evidence.items() < project.evidence(then["run"]).items()
+    assert project.read(f"verify {then['run']}")["report_id"] == report["report_id"]
+
+
+@every_release
+def test_replay_finds_and_finishes_a_run_that_has_no_out(release, tmp_path):
+    project, then = Project(tmp_path, release), expected(release, "half-paid")["unnamed"]
+    program = (
+        "import adapter, dfah\n"
+        "replay = dfah.Replay(suite=adapter.suite, ignore_arguments=['at'], episode_timeout_s=60,\n"
+        "    budget_usd=1, estimated_max_episode_cost_usd=0.01)\n"
+        "print(replay.output_path(adapter.agent.manifest), replay.run(adapter.agent).to_json())"
+    )
+
+    folder, report = project.python("-c", program).split(" ", 1)
+
+    assert folder == then["run"]
+    assert project.take_calls() == then["calls"]
+    assert differences(then["measures"], json.loads(report)) == []
+
+
+@every_release
+def test_a_changed_agent_is_still_refused(release, tmp_path):
+    """Accepting an earlier release's manifest must not mean accepting any."""
+    project, then = Project(tmp_path, release), expected(release, "half-paid")["adapter-budget"]
+    evidence = project.evidence(then["run"])
+    with (tmp_path / "adapter.py").open("a") as source:
+        source.write("# An edit.\n")
+
+    project.dfah(then["finish"], exits=(1,))
+
+    assert project.take_calls() == []
+    assert project.evidence(then["run"]) == evidence
+
+
+def timeless(summary):
+    """A study's summary without what depends on how long new episodes took, or on wording."""
+    if isinstance(summary, list):
+        return list(map(timeless, summary))
+    if isinstance(summary, dict):
+        return {k: timeless(v) for k, v in summary.items() if k not in ("latency_ms", "warnings")}
+    return summary
+
+
+@pytest.mark.parametrize(("release", "name"), each_expected("studies"))
+def test_a_study_pays_only_for_what_is_left(release, name, tmp_path):
+    project, then = Project(tmp_path, release), expected(release, "studies")[name]
+    evidence, runs = project.evidence(f"studies/{name}"), folders_of_runs(project)
+
+    summary = json.loads(project.dfah(f"{then['finish']} --json"))
+
+    calls = project.take_calls()
+    assert calls == then["calls"]
+    # The recording and two variants, each with four cases and two replays.
+    assert len(then["paid"]) + len(calls) == 3 * 4 * 2
+    assert differences(timeless(then["summary"]) if calls else then["summary"], summary) == []
+    assert folders_of_runs(project) == runs
+    assert evidence.items() <= project.evidence(f"studies/{name}").items()
+
+
+@every_release
+def test_a_lost_snapshot_is_rebuilt_from_the_stored_transcripts(release, tmp_path):
+    project, then = Project(tmp_path, release), expected(release, "studies")["half-paid"]
+    shutil.rmtree(tmp_path / "studies/half-paid/runs/.snapshots")
+
+    summary = json.loads(project.dfah(f"{then['finish']} --json"))
+
+    assert summary["snapshot_sha256"] == then["summary"]["snapshot_sha256"]
+    assert project.take_calls() == then["calls"]
+
+
+@every_release
+def test_a_fleet_finishes_a_killed_run_and_plays_a_frozen_plan(release, nats_url, tmp_path):
+    fleet = f"--store fleet --nats {nats_url}"
+    frozen = json.loads((GOLDEN / release / "stored/frozen.plan.json").read_bytes())
+    with Project(tmp_path, release) as project:
+        evidence = project.evidence("fleet/killed")
+        project.start(f"coordinator {fleet} --grace-s 0")
+        project.start(f"worker {fleet} --agent traced:triage --agent adapter:agent")
+
+        project.dfah(f"submit frozen.plan.json {fleet} --name frozen --wait")
+        eventually(lambda: project.read("status fleet/killed")["state"] == "sealed", "the seal")
+
+    planned, killed = (dfah.Report.from_json(tmp_path / "fleet" / n) for n in ("frozen", "killed"))
+    assert (planned.run_plan_sha256, planned.episodes_eligible) == (frozen["plan_sha256"], 12)
+    assert project.read("analyze fleet/frozen")["gate"]["passed"]
+    # The episode whose worker was killed is written off, and takes its group with it.
+    assert (killed.episodes_completed, killed.episodes_eligible) == (12, 9)
+    assert evidence.items() < project.evidence("fleet/killed").items()
+    each_once = [f"rules-1 {alert} {replay}" for alert in ALERTS for replay in range(3)]
+    calls = expected(release, "fleet")["paid"] + project.take_calls()
+    assert Counter(calls) == Counter([*each_once, *ALERTS * 3])
+
+
+@every_release
+def test_a_shadow_stream_plays_its_open_window_and_closes_its_intake(release, nats_url, tmp_path):
+    fleet = f"--store shadow --nats {nats_url}"
+    with Project(tmp_path, release) as project:
+        project.start(f"coordinator {fleet}")
+        project.start(f"worker {fleet} --agent traced:triage")
+        project.start(f"{SHADOW_SERVE} --store shadow --settle-s 0")
+
+        def sealed_windows():
+            windows = project.read("shadow report --store shadow")
+            return [window["state"] for window in windows] == ["sealed"] * 3 and windows
+
+        windows = eventually(sealed_windows, "three sealed windows")
+
+    assert differences(expected(release, "shadow")[0], windows[0]) == []
+    assert [window["cases_measured"] for window in windows] == [2, 1, 3]
+    assert [window["production"]["calls"]["point"] for window in windows] == [1, 1, 1]
+    assert [window["policy_passed"] for window in windows] == [True] * 3
+    unplayed = ["Listed Three", "Plain Four", "Listed Five", "Plain Six"]
+    assert project.take_calls() == sorted(unplayed * 2)
