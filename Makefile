@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
 
-.PHONY: demo test lint bench simulate tools deploy-check
+.PHONY: demo test test-fast lowest lint bench simulate tools deploy-check
 
 demo: .venv/.product
 	@rm -rf .dfah/demo
@@ -14,6 +14,12 @@ demo: .venv/.product
 
 test: tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
+
+test-fast: .venv/.development
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+lowest:
+	scripts/check-lowest-versions.sh $(PYTHON)
 
 deploy-check: .venv/.development
 	deploy/check.sh $(ARGS)

@@ -1,4 +1,4 @@
-"""Counts a fleet's bucket requests at a steady rate, for the table in docs/operations.md.
+"""Counts a fleet's bucket requests at a steady rate, for the table in docs/performance.md.
 
 python -m benchmarks.bucket_requests EPISODES_A_SECOND EPISODE_SECONDS
 """

@@ -18,8 +18,8 @@ from benchmarks.commands import (
     workplace,
 )
 from benchmarks.peers import Figures, start_up
-from dfah._runtime.loops import run_blocking
-from dfah.report._reading import read_report
+from dfah._loops import run_blocking
+from dfah_coordinator.evidence.locations import read_report
 
 COMPLETE = "status=complete"
 TWO_WORKERS = ("--workers", 2, "--concurrency", 256)

@@ -1,4 +1,4 @@
-"""Turns the figures into the table of docs/performance.md."""
+"""Turns the figures into a table, with the level that each must not fall below."""
 
 from collections.abc import Callable, Iterator
 

@@ -8,6 +8,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY protocol protocol
 COPY storage storage
+COPY tracing tracing
 COPY worker worker
 COPY coordinator coordinator
 COPY dfah dfah

@@ -35,7 +35,7 @@ for part; do
   processes)
     # With CI set, a missing program is a failure rather than a skipped test.
     for tool in helm promtool nats minio; do CI=1 bash "scripts/install-$tool.sh" "$TOOLS"; done
-    python -m pytest -q tests/deploy
+    python -m pytest -q tests/system/deploy
     ;;
   *)
     echo "usage: deploy/check.sh [manifests] [image] [processes]" >&2

@@ -5,7 +5,7 @@ from dfah._export import (
     export_every_eval_ever,
     validate_every_eval_ever,
 )
-from dfah._runtime.loading import load_agent
+from dfah._loading.agents import load_agent
 from dfah.gate import Gate, GatePolicy, GateRecord, GateResult, TaskGatePolicy
 from dfah.replay import Replay
 from dfah.report import Report
@@ -42,7 +42,8 @@ from dfah_protocol.records.report import (
     EligibilityReasonCount,
     TARReport,
 )
-from dfah_protocol.records.states import (
+from dfah_protocol.records.suite import Case, ToolSpec
+from dfah_protocol.states import (
     ChannelState,
     ConformanceStatus,
     DispatchState,
@@ -51,13 +52,14 @@ from dfah_protocol.records.states import (
     ReplayMode,
     ToolExecutionState,
 )
-from dfah_protocol.records.suite import Case, ToolSpec
-from dfah_worker.agents import Agent, CallableAgent, RunContext, agent
-from dfah_worker.manifests import build_manifest
-from dfah_worker.recorded import recorded_tool
+from dfah_worker.agents.adapter.functions import CallableAgent, agent
+from dfah_worker.agents.interface import Agent, RunContext
+from dfah_worker.agents.manifests import build_manifest
+from dfah_worker.agents.traced.agent import traced_agent
 from dfah_worker.scoring.scorers import Answer
-from dfah_worker.tools import ToolRegistry, ToolSession
-from dfah_worker.traced.agent import traced_agent
+from dfah_worker.tools.recorded_tool import recorded_tool
+from dfah_worker.tools.registry import ToolRegistry
+from dfah_worker.tools.session import ToolSession
 
 __all__ = [
     "Agent",

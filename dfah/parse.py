@@ -1,5 +1,5 @@
 """The strict decision parser."""
 
-from dfah_worker.decisions import parse_decision
+from dfah_worker.answers.decisions import parse_decision
 
 __all__ = ["parse_decision"]

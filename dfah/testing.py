@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from dfah._runtime.preflight import run_preflight
+from dfah._preflight import run_preflight
 from dfah_protocol.records.conformance import ConformanceCheck, ConformanceReport
 from dfah_protocol.records.suite import Suite
-from dfah_worker.agents import Agent
+from dfah_worker.agents.interface import Agent
 
 __all__ = ["ConformanceCheck", "ConformanceReport", "check_agent"]
 

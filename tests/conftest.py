@@ -4,9 +4,11 @@ import socket
 import pytest
 from hypothesis import settings
 
+from support.fixtures import *  # noqa: F403
 from support.fleet import Fleet
 from support.minio_server import bucket, minio  # noqa: F401 (fixtures)
 from support.nats_server import NatsServer
+from support.user_modules import forget_modules_of_the_test  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -37,3 +39,8 @@ def dead_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture
+def nats_url(nats_server):
+    return nats_server.url

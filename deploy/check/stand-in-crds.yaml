@@ -1,4 +1,4 @@
-# They let the API server take these kinds, and check no field of their specs. tests/deploy does that.
+# They let the API server take these kinds, and check no field of their specs. tests/system/deploy does that.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dfah._export.layout import DEFAULT_SCHEMA, RELATIONSHIPS, VALIDATOR_RELEASES
 from dfah._export.result import EveryEvalEverExportResult
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
 from dfah_protocol.errors import ConfigurationError
 
 __all__ = ["EveryEvalEverExportResult", "export_every_eval_ever", "validate_every_eval_ever"]

@@ -9,10 +9,10 @@ from dfah._export.layout import PROFILE, Layout
 from dfah_coordinator.measures.eligibility import episode_reasons
 from dfah_coordinator.measures.groups import Group
 from dfah_protocol.canonical import content_hash
-from dfah_protocol.outcome import Outcome
+from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.records.episode import episode_id
 from dfah_protocol.records.report import ReportRecord
-from dfah_protocol.records.states import ChannelState, EpisodeStatus
+from dfah_protocol.states import ChannelState, EpisodeStatus
 
 # ASCII, because some readers of JSON lines also break a line at U+2028.
 encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode

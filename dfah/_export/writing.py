@@ -11,8 +11,8 @@ from dfah._export.aggregate import Source, aggregate_record, instances_reference
 from dfah._export.instances import InstanceWriter, encode
 from dfah._export.layout import layout_of
 from dfah._export.result import EveryEvalEverExportResult
-from dfah.report._bench_runs import BenchReading
-from dfah.report._reading import Location, locate, read_report
+from dfah_coordinator.evidence.bench_runs import BenchReading
+from dfah_coordinator.evidence.locations import Location, locate, read_report
 from dfah_protocol.errors import ArtifactError
 
 _EXPORTS = Path("exports", "every-eval-ever")
@@ -45,7 +45,8 @@ async def write_export(
     relationship: str,
     include_instances: bool,
 ) -> EveryEvalEverExportResult:
-    report, reading = await read_report(run)
+    reading = await read_report(run)
+    report = reading.report
     if not report.artifacts_verified:
         raise ArtifactError(f"{run} is unfinished, and only a verified run is exported; resume it")
     if not report.metrics_available:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from dfah._files.documents import Document, described
 from dfah._files.json_values import parse_json
-from dfah._files.shapes import Misfit, Where, fit
+from dfah._files.shapes import ShapeError, Where, fit
 from dfah._files.tables import read_table
 from dfah._files.text import FileError, normal_name, read_text, shown
 from dfah._files.yaml_values import line_of
@@ -56,9 +56,9 @@ def _cases(path: Path, entries: Iterator[_Entry], *, spread: bool) -> list[Case]
     for fields, line in entries:
         try:
             case = fit(_gathered(fields) if spread else fields, Case)
-        except Misfit as misfit:
-            cause = described(misfit.where, misfit.cause)
-            raise FileError(path, line(misfit.where), cause) from None
+        except ShapeError as mismatch:
+            cause = described(mismatch.where, mismatch.cause)
+            raise FileError(path, line(mismatch.where), cause) from None
         if (first := first_use.setdefault(case.effective_case_id, line)) is not line:
             cause = f"the case id {shown(case.effective_case_id)} is on line {first(())} too"
             raise FileError(path, line(()), f"{cause}; each must be unique")
@@ -87,7 +87,7 @@ def _gathered(row: Any) -> Any:
             else:
                 expected[name] = value
     if others and "input" in names:
-        raise Misfit(
+        raise ShapeError(
             f"there is both `input` and {shown(min(others))}, so it is unclear what the agent "
             "gets; remove one, or rename `input`"
         )

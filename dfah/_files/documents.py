@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dfah._files.json_values import parse_json
-from dfah._files.shapes import Misfit, Shape, Where, fit, plain
+from dfah._files.shapes import Shape, ShapeError, Where, fit, plain
 from dfah._files.text import FileError, read_text
 from dfah._files.yaml_values import line_of, parse_yaml
 
@@ -42,8 +42,8 @@ class Document:
     def fit(self, shape: type[Shape]) -> Shape:
         try:
             return fit(self.value, shape)
-        except Misfit as misfit:
-            raise self.error(misfit.where, misfit.cause) from None
+        except ShapeError as mismatch:
+            raise self.error(mismatch.where, mismatch.cause) from None
 
 
 def read_as(path: str | Path, shape: type[Shape]) -> Shape:
@@ -58,5 +58,5 @@ def read_document(path: Path) -> dict[str, Any]:
         raise FileError(path, None, "the file must hold keys and values")
     try:
         return dict(plain(document.value))
-    except Misfit as misfit:
-        raise document.error(misfit.where, misfit.cause) from None
+    except ShapeError as mismatch:
+        raise document.error(mismatch.where, mismatch.cause) from None

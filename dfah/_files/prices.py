@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from dfah._files.documents import Document
 from dfah._files.text import shown
-from dfah_protocol.price import USER_TABLE, Price, Rates
+from dfah_protocol.formats.plan import Price, Rates
+from dfah_protocol.price import USER_TABLE
 
 _HIGHEST_RATE = 1_000_000
 

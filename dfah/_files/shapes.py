@@ -28,7 +28,7 @@ _TYPE_WORDS = {
 }
 
 
-class Misfit(Exception):
+class ShapeError(Exception):
     """A value is wrong. `where` gains a step at each level that the exception passes."""
 
     def __init__(self, cause: str, *where: str | int) -> None:
@@ -50,18 +50,18 @@ def plain(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind is str:
         if not value.isascii() and _SURROGATE.search(value):
-            raise Misfit("the text holds half of a \\u pair; remove or complete it")
+            raise ShapeError("the text holds half of a \\u pair; remove or complete it")
     elif kind is float and not isfinite(value):
-        raise Misfit("JSON has no NaN or infinity; write null, or quote it")
+        raise ShapeError("JSON has no NaN or infinity; write null, or quote it")
     elif kind is dict or kind is list:
         if depth >= MAX_DEPTH:
-            raise Misfit(TOO_DEEP)
+            raise ShapeError(TOO_DEEP)
         members = {}
         for step, member in value.items() if kind is dict else enumerate(value):
             try:
                 members[plain(step)] = plain(member, depth + 1)
-            except Misfit as misfit:
-                misfit.where = (step, *misfit.where)
+            except ShapeError as mismatch:
+                mismatch.where = (step, *mismatch.where)
                 raise
         return members if kind is dict else list(members.values())
     return value
@@ -82,8 +82,8 @@ def _fields(shape: type) -> dict[str, types.Field]:
 def _inside(step: str | int, value: Any, expected: types.Type) -> Any:
     try:
         return _fit(value, expected)
-    except Misfit as misfit:
-        misfit.where = (step, *misfit.where)
+    except ShapeError as mismatch:
+        mismatch.where = (step, *mismatch.where)
         raise
 
 
@@ -121,7 +121,7 @@ def _choice(value: Any, expected: types.EnumType | types.LiteralType) -> Any:
     by_text = {str(choice).lower(): choice for choice in choices}
     text = str(value).strip().lower()
     if text not in by_text:
-        raise Misfit(f"{shown(value)} is not allowed; {suggestion(text, by_text)}")
+        raise ShapeError(f"{shown(value)} is not allowed; {suggestion(text, by_text)}")
     return by_text[text]
 
 
@@ -136,13 +136,13 @@ def _union(value: Any, expected: types.UnionType) -> Any:
 
 def _items(value: Any, expected: types.CollectionType) -> Any:
     if type(value) is not list:
-        raise Misfit(f"expected a list, such as [a, b], not {shown(value)}")
+        raise ShapeError(f"expected a list, such as [a, b], not {shown(value)}")
     return [_inside(position, item, expected.item_type) for position, item in enumerate(value)]
 
 
 def _members(value: Any, expected: types.DictType) -> Any:
     if type(value) is not dict:
-        raise Misfit(f"expected keys and values, not {shown(value)}")
+        raise ShapeError(f"expected keys and values, not {shown(value)}")
     return {key: _inside(key, member, expected.value_type) for key, member in value.items()}
 
 
@@ -150,7 +150,7 @@ def _struct(value: Any, expected: types.StructType) -> Any:
     if isinstance(value, expected.cls):
         return value
     if type(value) is not dict:
-        raise Misfit(f"expected keys and values, not {shown(value)}")
+        raise ShapeError(f"expected keys and values, not {shown(value)}")
     fields = _fields(expected.cls)
     given: dict[str, Any] = {}
     written: dict[str, str] = {}
@@ -158,9 +158,9 @@ def _struct(value: Any, expected: types.StructType) -> Any:
         name = key if key in fields else normal_name(key)
         if name not in fields:
             known = (each for each in fields if each != "schema_version")
-            raise Misfit(f"unknown key; {suggestion(key, known)}", key)
+            raise ShapeError(f"unknown key; {suggestion(key, known)}", key)
         if written.setdefault(name, key) != key:
-            raise Misfit(f"it repeats {written[name]!r}; keep one", key)
+            raise ShapeError(f"it repeats {written[name]!r}; keep one", key)
         if fields[name].required or not _is_null(member) or _takes_null(fields[name].type):
             given[name] = _inside(key, member, fields[name].type)
     try:
@@ -173,19 +173,19 @@ def _takes_null(expected: types.Type) -> bool:
     return isinstance(expected, types.UnionType) and expected.includes_none
 
 
-def _explained(message: str, given: dict[str, Any], written: dict[str, str]) -> Misfit:
+def _explained(message: str, given: dict[str, Any], written: dict[str, str]) -> ShapeError:
     if missing := re.fullmatch(r"Object missing required field `(.+)`", message):
-        return Misfit(f"the key {missing[1]!r} is missing")
+        return ShapeError(f"the key {missing[1]!r} is missing")
     problem, _, location = message.partition(" - at `$.")
     problem = re.sub(r"`([a-z |]+)`", _in_words, problem)
     problem = problem[:1].lower() + problem[1:]
     # A record's own check has no location, but starts with the field that it is about.
     name = re.split(r"\W", location or problem)[0]
     if name not in written:
-        return Misfit(problem, *[key for key in written.values() if key == f"{name}s"])
+        return ShapeError(problem, *[key for key in written.values() if key == f"{name}s"])
     if not location:
-        return Misfit(problem.removeprefix(name).lstrip(": "), written[name])
-    return Misfit(f"it cannot be {shown(given.get(name))}: {problem}", written[name])
+        return ShapeError(problem.removeprefix(name).lstrip(": "), written[name])
+    return ShapeError(f"it cannot be {shown(given.get(name))}: {problem}", written[name])
 
 
 def _in_words(found: re.Match[str]) -> str:

@@ -1,1 +1,1 @@
-"""Wiring: turns flags and arguments into running coordinators and workers."""
+"""Plays runs on this machine, with the same driver and worker that a fleet uses."""

@@ -1,24 +1,50 @@
 """One child process of `--isolation process`."""
 
 import sys
+from collections.abc import Sequence
 
 import msgspec
 
-from dfah._runtime.loading import load_agent
-from dfah._runtime.loops import run_blocking
-from dfah._runtime.scorers import load_scorers
-from dfah._runtime.workers import ChildOrders, runner_in_process
+from dfah._loading.agents import serve_agent
+from dfah._loading.scorers import load_scorers
+from dfah._loops import run_blocking
 from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.log import log
-from dfah_protocol.records.manifest import route_of
-from dfah_worker.children import serve_parent, tie_to_parent
-from dfah_worker.jobs import ServedAgent
-from dfah_worker.watchdog import Watchdog
+from dfah_worker.agents.served import ServedAgent, started
+from dfah_worker.execution.children import serve_parent, tie_to_parent
+from dfah_worker.execution.episodes import InProcessRunner
+from dfah_worker.execution.watchdog import Watchdog
+from dfah_worker.scoring.scorers import own_references
+
+
+class ChildConfig(msgspec.Struct, frozen=True):
+    # The reference of each agent, and the route that it must turn out to have.
+    agents: list[tuple[str, str]]
+    path: list[str]
+    logs_json: bool
+    scorers: list[str]
+
+
+def child_command(agents: Sequence[ServedAgent], isolation: str) -> list[str] | None:
+    """What starts a child of a worker with these agents. None if it is to have no children."""
+    if isolation != "process":
+        return None
+    named = [(served.reference, served.route) for served in agents if served.reference]
+    if len(named) != len(agents):
+        raise ConfigurationError("process isolation needs an agent that is named as module:name")
+    config = ChildConfig(named, list(map(str, sys.path)), log.as_json, own_references())
+    return [
+        sys.executable,
+        "-P",
+        "-m",
+        "dfah._runtime.isolated_child",
+        msgspec.json.encode(config).decode(),
+    ]
 
 
 def _load(reference: str, route: str) -> ServedAgent:
-    served = ServedAgent.of(load_agent(reference))
-    if route_of(served.agent.manifest) != route:
+    served = serve_agent(reference)
+    if served.route != route:
         raise ConfigurationError(
             f"{reference} now gives another manifest than the worker loaded; make it the same "
             "on every import, or restart the worker if its code has changed"
@@ -28,18 +54,19 @@ def _load(reference: str, route: str) -> ServedAgent:
 
 async def _serve(descriptor: int, agents: list[ServedAgent]) -> None:
     watchdog = Watchdog(may_exit=False)
-    with watchdog.watching():
-        await serve_parent(descriptor, agents, runner_in_process(watchdog))
+    async with started(agents):
+        with watchdog.watching():
+            await serve_parent(descriptor, agents, InProcessRunner(stalls=watchdog))
 
 
 def main() -> None:
     encoded, descriptor, lifeline = sys.argv[1:]
     tie_to_parent(int(lifeline))
-    orders = msgspec.json.decode(encoded, type=ChildOrders)
-    sys.path[:], log.as_json = orders.path, orders.logs_json
+    config = msgspec.json.decode(encoded, type=ChildConfig)
+    sys.path[:], log.as_json = config.path, config.logs_json
     try:
-        agents = [_load(reference, route) for reference, route in orders.agents]
-        load_scorers(orders.scorers)
+        agents = [_load(reference, route) for reference, route in config.agents]
+        load_scorers(config.scorers)
     except DFAHError as error:
         log.error("child_failed", cause=str(error))
         sys.exit(2)

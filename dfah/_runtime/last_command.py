@@ -4,7 +4,7 @@ import os
 
 import msgspec
 
-from dfah._runtime.spec import RunSpec
+from dfah_protocol.options import RunOptions
 from dfah_storage import keys
 from dfah_storage.store import Store
 
@@ -15,17 +15,17 @@ class LastCommand(msgspec.Struct, frozen=True):
     format: int
     # Agents and files in the spec are named relative to this.
     working_directory: str
-    spec: RunSpec
+    spec: RunOptions
 
 
-async def remember(run: Store, spec: RunSpec) -> None:
+async def remember_command(run: Store, spec: RunOptions) -> None:
     command = msgspec.json.encode(LastCommand(_FORMAT, os.getcwd(), spec))
     if await run.get(keys.LAST_COMMAND) != command:
         await run.delete(keys.LAST_COMMAND)
         await run.create(keys.LAST_COMMAND, command)
 
 
-async def recall(run: Store) -> LastCommand | None:
+async def recall_command(run: Store) -> LastCommand | None:
     try:
         command = msgspec.json.decode(await run.get(keys.LAST_COMMAND) or b"", type=LastCommand)
     except ValueError:

@@ -1,148 +1,150 @@
-"""Runs a plan on this machine, with the same driver and worker that a fleet uses."""
+"""The local runtime: a run or a study on this machine, with workers that end with it."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import msgspec
-
-from dfah._runtime import last_command, rescue
-from dfah._runtime.crew import LOCAL_RUN_NAME, Crew
-from dfah._runtime.spec import RunSpec
-from dfah._runtime.workers import (
-    LOCAL_STORE_PATIENCE_S,
-    WorkerSetup,
-    build_worker,
-    new_worker_id,
-    work_until,
+from dfah._loading.variants import one_for_each_build
+from dfah._runtime.isolated_child import child_command
+from dfah._runtime.last_command import remember_command
+from dfah._runtime.workers import LOCAL_STORE_RETRY_S, LocalWorkers, run_folders
+from dfah_coordinator.planning.names import default_folders
+from dfah_coordinator.runs.coordinator import Coordinator
+from dfah_coordinator.runs.local import (
+    local_driver,
+    local_settings,
+    refuse_to_strand,
+    require_usable_folder,
 )
-from dfah_coordinator.runs.driver import DriverSettings, RunDriver
-from dfah_coordinator.runs.freeze import check_controls
-from dfah_coordinator.runs.operate import open_or_resume
-from dfah_coordinator.runs.roster import Roster
+from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol import telemetry
-from dfah_protocol.canonical import content_hash
-from dfah_protocol.errors import ConfigurationError, DFAHError
+from dfah_protocol.errors import DFAHError
+from dfah_protocol.formats.plan import Design
 from dfah_protocol.log import log
-from dfah_protocol.messages import Topic
-from dfah_protocol.plan import Controls, Design, Plan
+from dfah_protocol.options import RunOptions
+from dfah_protocol.plan import PreparedRun
+from dfah_protocol.queue import Queue
 from dfah_protocol.queue.memory import MemoryQueue
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
-from dfah_storage import keys
-from dfah_storage.directory import DirectoryStore, remove_abandoned_writes
+from dfah_storage.directory import DirectoryStore
 from dfah_storage.lock import hold_run
-from dfah_storage.plans import refuse_foreign_files
-from dfah_worker.jobs import ServedAgent
-from dfah_worker.worker import WorkerSettings
-
-_PAUSE_S = 0.005
-
-
-@dataclass(frozen=True)
-class LocalRun:
-    spec: RunSpec
-    served: ServedAgent
-    suite: Suite
-    plan: Plan
-    controls: Controls
-    folder: Path
-
-
-def slug(suite_id: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", suite_id).strip("-.")[:48] or "suite"
-
-
-def default_folder(manifest: Manifest, design: Design) -> Path:
-    identity = {
-        "manifest_hash": manifest.hash,
-        "replays": design.replays,
-        "seed": design.seed,
-        "sample_rate": design.sample_rate,
-        "episode_timeout_s": design.episode_timeout_s,
-    }
-    # Settings at their default are left out, so the folder's name is the one dfah-bench gives.
-    identity |= msgspec.to_builtins(msgspec.structs.replace(design, capture_tool_arguments=False))
-    return Path(".dfah/runs") / f"{slug(manifest.suite_id)}-{content_hash(identity)[:12]}"
+from dfah_tracing import telemetry
+from dfah_worker.agents.served import ServedAgent
+from dfah_worker.service.hosting import WorkerHost, new_worker_id
+from dfah_worker.service.worker import WorkerSettings
 
 
 @asynccontextmanager
-async def _in_process(local: LocalRun, run: DirectoryStore) -> AsyncIterator[Crew]:
-    queue, spec = MemoryQueue(), local.spec
-    settings = WorkerSettings(new_worker_id(), spec.concurrency or 1, LOCAL_STORE_PATIENCE_S)
-    setup = WorkerSetup(
-        [local.served], [spec.agent] if spec.agent else [], settings, spec.isolation
-    )
-    worker = build_worker(setup, queue, lambda _name: run)
-    yield Crew(queue, lambda stop: work_until(stop, worker), lambda who: who != settings.worker_id)
+async def local_workers(
+    store: DirectoryStore,
+    agents: Sequence[ServedAgent],
+    suites: Sequence[Suite],
+    options: RunOptions,
+    *,
+    is_one_run: bool,
+) -> AsyncIterator[LocalWorkers]:
+    """It holds the store's lock, so a claim by any other worker is that of a process that ended."""
+    workers: AbstractAsyncContextManager[LocalWorkers]
+    if options.workers:
+        from dfah._runtime.private_fleet import private_fleet
 
-
-def _crew_for(local: LocalRun, run: DirectoryStore) -> AbstractAsyncContextManager[Crew]:
-    if not local.spec.workers:
-        return _in_process(local, run)
-    from dfah._runtime.private_fleet import private_fleet
-
-    return private_fleet(local.spec, {str(local.spec.agent): local.served}, [local.suite], run)
-
-
-async def run_locally(
-    local: LocalRun,
-    stop: asyncio.Event,
-    on_open: Callable[[RunView], None] = lambda _view: None,
-) -> bool:
-    """Start or resume the run. True once it is sealed; False if `stop` ended it early."""
-    run = DirectoryStore(local.folder)
-    check_controls(local.plan, local.controls)
-    if await run.get(keys.BENCH_PLAN) is not None:
-        raise ConfigurationError(
-            f"{run.url} was written by dfah-bench, and is read-only here; choose another --out"
+        workers = private_fleet(options, agents, suites, store, is_one_run=is_one_run)
+    else:
+        queue = MemoryQueue()
+        settings = WorkerSettings(new_worker_id(), options.concurrency or 1, LOCAL_STORE_RETRY_S)
+        held = [served.holding(suites) for served in agents]
+        folders = run_folders(store, is_one_run=is_one_run)
+        host = WorkerHost(held, queue, folders, settings, child_command(held, options.isolation))
+        workers = nullcontext(
+            LocalWorkers(queue, host.work_until, lambda worker: worker != settings.worker_id)
         )
-    await refuse_foreign_files(run)
-    with telemetry.chosen(local.spec.otel):
-        async with _crew_for(local, run) as crew:
-            with hold_run(run):
-                view = await open_or_resume(run, local.plan, local.controls, local=True)
-                await remove_abandoned_writes(run)
-                await rescue.bring_back(run, view.journal.opening.run_id)
-                if local.spec.agent is not None:
-                    await last_command.remember(run, local.spec)
-                on_open(view)
-                return await drive_with(crew, view, stop)
+    async with workers as ready:
+        with hold_run(store):
+            yield ready
 
 
-async def drive_with(crew: Crew, view: RunView, stop: asyncio.Event) -> bool:
-    """Drive a local run whose lock is held. However it ends, the workers drain first."""
-    roster = Roster(lambda: driver.wakeup.set())
-    settings = DriverSettings(pause_s=_PAUSE_S, is_gone=crew.is_gone)
-    driver = RunDriver(LOCAL_RUN_NAME, view, crew.queue, roster, settings)
-    if view.history.seal is not None and await driver.step():
-        return True
-    await crew.queue.listen(Topic.WAKE, lambda _name: driver.wakeup.set())
-    await roster.follow(crew.queue)
+async def _work_during(
+    workers: LocalWorkers, job: Callable[[], Awaitable[None]], stop: asyncio.Event | None = None
+) -> None:
+    """Play episodes until the job ends or `stop` is set. However it ends, the workers drain."""
     drain, failures = asyncio.Event(), []
 
-    async def drive() -> None:
+    async def do_job() -> None:
         try:
-            await driver.drive()
+            await job()
         except DFAHError as error:
             failures.append(error)
         drain.set()
 
-    async def relay_stop() -> None:
-        await stop.wait()
+    async def relay(asked: asyncio.Event) -> None:
+        await asked.wait()
         log.info("draining", hint="running episodes will finish; interrupt again to abandon them")
         drain.set()
 
     async with task_group() as tasks:
-        tasks.start_soon(drive)
-        tasks.start_soon(relay_stop)
-        await crew.work(drain)
+        tasks.start_soon(do_job)
+        if stop is not None:
+            tasks.start_soon(relay, stop)
+        await workers.work(drain)
         tasks.cancel_scope.cancel()
     if failures:
         raise failures[0]
-    return view.history.seal is not None and await driver.step()
+
+
+def folder_for(options: RunOptions, manifest: Manifest, design: Design) -> Path:
+    return Path(options.out) if options.out is not None else default_folders(manifest, design)[-1]
+
+
+async def run_locally(
+    prepared: PreparedRun,
+    served: ServedAgent,
+    options: RunOptions,
+    stop: asyncio.Event,
+    on_open: Callable[[RunView], None] = lambda _view: None,
+) -> bool:
+    """Start or resume the run. True once it is sealed; False if `stop` ended it early."""
+    plan = prepared.plan
+    run = DirectoryStore(folder_for(options, plan.manifest, plan.design).expanduser())
+    await require_usable_folder(run)
+    if options.out is None:
+        await refuse_to_strand(plan)
+    with telemetry.chosen(options.otel):
+        workers = local_workers(run, [served], [prepared.suite], options, is_one_run=True)
+        async with workers as ready:
+            view = await RunService().open_local(run, prepared)
+            if options.agent is not None:
+                await remember_command(run, options)
+            on_open(view)
+            driver = await local_driver(view, ready.queue, ready.is_gone)
+            if view.history.seal is None or not await driver.step():
+                await _work_during(ready, driver.drive, stop)
+            # A drain may have cut the driver off between the seal and the report.
+            return view.history.seal is not None and await driver.step()
+
+
+@dataclass(frozen=True)
+class LocalStudyRuntime:
+    store: DirectoryStore
+    # By variant.
+    agents: Mapping[str, ServedAgent]
+    options: RunOptions
+    needs_inputs = False
+
+    async def play(
+        self,
+        variants: Sequence[str],
+        suites: Sequence[Suite],
+        job: Callable[[Queue], Awaitable[None]],
+    ) -> None:
+        agents = one_for_each_build(self.agents[name] for name in variants)
+        workers = local_workers(self.store, agents, suites, self.options, is_one_run=False)
+        async with workers as ready, task_group() as tasks:
+            coordinator = Coordinator(self.store, ready.queue, local_settings(ready.is_gone))
+            tasks.start_soon(coordinator.run)
+            await _work_during(ready, partial(job, ready.queue))
+            tasks.cancel_scope.cancel()

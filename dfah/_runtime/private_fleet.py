@@ -3,24 +3,23 @@
 import asyncio
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
-from dfah._runtime.crew import Crew
 from dfah._runtime.private_nats import private_nats
-from dfah._runtime.private_worker import STORE_FAILED, Orders
-from dfah._runtime.spec import RunSpec, listed_names
-from dfah._runtime.workers import DEFAULT_CONCURRENCY, new_worker_id
+from dfah._runtime.private_worker import STORE_FAILED, WorkerConfig
+from dfah._runtime.workers import LocalWorkers
 from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
 from dfah_protocol.log import log
+from dfah_protocol.options import RunOptions, listed_names
 from dfah_protocol.queue.jetstream import open_jetstream
-from dfah_protocol.records.manifest import route_of
 from dfah_protocol.records.suite import Suite
 from dfah_storage.directory import DirectoryStore
 from dfah_storage.plans import encode_suite
-from dfah_worker.jobs import ServedAgent
+from dfah_worker.agents.served import ServedAgent
+from dfah_worker.service.hosting import DEFAULT_CONCURRENCY, new_worker_id
 
 # What an agent prints must not land among the results on our stdout.
 _STDERR = 2
@@ -29,14 +28,14 @@ _RESTARTS_PER_WORKER = 10
 
 
 class _Processes:
-    def __init__(self, orders: Orders, count: int) -> None:
-        self._orders = orders
+    def __init__(self, config: WorkerConfig, count: int) -> None:
+        self._config = config
         self._count = count
         self._restarts_left = _RESTARTS_PER_WORKER * count
         self.alive: dict[str, subprocess.Popen[bytes]] = {}
 
     def _start_one(self) -> None:
-        orders = msgspec.structs.replace(self._orders, worker_id=new_worker_id())
+        config = msgspec.structs.replace(self._config, worker_id=new_worker_id())
         # In its own session, so that Ctrl-C reaches only us. It exits when its stdin closes.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "dfah._runtime.private_worker"],
@@ -44,10 +43,10 @@ class _Processes:
             stdout=_STDERR,
             start_new_session=True,
         )
-        self.alive[orders.worker_id] = process
+        self.alive[config.worker_id] = process
         if process.stdin is not None:
             with suppress(BrokenPipeError):
-                process.stdin.write(msgspec.json.encode(orders) + b"\n")
+                process.stdin.write(msgspec.json.encode(config) + b"\n")
                 process.stdin.flush()
 
     def _reap(self) -> list[int]:
@@ -56,7 +55,7 @@ class _Processes:
 
     def _judge(self, code: int) -> DFAHError | None:
         if code == STORE_FAILED:
-            return StoreError(f"a worker cannot write to {self._orders.store}; see its line above")
+            return StoreError(f"a worker cannot write to {self._config.store}; see its line above")
         self._restarts_left -= 1
         if code == 2 or self._restarts_left < 0:
             return ConfigurationError(f"worker processes cannot run (exit code {code}); see above")
@@ -94,37 +93,37 @@ def _finish(process: subprocess.Popen[bytes]) -> int:
 
 @asynccontextmanager
 async def private_fleet(
-    spec: RunSpec,
-    agents: Mapping[str, ServedAgent],
+    options: RunOptions,
+    agents: Sequence[ServedAgent],
     suites: Sequence[Suite],
     store: DirectoryStore,
     *,
-    is_one_run: bool = True,
-) -> AsyncIterator[Crew]:
-    """`agents` are by reference. `store` is a run's folder, or else holds the runs of a study."""
+    is_one_run: bool,
+) -> AsyncIterator[LocalWorkers]:
+
     async with private_nats() as (nats, folder), open_jetstream(nats) as queue:
-        own = [getattr(served.agent, "suite", None) for served in agents.values()]
+        own = [served.agent.suite for served in agents]
         suite_files = []
         for number, suite in enumerate(suites):
             if not any(suite is each for each in own):
                 # Not in the run's folder, which never holds the inputs of a local run.
                 (file := folder / f"suite-{number}").write_bytes(encode_suite(suite))
                 suite_files.append(str(file))
-        orders = Orders(
-            routes={name: route_of(served.agent.manifest) for name, served in agents.items()},
+        config = WorkerConfig(
+            routes={str(served.reference): served.route for served in agents},
             fixture_hashes={suite.fixture_hash for suite in suites},
             suite_files=suite_files,
             store=str(store.path),
             is_one_run=is_one_run,
             nats_url=nats.servers[0],
             nats_token=nats.token,
-            concurrency=spec.concurrency or DEFAULT_CONCURRENCY,
-            isolation=spec.isolation,
-            scorers=list(listed_names(spec.scorers)),
-            otel=spec.otel,
+            concurrency=options.concurrency or DEFAULT_CONCURRENCY,
+            isolation=options.isolation,
+            scorers=list(listed_names(options.scorers)),
+            otel=options.otel,
         )
-        processes = _Processes(orders, spec.workers)
+        processes = _Processes(config, options.workers)
         try:
-            yield Crew(queue, processes.work, lambda worker: worker not in processes.alive)
+            yield LocalWorkers(queue, processes.work, lambda worker: worker not in processes.alive)
         finally:
             processes.kill()

@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from dfah_protocol.errors import ConfigurationError, QueueError
-from dfah_protocol.queue.connection import NatsSettings
+from dfah_protocol.queue.settings import NatsSettings
 
 _START_S = 15.0
 # The shell reads our pipe, so it ends the server and clears up even if we are killed.

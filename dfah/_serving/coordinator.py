@@ -12,8 +12,8 @@ from starlette.responses import PlainTextResponse, Response
 
 from dfah._serving.monitoring import Monitor, serving_aside, unavailable
 from dfah_coordinator.runs.backlog import SELECTORS, AgentBacklog, backlog_by_agent
+from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.driver import RunDriver
-from dfah_coordinator.runs.service import Coordinator
 from dfah_coordinator.runs.status import progress_of
 from dfah_protocol.queue.jetstream import JetStreamQueue
 from dfah_storage.store import Store
@@ -55,7 +55,7 @@ class _CoordinatorCollector(Collector):
             return
         yield gauge("dfah_open_runs", "Runs being driven", len(coordinator.drivers))
         yield gauge("dfah_broken_runs", "Open runs that need repair", len(coordinator.broken))
-        yield gauge("dfah_live_workers", "Workers heard lately", len(coordinator.roster.live()))
+        yield gauge("dfah_live_workers", "Workers heard lately", len(coordinator.workers.live()))
         about, labels = "Unfinished episodes that the budgets admit", ["build", "adapter", "model"]
         backlog = gauge("dfah_backlog_episodes", about, labels=labels)
         for agent in _backlogs(coordinator):

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from dfah._serving.monitoring import Monitor, serving_aside
 from dfah_protocol.queue.jetstream import JetStreamQueue
 from dfah_storage.store import Store
-from dfah_worker.worker import Worker
+from dfah_worker.service.worker import Worker
 
 
 class _WorkerCollector(Collector):

@@ -11,29 +11,29 @@ from typing import Any
 from msgspec import UNSET
 
 from dfah._files import FileError
-from dfah._shadow.trace_files import read_spans
-from dfah_coordinator.shadow.cases import CaseRules, Sighting, examine, pseudonym
+from dfah._files.traces import read_spans
+from dfah_coordinator.shadow.cases import CaseRules, ExaminedTrace, examine, pseudonym
 from dfah_coordinator.shadow.sampling import rank
 from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.records.suite import Suite
-from dfah_protocol.traces.otlp import Decoder
-from dfah_protocol.traces.runs import AgentRun, TracedCall
-from dfah_protocol.traces.spans import Span
+from dfah_tracing.otlp import Decoder
+from dfah_tracing.runs import AgentRun, TracedCall
+from dfah_tracing.spans import Span
 
 _MOST_SPANS_IN_A_FILE = 2_000_000
 SUITE_SUFFIXES = (".json", ".yaml", ".yml")
 
 
-def read_sightings(
+def examine_files(
     paths: Sequence[Path],
     rules: CaseRules,
     hook: Hook | None,
     sample_rate: float,
     warn: Callable[[str], None],
-) -> list[Sighting]:
-    """A sighting for each sampled trace, oldest first. A trace may be spread over the files."""
+) -> list[ExaminedTrace]:
+    """Each sampled trace, oldest first. A trace may be spread over the files."""
     traces: defaultdict[str, list[Span]] = defaultdict(list)
     scrubber, seen = Scrubber(hook), 0
     for path in paths:
@@ -55,22 +55,22 @@ def read_sightings(
     return [examine(spans, rules) for spans in in_order]
 
 
-def key_from(sightings: Sequence[Sighting]) -> bytes:
+def key_from(examined: Sequence[ExaminedTrace]) -> bytes:
     """A key that only someone with the same traces can know, so an import can be repeated."""
-    roots = sorted(f"{s.root_span_id}@{s.run.started_ns}" for s in sightings if s.run)
+    roots = sorted(f"{s.root_span_id}@{s.run.started_ns}" for s in examined if s.run)
     return sha256(" ".join(roots).encode()).digest()
 
 
-def describe_run(run: AgentRun, sighting: Sighting, key: bytes) -> dict[str, Any]:
+def describe_run(run: AgentRun, trace: ExaminedTrace, key: bytes) -> dict[str, Any]:
     return {
         "trace_id": run.trace_id,
-        "case_id": None if sighting.reason else pseudonym(key, run.trace_id),
-        "skipped": sighting.reason,
+        "case_id": None if trace.reason else pseudonym(key, run.trace_id),
+        "skipped": trace.reason,
         "input": run.input,
         "tool_names": [call.name for call in run.calls or ()],
         "tool_calls": list(map(_describe_call, run.calls or ())),
         "output": run.output,
-        "decision": sighting.decision and sighting.decision.upper(),
+        "decision": trace.decision and trace.decision.upper(),
     }
 
 

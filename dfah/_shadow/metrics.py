@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from dfah_coordinator.shadow.intake import Intake
+from dfah_coordinator.shadow.monitor import StreamMonitor
 from dfah_coordinator.shadow.receiver import Receiver
 from dfah_coordinator.shadow.trend import SEALED, WindowResult
-from dfah_coordinator.shadow.watch import Watch
 from dfah_protocol.money import to_usd
 
 _PREFIX = "dfah_shadow_"
@@ -35,21 +35,23 @@ _MEASURES: dict[str, tuple[str, Callable[[WindowResult], float | None]]] = {
 
 
 class ShadowCollector(Collector):
-    def __init__(self, stream: str, intake: Intake, receiver: Receiver, watch: Watch) -> None:
+    def __init__(
+        self, stream: str, intake: Intake, receiver: Receiver, monitor: StreamMonitor
+    ) -> None:
         self._stream = stream
         self._intake = intake
         self._receiver = receiver
-        self._watch = watch
+        self._monitor = monitor
 
     def collect(self) -> Iterator[Metric]:
-        watch, counter, gauge = self._watch, CounterMetricFamily, GaugeMetricFamily
-        windows = list(watch.results.values())
+        monitor, counter, gauge = self._monitor, CounterMetricFamily, GaugeMetricFamily
+        windows = list(monitor.results.values())
         yield self._family(counter, "spans", "Spans received", self._intake.spans, "fate")
         yield self._family(counter, "requests", "HTTP answers", self._receiver.answers, "code")
         yield self._family(
-            counter, "failed_steps", "Failed tries to close or submit windows", watch.failed_steps
+            counter, "failed_steps", "Failed tries to close or submit windows", monitor.failed_steps
         )
-        committed = None if watch.committed_micros is None else to_usd(watch.committed_micros)
+        committed = None if monitor.committed_micros is None else to_usd(monitor.committed_micros)
         yield self._family(gauge, "committed_today_usd", "Spent or reserved today", committed)
         states = Counter(window.state for window in windows)
         yield self._family(gauge, "windows", "The latest windows", states, "state")

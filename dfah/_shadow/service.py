@@ -16,10 +16,10 @@ from dfah._serving.server import Server, listen
 from dfah._shadow.metrics import ShadowCollector
 from dfah_coordinator.shadow.expiry import set_retention
 from dfah_coordinator.shadow.intake import Intake
+from dfah_coordinator.shadow.monitor import StreamMonitor
 from dfah_coordinator.shadow.receiver import Receiver
 from dfah_coordinator.shadow.scheduler import Scheduler, StreamSettings
 from dfah_coordinator.shadow.scrubbing import Hook
-from dfah_coordinator.shadow.watch import Watch
 from dfah_coordinator.shadow.windows import open_stream
 from dfah_protocol.log import log
 from dfah_protocol.waiting import task_group
@@ -27,7 +27,7 @@ from dfah_storage.store import Store, probe
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ReceiverSettings:
     host: str
     port: int
     token: str | None
@@ -35,7 +35,7 @@ class Endpoint:
     hook: Hook | None
 
 
-def _listen(endpoint: Endpoint) -> socket.socket:
+def _listen(endpoint: ReceiverSettings) -> socket.socket:
     listener = listen(endpoint.host, endpoint.port, "--host or --port")
     if endpoint.token is None and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
         log.warning("no_token", hint="whoever reaches this port can spend; give --token-file")
@@ -51,7 +51,7 @@ def build_app(stream: Store, receiver: Receiver, collector: ShadowCollector) -> 
 
 
 async def serve(
-    store: Store, settings: StreamSettings, endpoint: Endpoint, stop: asyncio.Event
+    store: Store, settings: StreamSettings, endpoint: ReceiverSettings, stop: asyncio.Event
 ) -> None:
     name = settings.name
     with _listen(endpoint) as listener:
@@ -60,8 +60,8 @@ async def serve(
         await set_retention(stream, settings.retention_s, time.time())
         intake = Intake(stream, endpoint.sample_rate, endpoint.hook)
         receiver = Receiver(intake, endpoint.token)
-        watch = Watch(store, Scheduler(store, settings), settings.window_s)
-        app = build_app(stream, receiver, ShadowCollector(name, intake, receiver, watch))
+        monitor = StreamMonitor(store, Scheduler(store, settings), settings.window_s)
+        app = build_app(stream, receiver, ShadowCollector(name, intake, receiver, monitor))
         server = Server(app)
 
         async def stop_when_told() -> None:
@@ -69,7 +69,7 @@ async def serve(
             server.should_exit = True
 
         async with task_group() as tasks:
-            for job in (intake.run, watch.run, stop_when_told):
+            for job in (intake.run, monitor.run, stop_when_told):
                 tasks.start_soon(job)
             host, port = listener.getsockname()[:2]
             timing = {"window_s": settings.window_s, "settle_s": settings.settle_s}

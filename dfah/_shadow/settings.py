@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from dfah._runtime.loading import import_object
-from dfah._runtime.spec import listed_names
+from dfah._loading.modules import import_object
 from dfah_coordinator.shadow.cases import CaseRules
 from dfah_coordinator.shadow.scrubbing import Hook
 from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.options import listed_names
 from dfah_protocol.records.suite import Case, Suite, normal_label
 from dfah_protocol.redaction import remember_secret
-from dfah_worker.decisions import marked_label
+from dfah_worker.answers.decisions import marked_label
+from dfah_worker.answers.labels import typed_label
 from dfah_worker.threads import is_async
-from dfah_worker.traced.labels import typed_label
 
 _LARGEST_SECRET_BYTES = 4096
 

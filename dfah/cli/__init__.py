@@ -9,6 +9,7 @@ import click
 
 from dfah._tuning import tune_process
 from dfah.cli._container import obey_sigterm_as_process_1, read_options_from_environment
+from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah_protocol import __version__
 
 # Command: its module in this package, and its line in the help.
@@ -37,7 +38,6 @@ _COMMANDS = {
     "worker": ("_services", "Service: play episodes of the given agents."),
     "doctor": ("_doctor", "Show versions, and which optional parts are installed."),
 }
-INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -60,7 +60,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            ctx.exit(INTERRUPTED)
+            ctx.exit(EXIT_INTERRUPTED)
         except Exception as error:
             from dfah.cli._errors import as_click_error
 
@@ -81,7 +81,7 @@ def main() -> None:
     try:
         cli(prog_name="dfah")
     except SystemExit as done:
-        if telemetry := sys.modules.get("dfah_protocol.telemetry"):
+        if telemetry := sys.modules.get("dfah_tracing.telemetry"):
             telemetry.flush()
         if _has_stuck_threads():
             sys.stdout.flush()

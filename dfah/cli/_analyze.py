@@ -4,18 +4,18 @@ import os
 
 import click
 
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
+from dfah._pages.analysis import Analysis, analyze
+from dfah._pages.case_table import CaseTable
+from dfah._pages.markdown import report_markdown
+from dfah._pages.report import report_page
+from dfah._pages.text import coverage_line, metrics_line
+from dfah._pages.wording import OBSERVED, headline, span
 from dfah.cli._documents import refuse_evidence_folders, write_document
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, say, warn
 from dfah.report import Report
-from dfah.report._analysis import Analysis, analyze
-from dfah.report._csv import CaseTable
-from dfah.report._markdown import report_markdown
-from dfah.report._page import report_page
-from dfah.report._reading import locate
-from dfah.report._text import coverage_line, metrics_line
-from dfah.report._wording import OBSERVED, headline, span
+from dfah_coordinator.evidence.locations import locate
 
 
 def _print_summary(analysis: Analysis) -> None:
@@ -31,8 +31,8 @@ def _print_summary(analysis: Analysis) -> None:
         say(f"{headline(analysis).text}.")
     if report.manifest.is_observed:
         say(OBSERVED)
-    for supplement in analysis.supplements:
-        say(supplement.line)
+    for section in analysis.sections:
+        say(section.line)
 
 
 @click.command("analyze")

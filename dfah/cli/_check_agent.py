@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from dfah._runtime.loading import load_agent
-from dfah._runtime.preflight import run_preflight
+from dfah._loading.agents import load_agent
+from dfah._preflight import run_preflight
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
 from dfah_coordinator.gates.conformance import WARNING

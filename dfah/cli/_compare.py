@@ -2,11 +2,8 @@
 
 import click
 
-from dfah._runtime.loops import run_blocking
-from dfah.cli._documents import refuse_evidence_folders, write_document
-from dfah.cli._options import json_option
-from dfah.cli._output import print_json, print_table, say, warn
-from dfah.report._comparison import (
+from dfah._loops import run_blocking
+from dfah._pages.comparison import (
     NAMES,
     Compared,
     compare_runs,
@@ -14,9 +11,13 @@ from dfah.report._comparison import (
     usual_decisions,
     usual_paths,
 )
-from dfah.report._text import counted, format_change, format_metric
+from dfah._pages.text import format_change, format_metric
+from dfah.cli._documents import refuse_evidence_folders, write_document
+from dfah.cli._options import json_option
+from dfah.cli._output import print_json, print_table, say, warn
 from dfah_coordinator.measures.comparison import ChangedCase, Comparison
 from dfah_coordinator.measures.intervals import Verdict
+from dfah_protocol.wording import counted
 
 _MOST_CASES = 20
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from dfah.report._reading import locate
+from dfah_coordinator.evidence.locations import locate
 from dfah_storage import keys
 
 _EVIDENCE = (keys.PLAN, *keys.EVIDENCE_FOLDERS)

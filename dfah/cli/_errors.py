@@ -2,11 +2,13 @@
 
 import click
 
-from dfah._runtime.loading import AgentImportError
+from dfah._loading.modules import AgentImportError
 from dfah.cli._output import printable
-from dfah_coordinator.measures.reading import NoRunError
+from dfah_coordinator.evidence.reading import NoRunError
 from dfah_protocol.errors import DFAHError, ValidationError
 from dfah_protocol.redaction import mask
+
+_MOST_NOTES = 3
 
 
 class _UsageError(click.ClickException):
@@ -14,7 +16,8 @@ class _UsageError(click.ClickException):
 
 
 def _one_line(error: Exception) -> str:
-    return printable(mask(" ".join(str(error).splitlines())))
+    text = "; ".join([str(error), *getattr(error, "__notes__", ())[:_MOST_NOTES]])
+    return printable(mask(" ".join(text.splitlines())))
 
 
 def as_click_error(error: Exception) -> click.ClickException | None:

@@ -5,20 +5,21 @@ from pathlib import Path
 
 import click
 
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
+from dfah._pages.junit import render_junit
+from dfah._pages.text import coverage_line
 from dfah.cli._documents import refuse_evidence_folders, write_document
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, printable, say, warn
 from dfah.gate import GatePolicy
-from dfah.report._bench_runs import BenchReading
-from dfah.report._junit import render_junit
-from dfah.report._reading import locate, read_report
-from dfah.report._text import coverage_line, warnings_of
+from dfah_coordinator.evidence.bench_runs import BenchReading
+from dfah_coordinator.evidence.locations import locate, read_report
+from dfah_coordinator.evidence.reading import NoRunError, Reading
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.gates.records import keep_record, make_record
-from dfah_coordinator.measures.reading import NoRunError, Reading
 from dfah_protocol.errors import ArtifactError, StoreError
 from dfah_protocol.records.gate import GateRecord
-from dfah_protocol.records.states import ReplayMode
+from dfah_protocol.states import ReplayMode
 from dfah_storage.directory import DirectoryStore
 from dfah_storage.locations import open_store
 
@@ -56,7 +57,8 @@ def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> Non
     location = locate(run)[0]
     if Path(location).is_file():
         raise ArtifactError(f"{run} is outside its run, so it cannot be verified; give the run")
-    report, reading = run_blocking(read_report(run))
+    reading = run_blocking(read_report(run))
+    report = reading.report
     if not report.artifacts_verified:
         raise NoRunError(f"{run} is unfinished, so it has no report to gate; finish it first")
     record = make_record(limits, reading, ReplayMode.BLOCKING, datetime.now(UTC))

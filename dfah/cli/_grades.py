@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 
 from dfah._files.grades import read_grades
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
+from dfah._pages.text import format_metric
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, print_table, say, warn
-from dfah.report._reading import read_report
-from dfah.report._text import format_metric
+from dfah_coordinator.evidence.locations import read_report
 from dfah_coordinator.measures import grading
 from dfah_coordinator.measures.grading import Item, Kappa, Ratings
 from dfah_coordinator.measures.groups import Group
@@ -30,7 +30,7 @@ def _read_scores(run: str) -> tuple[dict[Item, Scores], list[str]]:
             if outcome is not None:
                 episodes[group.case_id, replay] = (outcome.extras and outcome.extras.scores) or {}
 
-    _, reading = run_blocking(read_report(run, [collect]))
+    reading = run_blocking(read_report(run, [collect]))
     return episodes, [scorer.name for scorer in reading.plan.design.scorers]
 
 

@@ -6,18 +6,20 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
+from dfah._pages import wording
+from dfah._pages.analysis import Analysis
+from dfah._pages.text import format_metric, shortened
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, print_table, say, warn
-from dfah.report import _wording
-from dfah.report._analysis import Analysis
-from dfah.report._reading import read_case, read_report
-from dfah.report._text import counted, format_metric, shortened, warnings_of
+from dfah_coordinator.evidence.locations import read_case, read_report
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.measures.alignment import Alignment, Cell, Change, Lane, Row
 from dfah_coordinator.measures.episodes import explain
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
 from dfah_protocol.records.report import CaseExplanation, CaseReport
+from dfah_protocol.wording import counted
 
 _MOST_LANES = 16
 _MOST_STEPS = 500
@@ -52,7 +54,7 @@ def _print_replays(case: CaseExplanation) -> None:
 def _cell_text(row: Row, cell: Cell, lane: Lane) -> str:
     if not lane.captured:
         return "?"
-    text, notes = shortened(cell.tool or "—", 60), _wording.cell_notes(cell, row)
+    text, notes = shortened(cell.tool or "—", 60), wording.cell_notes(cell, row)
     return f"{text} ({', '.join(notes)})" if notes else text
 
 
@@ -66,7 +68,7 @@ def _print_alignment(alignment: Alignment) -> None:
         for row in alignment.rows
     ]
     rows.append(("Decision", *(lane.decision or f"— ({lane.error})" for lane in lanes)))
-    print_table(("Step", *map(_wording.lane_name, lanes)), rows)
+    print_table(("Step", *map(wording.lane_name, lanes)), rows)
     if divergence is not None:
         say(f"The first divergence is at step {divergence}, marked >.")
     if not all(lane.captured for lane in lanes):
@@ -77,7 +79,8 @@ def _print_alignment(alignment: Alignment) -> None:
 
 
 def _show_case(run: str, case_id: str, as_json: bool) -> None:
-    report, reading = run_blocking(read_report(run))
+    reading = run_blocking(read_report(run))
+    report = reading.report
     sealed_id = report.report_id if report.artifacts_verified else None
     group = run_blocking(read_case(run, case_id, report_id=sealed_id))
     case, analysis = explain(report.manifest, group), Analysis(report, reading=reading)
@@ -109,24 +112,24 @@ def _entry(group: Group, case: CaseReport) -> dict[str, Any]:
 
 
 def _queue_row(group: Group, case: CaseReport) -> list[str]:
-    said = _wording.FINDINGS[finding_of(case)].text
+    said = wording.FINDINGS[finding_of(case)].text
     measures = map(format_metric, (case.dar, case.tar.seq))
-    return [case.case_id, case.task, said, *measures, _wording.decisions(group)]
+    return [case.case_id, case.task, said, *measures, wording.decisions(group)]
 
 
 def _print_queue(
     analysis: Analysis, varied: list[tuple[Group, CaseReport]], failed: list[Group]
 ) -> None:
     report = analysis.report
-    say(f"{_wording.headline(analysis).text}.")
-    say(f"Coverage: {_wording.coverage(report)}.")
+    say(f"{wording.headline(analysis).text}.")
+    say(f"Coverage: {wording.coverage(report)}.")
     if varied:
         say("")
         headings = ("Case", "Task", "Finding", "DAR", "TARseq", "Decisions")
         print_table(headings, [_queue_row(*pair) for pair in varied])
     if failed:
         say("")
-        rows = [(g.case_id, g.task, _wording.errors(g), ", ".join(g.reasons)) for g in failed]
+        rows = [(g.case_id, g.task, wording.errors(g), ", ".join(g.reasons)) for g in failed]
         print_table(("Ineligible case", "Task", "Errors", "Reasons"), rows)
     if more := analysis.varied + report.ineligible_groups - len(varied) - len(failed):
         say(f"{counted(more, 'more case')} not shown; raise --limit, or use `analyze --csv`.")
@@ -134,7 +137,8 @@ def _print_queue(
 
 def _show_queue(run: str, limit: int, as_json: bool) -> None:
     queue = ReviewQueue(limit)
-    report, reading = run_blocking(read_report(run, [queue]))
+    reading = run_blocking(read_report(run, [queue]))
+    report = reading.report
     analysis, failed = Analysis(report, warnings_of(reading)), queue.ineligible()
     varied = [
         (group, group.report)

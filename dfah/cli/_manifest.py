@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, say, warn
-from dfah_coordinator.measures.reading import NoRunError, open_run
+from dfah_coordinator.evidence.reading import NoRunError, open_run
 from dfah_protocol.records.manifest import Manifest
 from dfah_storage.locations import open_store
 

@@ -4,27 +4,25 @@ import os
 from typing import Any
 
 import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
-from dfah._runtime.last_command import recall
-from dfah._runtime.loops import run_blocking
-from dfah._runtime.operating import cancel_run, resume_run
-from dfah._runtime.spec import make_spec
-from dfah._runtime.watching import current_status
+from dfah._loops import run_blocking
+from dfah._runtime.last_command import recall_command
 from dfah.cli._nats_options import nats_options
-from dfah.cli._options import json_option, limit_options, run_argument
+from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._progress import spending
+from dfah.cli._run_flags import run_flags
 from dfah.cli._summary import conclude
-from dfah.cli._waiting import wait_for
-from dfah_coordinator.measures.reading import NoRunError
+from dfah.cli._waiting import run_service, wait_for
+from dfah_coordinator.evidence.reading import NoRunError
+from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.status import Status
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ArtifactError, ConfigurationError
+from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.messages import RUN_NAME
-from dfah_protocol.money import to_usd
-from dfah_protocol.plan import Controls
-from dfah_protocol.queue.connection import NatsSettings
+from dfah_protocol.options import Scope
+from dfah_protocol.queue.settings import NatsSettings
 from dfah_storage.locations import open_store
 
 _store_option = click.option(
@@ -77,18 +75,7 @@ def _print_status(status: Status, as_json: bool) -> None:
 def runs_command(store: str, as_json: bool) -> None:
     """List the runs in a store."""
 
-    async def statuses() -> list[Status]:
-        runs, found = open_store(store), []
-        for name in await runs.folders():
-            try:
-                found.append(await current_status(await RunView.open(runs.child(name))))
-            except NoRunError:
-                continue
-            except ArtifactError as error:
-                warn(f"{name}: {error}")
-        return found
-
-    listed = run_blocking(statuses())
+    listed = run_blocking(RunService().statuses(open_store(store), warn))
     if as_json:
         print_json(listed)
     elif not listed:
@@ -118,7 +105,7 @@ def status_command(
 ) -> None:
     """Show a run's progress, and what it waits for. With --nats it asks the fleet too."""
     view = _open(run, store)
-    status = wait_for(view, nats) if watch else run_blocking(current_status(view, nats))
+    status = wait_for(view, nats) if watch else run_blocking(run_service(nats).status(view))
     _print_status(status, as_json)
 
 
@@ -132,33 +119,17 @@ def cancel_command(
 ) -> None:
     """Stop a run for good. Running episodes finish, and what is done is sealed."""
     view = _open(run, store)
-    cancelled = run_blocking(cancel_run(view, nats))
+    cancelled = run_blocking(run_service(nats).cancel(view))
     if as_json:
         print_json({"run": view.run.url, "cancelled": view.history.is_cancelled})
     else:
         say(f"cancelled {view.run.url}" if cancelled else f"{view.run.url} had already ended")
 
 
-def _with_limits(controls: Controls, limits: dict[str, Any]) -> Controls:
-    cap = controls.budget_micros
-    current = {
-        "budget_usd": None if cap is None else to_usd(cap),
-        "max_episode_cost_usd": to_usd(controls.reservation_micros),
-        "refill": controls.refill,
-        "max_rate": controls.max_rate,
-        "max_in_flight": controls.max_in_flight,
-    }
-    given = {name: value for name, value in limits.items() if value is not None}
-    changed = make_spec(current | given).controls(controls.policy)
-    return replace(
-        changed, mode=controls.mode, max_groups=controls.max_groups, is_paced=controls.is_paced
-    )
-
-
 def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> None:
     from dfah.cli._run import run_command
 
-    last = run_blocking(recall(view.run))
+    last = run_blocking(recall_command(view.run))
     if last is None:
         raise ConfigurationError(
             f"{view.run.url} was not started by a `dfah run` on this machine; "
@@ -172,7 +143,7 @@ def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> N
 
 @click.command("resume")
 @run_argument
-@limit_options
+@run_flags(Scope.LIMIT)
 @click.option("--wait", is_flag=True, help="Wait for the run, and print its measures.")
 @_store_option
 @nats_options(required=False)
@@ -194,7 +165,7 @@ def resume_command(
     if view.journal.opening.local:
         _repeat_local_run(view, limits, as_json)
         return
-    run_blocking(resume_run(view, _with_limits(view.history.controls, limits), nats))
+    run_blocking(run_service(nats).resume(view, limits))
     is_open = view.history.seal is None
     if not as_json:
         say(f"run={view.run.url}")

@@ -2,10 +2,10 @@
 
 import click
 
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, say, warn
-from dfah_coordinator.measures.reading import open_run, read_run
+from dfah_coordinator.evidence.reading import open_run, read_run
 from dfah_protocol.records.report import ReportRecord
 from dfah_storage.copies import copy_evidence
 from dfah_storage.locations import open_store

@@ -7,31 +7,25 @@ from contextlib import ExitStack
 
 import click
 
-from dfah._runtime.loading import load_agents
-from dfah._runtime.loops import run_until_stopped
-from dfah._runtime.scorers import load_scorers
-from dfah._runtime.workers import (
-    DEFAULT_CONCURRENCY,
-    WorkerSetup,
-    build_worker,
-    new_worker_id,
-    work_until,
-)
+from dfah._loading.agents import serve_agents
+from dfah._loading.scorers import load_scorers
+from dfah._loops import run_until_stopped
+from dfah._runtime.isolated_child import child_command
 from dfah.cli._nats_options import nats_options
-from dfah.cli._options import isolation_option, store_option
+from dfah.cli._options import store_option
+from dfah.cli._run_flags import run_flag
+from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.driver import DriverSettings
-from dfah_coordinator.runs.service import Coordinator
 from dfah_coordinator.shadow.expiry import keep_expiring
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
-from dfah_protocol.queue.connection import NatsSettings
 from dfah_protocol.queue.jetstream import open_jetstream
-from dfah_protocol.records.manifest import route_of
+from dfah_protocol.queue.settings import NatsSettings
 from dfah_protocol.waiting import task_group
 from dfah_storage.locations import open_store
 from dfah_storage.store import probe
-from dfah_worker.jobs import ServedAgent
-from dfah_worker.worker import WorkerSettings
+from dfah_worker.service.hosting import DEFAULT_CONCURRENCY, WorkerHost, new_worker_id
+from dfah_worker.service.worker import WorkerSettings
 
 _Address = tuple[str, int]
 _ADDRESS = re.compile(r"(?:\[([\da-fA-F:.]+)\]|([\w-]+(?:\.[\w-]+)*)):(\d{1,5})", re.ASCII)
@@ -117,7 +111,7 @@ def coordinator_command(
     show_default=True,
     help="Episodes at once.",
 )
-@isolation_option
+@run_flag("isolation")
 @_listen_option
 @store_option
 @nats_options()
@@ -134,30 +128,29 @@ def worker_command(
     """Play episodes of the given agents. SIGTERM lets running episodes finish."""
     log.as_json = True
     load_scorers(scorers)
-    loaded = [pair for reference in references for pair in load_agents(reference).items()]
-    references = tuple(reference for reference, _ in loaded)
-    agents = [ServedAgent.of(agent) for _, agent in loaded]
-    routes = [route_of(served.agent.manifest) for served in agents]
+    agents = [served for reference in references for served in serve_agents(reference)]
+    routes = [served.route for served in agents]
     for position, route in enumerate(routes):
         if (first := routes.index(route)) != position:
             raise ConfigurationError(
-                f"{references[first]} and {references[position]} are the same build, so their "
-                "tickets cannot be told apart; give each its own model or adapter name"
+                f"{agents[first].reference} and {agents[position].reference} are the same build, "
+                "so their tickets cannot be told apart; give each its own model or adapter name"
             )
-    setup = WorkerSetup(agents, references, WorkerSettings(new_worker_id(), concurrency), isolation)
+    settings = WorkerSettings(new_worker_id(), concurrency)
 
     async def serve(stop: asyncio.Event) -> None:
         runs = open_store(store)
         await probe(runs, secrets.token_hex(8))
         async with open_jetstream(nats) as queue:
-            worker = build_worker(setup, queue, runs.child)
+            host = WorkerHost(agents, queue, runs.child, settings, child_command(agents, isolation))
+            worker = host.worker
             with ExitStack() as http:
                 if listen is not None:
                     from dfah._serving.worker import serving_worker
 
                     http.enter_context(serving_worker(listen, worker, concurrency, runs, queue))
-                log.info("worker_ready", worker=setup.settings.worker_id, builds=routes)
-                await work_until(stop, worker)
+                log.info("worker_ready", worker=settings.worker_id, builds=routes)
+                await host.work_until(stop)
         log.info("worker_stopped", episodes=worker.episodes_played)
 
     run_until_stopped(serve)

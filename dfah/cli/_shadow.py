@@ -10,7 +10,10 @@ import click
 
 from dfah.cli._options import json_option, stacked, store_option
 from dfah.cli._output import print_json, print_table, say, warn
+from dfah.cli._run_flags import run_flag, run_flags
+from dfah_coordinator.planning.settings import FLEET_TIMEOUT_S
 from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.options import OPTIONS, Scope
 
 _DEFAULT_NAME = "shadow"
 _SETTINGS = {"auto_envvar_prefix": "DFAH_SHADOW", "show_default": True}
@@ -77,8 +80,8 @@ def import_command(
     *, files: tuple[Path, ...], output: Path | None, name: str, as_json: bool, **options: Any
 ) -> None:
     """Make a suite of OTLP trace files: protobuf or JSON lines, plain or compressed."""
+    from dfah._pages.shadow_text import skipped_lines
     from dfah._shadow import importing, settings
-    from dfah._shadow.text import skipped_lines
     from dfah_coordinator.shadow.cases import build_suite, count_reasons
 
     output = output or (None if as_json else Path(f"{name}-suite.json"))
@@ -93,23 +96,23 @@ def import_command(
     )
     with redirect_stdout(sys.stderr):
         hook = settings.load_hook(options["redact"])
-        sightings = importing.read_sightings(files, rules, hook, rate, warn)
-    key = secret.encode() if secret else importing.key_from(sightings)
-    suite = build_suite(name, sightings, rules, key, rate)
+        examined = importing.examine_files(files, rules, hook, rate, warn)
+    key = secret.encode() if secret else importing.key_from(examined)
+    suite = build_suite(name, examined, rules, key, rate)
     if suite is not None and output is not None:
         importing.write_suite(suite, output)
-    skipped = count_reasons(sightings)
+    skipped = count_reasons(examined)
     if as_json:
-        print_json([importing.describe_run(each.run, each, key) for each in sightings if each.run])
+        print_json([importing.describe_run(each.run, each, key) for each in examined if each.run])
     else:
         if suite is not None:
             say(f"suite={output}")
         left_out = sum(skipped.values())
-        say(f"traces={len(sightings)} cases={len(sightings) - left_out} skipped={left_out}")
+        say(f"traces={len(examined)} cases={len(examined) - left_out} skipped={left_out}")
     for line in skipped_lines(skipped):
         (warn if as_json else say)(line)
     if suite is None and output is not None:
-        cause = "no trace could become a case" if sightings else "--sample-rate picked no trace"
+        cause = "no trace could become a case" if examined else "--sample-rate picked no trace"
         raise ConfigurationError(f"{cause}, so {output} was not written")
 
 
@@ -149,17 +152,24 @@ _window_options = stacked(
     click.option("--daily-budget-usd", type=_Finite(0), help="Cap on all windows of a UTC day."),
 )
 _run_options = stacked(
-    click.option("--budget-usd", type=float, help="Cap on one window."),
-    click.option("--max-episode-cost-usd", type=float, help="What is reserved for each episode."),
-    click.option("--replays", type=int, default=3, help="Replays of each case."),
-    click.option("--policy", metavar="FILE", help="A gate policy to evaluate on each window."),
-    click.option("--episode-timeout-s", type=float, default=300, help="Time limit of an episode."),
-    click.option("--ignore-arguments", multiple=True, metavar="[TOOL.]NAME,...", help="As in run."),
-    click.option("--max-tool-calls", type=int, help="As in run."),
-    click.option("--prices", metavar="FILE", help="As in run."),
-    click.option("--refill", type=int, metavar="N", help="As in run."),
-    click.option("--max-rate", type=float, help="As in run."),
-    click.option("--max-in-flight", type=int, help="As in run."),
+    run_flags(
+        Scope.DESIGN,
+        Scope.LIMIT,
+        # The first samples the traces here. The others would keep content past its retention, or
+        # mean nothing for production's cases.
+        without=(
+            "sample_rate",
+            "capture_tool_arguments",
+            "transcripts",
+            "seed",
+            "tool_errors_as_steps",
+            "scorers",
+        ),
+        replays={"default": OPTIONS["replays"].default},
+        episode_timeout_s={"default": FLEET_TIMEOUT_S},
+        budget_usd={"help": "Cap on one window."},
+    ),
+    run_flag("policy", help="A gate policy to evaluate on each window."),
 )
 
 
@@ -199,10 +209,10 @@ def report_command(
     store: str, name: str | None, last: int, page: Path | None, as_json: bool
 ) -> None:
     """Print the trend over a stream's windows. Each sealed run is verified on the way."""
-    from dfah._runtime.loops import run_blocking
-    from dfah._shadow import text
-    from dfah._shadow.page import render_trend
-    from dfah.report._record import write_text
+    from dfah._files.text import write_text
+    from dfah._loops import run_blocking
+    from dfah._pages import shadow_text as text
+    from dfah._pages.shadow import render_trend
     from dfah_coordinator.shadow.trend import read_trend
     from dfah_storage.locations import open_store
 

@@ -4,39 +4,46 @@ import asyncio
 import sys
 from collections import defaultdict
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from dfah._runtime.loops import run_blocking, run_until_stopped
-from dfah._runtime.workers import DEFAULT_CONCURRENCY
-from dfah._study.page import changes, mean_of, study_page
-from dfah._study.running import Played, StudyInterrupted, StudyRun
-from dfah._study.spec import Study, read_study
-from dfah._study.summary import Summary, summarise
-from dfah._study.venues import Fleet, ThisMachine, Venue
-from dfah.cli import INTERRUPTED
+from dfah._files.study import read_study
+from dfah._loading.studies import load_study
+from dfah._loops import run_blocking, run_until_stopped
+from dfah._pages.study import changes, mean_of, study_page
+from dfah._pages.text import format_metric
+from dfah._runtime.local import LocalStudyRuntime
+from dfah.cli._exit_codes import EXIT_INTERRUPTED, EXIT_NO_USABLE_GROUP
 from dfah.cli._nats_options import nats_options
-from dfah.cli._options import isolation_option, json_option
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._progress import showing_progress
-from dfah.cli._summary import NO_USABLE_GROUP
-from dfah.cli._waiting import WaitTeller
-from dfah.report._text import format_metric
+from dfah.cli._run_flags import run_flag, run_flags
+from dfah.cli._waiting import WaitLogger
 from dfah_coordinator.measures.intervals import Interval, Verdict
 from dfah_coordinator.measures.scores import ScoreSummary
-from dfah_coordinator.runs.status import NEXT_ROUND, Progress, progress_of, status_of
+from dfah_coordinator.runs.status import Progress, progress_of, status_of
 from dfah_coordinator.runs.view import RunView
+from dfah_coordinator.studies.running import StudyInterrupted, StudyRunner, StudyRuns
+from dfah_coordinator.studies.runtime import FleetStudyRuntime, StudyRuntime
+from dfah_coordinator.studies.study import Study
+from dfah_coordinator.studies.summary import Summary, summarise
+from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import to_usd
+from dfah_protocol.obstacles import WaitReason
+from dfah_protocol.options import Scope
+from dfah_protocol.queue.jetstream import open_jetstream
 from dfah_protocol.queue.settings import NatsSettings
 from dfah_storage.directory import DirectoryStore
-from dfah_storage.entries import Stop
 from dfah_storage.locations import open_store
+from dfah_worker.service.hosting import DEFAULT_CONCURRENCY
 
 
-def _progress(study: Study, played: Played) -> Progress | None:
+def _progress(study: Study, played: StudyRuns) -> Progress | None:
     if not (each := [progress_of(view) for view in played.runs or played.recordings]):
         return None
     return Progress(
@@ -45,21 +52,23 @@ def _progress(study: Study, played: Played) -> Progress | None:
         failed=sum(progress.failed for progress in each),
         outstanding=sum(progress.outstanding for progress in each),
         spent_usd=to_usd(played.spent_micros),
-        budget_usd=study.run.budget_usd,
+        budget_usd=study.budget_usd,
     )
 
 
-def _play(study: Study, venue: Venue) -> Played:
-    tellers: defaultdict[str, WaitTeller] = defaultdict(WaitTeller)
+def _play(study: Study, runtime: StudyRuntime) -> StudyRuns:
+    loggers: defaultdict[str, WaitLogger] = defaultdict(WaitLogger)
 
     async def tell_obstacles(view: RunView) -> None:
-        if isinstance(venue, Fleet) and (status := await status_of(view)).waiting_for != NEXT_ROUND:
-            tellers[status.run].note(status)
+        if isinstance(runtime, FleetStudyRuntime):
+            status = await status_of(view)
+            if status.reason is not WaitReason.NEXT_ROUND:
+                loggers[status.run].note(status)
 
-    running = StudyRun(study, venue, tell_obstacles)
+    running = StudyRunner(study, runtime, tell_obstacles)
 
     async def play(stop: asyncio.Event) -> bool:
-        async with showing_progress(lambda: _progress(study, running.played)):
+        async with showing_progress(lambda: _progress(study, running.so_far)):
             try:
                 await running.run(stop)
             except StudyInterrupted:
@@ -68,8 +77,8 @@ def _play(study: Study, venue: Venue) -> Played:
 
     if not run_until_stopped(play):
         click.echo("Interrupted; nothing was lost. The same command resumes the study.", err=True)
-        raise click.exceptions.Exit(INTERRUPTED)
-    return running.played
+        raise click.exceptions.Exit(EXIT_INTERRUPTED)
+    return running.so_far
 
 
 def _point(interval: Interval | None) -> str:
@@ -116,19 +125,17 @@ def _print_tables(summary: Summary) -> None:
     type=click.Path(path_type=Path, file_okay=False),
     help="For the page, the JSON and a local study's runs.  [default: .dfah/studies/NAME]",
 )
-@click.option("--budget-usd", type=float, help="Cap on the whole study.")
-@click.option("--max-episode-cost-usd", type=float, help="What is reserved for each episode.")
-@click.option("--refill", type=int, metavar="N", help="New attempts for a lost episode.")
-@click.option("--transcripts", is_flag=True, default=None, help="Keep each episode's content.")
-@click.option(
-    "--concurrency",
+@run_flags(Scope.LIMIT, budget_usd={"help": "Cap on the whole study."})
+@run_flag("transcripts")
+@run_flag(
+    "concurrency",
     type=click.IntRange(1, 100_000),
     default=DEFAULT_CONCURRENCY,
     show_default=True,
     help="Episodes at once, in each process on this machine.",
 )
-@click.option("--workers", type=int, metavar="N", help="Use N processes and a private nats-server.")
-@isolation_option
+@run_flag("workers")
+@run_flag("isolation")
 @click.option(
     "--store", envvar="DFAH_STORE", show_envvar=True, metavar="DIR|URL", help="The fleet's store."
 )
@@ -151,15 +158,17 @@ def study_command(
         raise click.UsageError("give both --nats and --store for a fleet, or neither")
     if nats and flags["workers"]:
         raise click.UsageError("--workers is for this machine; a fleet has its own workers")
-    study = read_study(spec, flags)
-    folder = (out or Path(".dfah/studies") / study.slug).expanduser()
-    venue: Venue = (
-        Fleet(open_store(store), nats)
-        if store and nats
-        else ThisMachine(DirectoryStore(folder.absolute() / "runs"), study.run)
-    )
+    file = read_study(spec, flags)
+    folder = (out or Path(".dfah/studies") / file.slug).expanduser()
+    local_store = DirectoryStore(folder.absolute() / "runs")
     with redirect_stdout(sys.stderr):
-        played = _play(study, venue)
+        study, agents = load_study(file, to_run=nats is None)
+        runtime: StudyRuntime = (
+            FleetStudyRuntime(open_store(store), partial(open_jetstream, nats))
+            if store and nats
+            else LocalStudyRuntime(local_store, agents, file.run)
+        )
+        played = _play(study, runtime)
     summary = run_blocking(summarise(study, played))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "study.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
@@ -175,4 +184,4 @@ def study_command(
     if summary.stop is Stop.HALTED:
         raise click.exceptions.Exit(1)
     if not any(variant.eligible_groups for variant in summary.variants):
-        raise click.exceptions.Exit(NO_USABLE_GROUP)
+        raise click.exceptions.Exit(EXIT_NO_USABLE_GROUP)

@@ -4,21 +4,21 @@ import shlex
 
 import click
 
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
+from dfah._pages.sections import extra_sections
+from dfah._pages.text import coverage_line, metrics_line
+from dfah.cli._exit_codes import EXIT_NO_USABLE_GROUP
 from dfah.cli._output import print_json, printable, say, warn
-from dfah.report._reading import read_report
-from dfah.report._supplements import supplements_of
-from dfah.report._text import coverage_line, metrics_line, warnings_of
-from dfah_coordinator.gates.records import Verdict, apply_own_policy
-from dfah_coordinator.measures.reading import Reading
+from dfah_coordinator.evidence.locations import read_report
+from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.evidence.warnings import warnings_of
+from dfah_coordinator.gates.records import AppliedGate, apply_own_policy
+from dfah_protocol.formats.journal import Stop
 from dfah_protocol.records.gate import failed_checks
-from dfah_storage.entries import Stop
 from dfah_storage.locations import open_store
 
-NO_USABLE_GROUP = 3
 
-
-def _policy_line(verdict: Verdict, run: str) -> str:
+def _policy_line(verdict: AppliedGate, run: str) -> str:
     result = verdict.record.result
     outcome, failed = (
         ("PASS", "") if result.passed else ("FAIL", f" failed={failed_checks(result)}")
@@ -45,7 +45,8 @@ def conclude(
 
     A local run gives its command as `again`, and its folder as it was typed as `shown_as`.
     """
-    report, reading = run_blocking(read_report(run))
+    reading = run_blocking(read_report(run))
+    report = reading.report
     verdict = run_blocking(apply_own_policy(open_store(run), reading))
     if as_json:
         print_json(report)
@@ -55,8 +56,8 @@ def conclude(
         say(f"{metrics_line(report)} status={report.status}")
         if coverage := coverage_line(report):
             say(coverage)
-        for supplement in run_blocking(supplements_of(run, reading)):
-            say(supplement.line)
+        for section in run_blocking(extra_sections(run, reading)):
+            say(section.line)
         if verdict is not None:
             say(_policy_line(verdict, shown_as or run))
         say(f"plan_sha256={report.run_plan_sha256}")
@@ -73,4 +74,4 @@ def conclude(
     if reading.stop is Stop.HALTED:
         raise click.exceptions.Exit(1)
     if not report.metrics_available:
-        raise click.exceptions.Exit(NO_USABLE_GROUP)
+        raise click.exceptions.Exit(EXIT_NO_USABLE_GROUP)

@@ -2,10 +2,10 @@
 
 import click
 
-from dfah._runtime.loops import run_blocking
+from dfah._loops import run_blocking
 from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, say, warn
-from dfah.report._reading import read_report
+from dfah_coordinator.evidence.locations import read_report
 from dfah_protocol.errors import ArtifactError
 
 
@@ -21,7 +21,8 @@ def verify_command(
 
     Someone who can rewrite the whole run can make it consistent. Only an anchored hash shows that.
     """
-    report, reading = run_blocking(read_report(run))
+    reading = run_blocking(read_report(run))
+    report = reading.report
     if not report.artifacts_verified:
         raise ArtifactError(f"{run} is not sealed: it is unfinished, or its seal was removed")
     hashes = {

@@ -2,22 +2,24 @@
 
 import shlex
 import time
-from collections.abc import Awaitable, Callable
+from functools import partial
 
-from dfah._runtime.loops import run_blocking
-from dfah._runtime.watching import follow
+from dfah._loops import run_blocking
 from dfah.cli._output import warn
 from dfah.cli._progress import showing_progress
+from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.status import Status, progress_of
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.log import log
+from dfah_protocol.queue.jetstream import open_jetstream
 from dfah_protocol.queue.settings import NatsSettings
+from dfah_protocol.records.suite import Suite
 
 # A healthy run also waits for its coordinator, but only for a moment.
 _WORTH_TELLING_S = 2.0
 
 
-class WaitTeller:
+class WaitLogger:
     """Logs what a run waits for, once it has done so for a while."""
 
     def __init__(self) -> None:
@@ -34,21 +36,10 @@ class WaitTeller:
             self._told = self._reason
 
 
-def wait_for(
-    view: RunView,
-    nats: NatsSettings | None,
-    on_status: Callable[[Status], Awaitable[None]] | None = None,
-) -> Status:
-    teller = WaitTeller()
-
-    async def watch(status: Status) -> None:
-        teller.note(status)
-        if on_status is not None:
-            await on_status(status)
-
+def wait_for(view: RunView, nats: NatsSettings | None, inputs: Suite | None = None) -> Status:
     async def wait() -> Status:
         async with showing_progress(lambda: progress_of(view)):
-            return await follow(view, nats, watch)
+            return await run_service(nats).follow(view, WaitLogger().note, inputs)
 
     try:
         return run_blocking(wait())
@@ -56,3 +47,7 @@ def wait_for(
         cancel = shlex.join(["dfah", "cancel", view.run.url])
         warn(f"only the wait was interrupted, not the run; to stop that: {cancel}")
         raise
+
+
+def run_service(nats: NatsSettings | None) -> RunService:
+    return RunService(None if nats is None else partial(open_jetstream, nats))

@@ -1,16 +1,18 @@
 """The smallest agent: one tool, two cases, and always the same path."""
 
-from pathlib import Path
-
 from dfah.suite import Suite
-from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import WireRequest
 from dfah_protocol.records.suite import Case, ToolSpec
-from dfah_worker.agents import CallableAgent, RunContext, agent
-from dfah_worker.manifests import build_manifest
-from dfah_worker.tools import ToolRegistry
+from dfah_worker.agents.adapter.functions import CallableAgent, agent
+from dfah_worker.agents.interface import RunContext
+from dfah_worker.agents.manifests import build_manifest
+from dfah_worker.tools.registry import ToolRegistry
+
+# Not a hash of this file, whose imports change between releases: an open run must outlive that.
+# Replace it with any change to what the agent does.
+_IMPLEMENTATION = "882bae5513a3b686f2ddbb8920b784a694b51433611d479b11bf03d9f3e780a2"
 
 _PARAMETERS = {"temperature": 0.0, "top_p": 1.0, "seed": 42}
 
@@ -52,7 +54,7 @@ def make_toy_agent() -> tuple[CallableAgent, Suite, ToolRegistry, dict[str, int]
         adapter="dfah.demo",
         adapter_version="1.0.0",
         request_parameters=_PARAMETERS,
-        implementation_hash=bytes_hash(Path(__file__).read_bytes()),
+        implementation_hash=_IMPLEMENTATION,
     )
 
     @agent(manifest=manifest, tools=tools, suite=suite)

@@ -1,19 +1,22 @@
 """A scripted alert-triage agent whose paths vary in every way that a report classifies."""
 
 from functools import partial
-from pathlib import Path
 from random import Random
 from typing import Any
 
 from dfah.suite import Suite
-from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.records.episode import AgentResult, Usage
 from dfah_protocol.records.manifest import WireRequest
 from dfah_protocol.records.suite import Case, ToolSpec
-from dfah_worker.agents import RunContext, agent
-from dfah_worker.manifests import build_manifest
-from dfah_worker.tools import ToolRegistry
+from dfah_worker.agents.adapter.functions import agent
+from dfah_worker.agents.interface import RunContext
+from dfah_worker.agents.manifests import build_manifest
+from dfah_worker.tools.registry import ToolRegistry
+
+# Not a hash of this file, whose imports change between releases: an open run must outlive that.
+# Replace it with any change to what the agent does.
+_IMPLEMENTATION = "ec0016fa920694cdfd31fdf7d10f647187ab51f9d5d28e17ab9881f5a409363e"
 
 _PARAMETERS = {"temperature": 0.0, "seed": 42}
 _DECISIONS = ("dismiss", "investigate", "escalate")
@@ -87,7 +90,7 @@ _manifest = build_manifest(
     adapter="dfah.demo",
     adapter_version="1.0.0",
     request_parameters=_PARAMETERS,
-    implementation_hash=bytes_hash(Path(__file__).read_bytes()),
+    implementation_hash=_IMPLEMENTATION,
 )
 
 

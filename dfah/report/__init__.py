@@ -1,8 +1,8 @@
 """The report of a run, and its renderings."""
 
+from dfah._pages.text import format_ineligibility_reasons, format_metric
 from dfah.report._record import Report
 from dfah.report._renderings import render_html, render_markdown
-from dfah.report._text import format_ineligibility_reasons, format_metric
 
 __all__ = [
     "Report",

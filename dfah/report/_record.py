@@ -7,23 +7,19 @@ from typing import Self
 
 from msgspec.structs import asdict
 
-from dfah._deltas import deltas
-from dfah._runtime.loops import run_blocking
-from dfah.report._reading import Location, read_case, read_report
+from dfah._files.text import write_text
+from dfah._loops import run_blocking
 from dfah.report._renderings import render_html
+from dfah_coordinator.evidence.locations import Location, locate, read_case, read_report
+from dfah_coordinator.evidence.reading import NoRunError, Reading
+from dfah_coordinator.measures.deltas import deltas
 from dfah_coordinator.measures.episodes import explain
-from dfah_coordinator.measures.reading import NoRunError, Reading
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.errors import ArtifactError
+from dfah_protocol.formats.base import as_stored
+from dfah_protocol.formats.report import StoredReport
 from dfah_protocol.records.report import CaseExplanation, ReportRecord, mark_verified
 from dfah_storage import keys
-
-
-def write_text(path: Location, text: str) -> Path:
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(text, encoding="utf-8")
-    return target
 
 
 class Report(ReportRecord, frozen=True, kw_only=True):
@@ -60,11 +56,12 @@ class Report(ReportRecord, frozen=True, kw_only=True):
     def verify_artifacts(self, run_dir: Location) -> Self:
         """Regenerate this report from the run's evidence. ArtifactError unless it is the same."""
         try:
-            stored = run_blocking(read_report(run_dir, report_id=self.report_id)).report
+            stored = _read(run_dir, self.report_id)
         except NoRunError as error:
             raise ArtifactError(str(error)) from None
-        for name in self.__struct_fields__:
-            if name != "run_dir" and getattr(self, name) != getattr(stored, name):
+        ours, theirs = as_stored(self, StoredReport), as_stored(stored, StoredReport)
+        for name in StoredReport.__struct_fields__:
+            if name != "run_dir" and getattr(ours, name) != getattr(theirs, name):
                 raise ArtifactError(f"this report's {name} is not what {run_dir} gives")
         self.__dict__.update(stored.__dict__)
         return self
@@ -80,7 +77,7 @@ class Report(ReportRecord, frozen=True, kw_only=True):
         """The latest report of a run, or a report file. One inside a run is always verified."""
         file = Path(path)
         if "://" in os.fspath(path) or not file.is_file():
-            report = run_blocking(read_report(path)).report
+            report = _read(path)
             if not report.artifacts_verified and not allow_unverified:
                 raise NoRunError(f"{path} is unfinished, so it has no report yet")
             return report
@@ -96,6 +93,10 @@ class Report(ReportRecord, frozen=True, kw_only=True):
         except (ValueError, TypeError) as error:
             raise ArtifactError(f"{path} is not a report: {error}") from None
         return report.verify_artifacts(file.absolute().parent.parent) if is_in_run else report
+
+
+def _read(run: Location, report_id: str | None = None) -> Report:
+    return public_report(run_blocking(read_report(run, report_id=report_id)), locate(run)[0])
 
 
 def public_report(reading: Reading, location: str) -> Report:

@@ -5,15 +5,15 @@ from dfah_protocol.records.report import ReportRecord
 
 def render_html(report: ReportRecord) -> str:
     """One self-contained page. A report that is apart from its run gives a smaller one."""
-    from dfah.report._analysis import analysis_of
-    from dfah.report._page import report_page
+    from dfah._pages.analysis import analysis_of
+    from dfah._pages.report import report_page
 
     return report_page(analysis_of(report))
 
 
 def render_markdown(report: ReportRecord) -> str:
     """A summary for a pull request."""
-    from dfah.report._analysis import analysis_of
-    from dfah.report._markdown import report_markdown
+    from dfah._pages.analysis import analysis_of
+    from dfah._pages.markdown import report_markdown
 
     return report_markdown(analysis_of(report))

@@ -1,3 +1,3 @@
-"""What processes agree on: records, canonical hashes, money, tickets and the queue."""
+"""What processes agree on: records, stored formats, run options, messages and the queue."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

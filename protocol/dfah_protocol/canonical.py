@@ -123,3 +123,11 @@ def content_hash(value: Any) -> str:
 
 def bytes_hash(data: bytes) -> str:
     return sha256(data).hexdigest()
+
+
+def differing_fields(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    return [
+        name
+        for name in {**ours, **theirs}
+        if canonical_json(ours.get(name)) != canonical_json(theirs.get(name))
+    ]

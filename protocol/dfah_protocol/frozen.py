@@ -42,6 +42,11 @@ class FrozenDict(Mapping[str, Any]):
 EMPTY = FrozenDict({})
 
 
+def no_members() -> FrozenDict:
+    """A field's default. As a plain default, it would keep msgspec from making a JSON Schema."""
+    return EMPTY
+
+
 def freeze(value: Any) -> Any:
     """Copy a JSON value, with objects as FrozenDict and arrays as tuples. ValueError otherwise."""
     kind = type(value)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from dfah_protocol.plan import Attempt
+from dfah_protocol.formats.plan import Attempt
 
 RUN_NAME = re.compile(r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}\Z")
 HEARTBEAT_S = 2.0
@@ -20,7 +20,7 @@ class Topic(StrEnum):
     """Broadcasts. None is stored, and missing one only costs time."""
 
     WAKE = auto()  # The body is the name of a run whose folder has changed.
-    WORKERS = auto()  # The body is a Presence.
+    WORKERS = auto()  # The body is a Heartbeat.
     ROLLCALL = auto()  # Asks everyone to answer now. The body may be the name of a run.
     COORDINATORS = auto()  # The body is that name if the sender serves the run, or else empty.
 
@@ -50,7 +50,7 @@ class Offer(Struct, frozen=True):
     fixture_hashes: tuple[str, ...]
 
 
-class Presence(Struct, frozen=True):
+class Heartbeat(Struct, frozen=True):
     """A worker's heartbeat. `refusals` says why it cannot serve a run, by run name."""
 
     worker: str
@@ -58,6 +58,8 @@ class Presence(Struct, frozen=True):
     offers: tuple[Offer, ...]
     refusals: dict[str, str] = {}
     leaving: bool = False
+    # The WaitReason of each refusal.
+    refusal_reasons: dict[str, str] = {}
 
 
 encode = msgspec.json.Encoder().encode

@@ -1,9 +1,6 @@
-"""The price of a model's tokens, as a plan pins it."""
+"""What an episode's tokens cost, at the price that its plan pins."""
 
-from decimal import Decimal
-
-from msgspec import Struct
-
+from dfah_protocol.formats.plan import Price
 from dfah_protocol.records.episode import Usage
 
 USER_TABLE = "user table"
@@ -15,31 +12,17 @@ OTHER_MODELS = "other_model_calls"
 FIRST_TOKEN_MS = "time_to_first_token_ms"
 
 
-class Rates(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """US dollars for a million tokens, in a request with more input than `above_input_tokens`."""
-
-    input: Decimal
-    cached_input: Decimal
-    output: Decimal
-    above_input_tokens: int = 0
-
-
-class Price(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    source: str
-    # By rising threshold; the first has none.
-    tiers: tuple[Rates, ...]
-
-    def cost_usd(self, usage: Usage) -> float | None:
-        """None when no tokens were reported, which is not the same as a free call."""
-        if not usage.total_tokens or usage.provider_usage.get(OTHER_MODELS):
-            return None
-        largest = usage.provider_usage.get(LARGEST_INPUT)
-        size = largest if isinstance(largest, int) else usage.input_tokens
-        rates = self.tiers[sum(size > tier.above_input_tokens for tier in self.tiers[1:])]
-        cached = min(usage.cached_input_tokens, usage.input_tokens)
-        micros = (
-            (usage.input_tokens - cached) * rates.input
-            + cached * rates.cached_input
-            + usage.output_tokens * rates.output
-        )
-        return float(micros / 1_000_000)
+def priced_usd(price: Price, usage: Usage) -> float | None:
+    """None when no tokens were reported, which is not the same as a free call."""
+    if not usage.total_tokens or usage.provider_usage.get(OTHER_MODELS):
+        return None
+    largest = usage.provider_usage.get(LARGEST_INPUT)
+    size = largest if isinstance(largest, int) else usage.input_tokens
+    rates = price.tiers[sum(size > tier.above_input_tokens for tier in price.tiers[1:])]
+    cached = min(usage.cached_input_tokens, usage.input_tokens)
+    micros = (
+        (usage.input_tokens - cached) * rates.input
+        + cached * rates.cached_input
+        + usage.output_tokens * rates.output
+    )
+    return float(micros / 1_000_000)

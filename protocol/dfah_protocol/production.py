@@ -1,27 +1,13 @@
-"""What production did with the cases of a plan. It holds no content, and outlives the inputs."""
+"""Notes in a plan what production did with its cases. The note holds no content."""
 
 from collections.abc import Callable, Iterable, Sequence
 from math import fsum
 from typing import Any
 
-from msgspec import Struct
-
 from dfah_protocol.canonical import content_hash
+from dfah_protocol.formats.plan import Production, ProductionRun
 from dfah_protocol.recording import recording_of
 from dfah_protocol.records.suite import Suite, normal_label
-
-
-class ProductionRun(Struct, frozen=True, forbid_unknown_fields=True):
-    decision: str
-    tool_names: tuple[str, ...]
-    calls_sha256: str
-
-
-class Production(Struct, frozen=True, forbid_unknown_fields=True):
-    # How many runs the whole suite stands for. An estimate, if its traces were sampled.
-    traffic_runs: float
-    # In the order of the plan's cases. None for a case that did not come from production.
-    runs: tuple[ProductionRun | None, ...]
 
 
 def calls_hash(calls: Iterable[tuple[str, str]]) -> str:

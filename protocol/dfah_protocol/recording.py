@@ -1,17 +1,18 @@
-"""What a case carries for a replay that must not run real tools.
+"""What a case carries that its agent must not see: recorded tool results, and the ground truth.
 
 A recording is raw input, never evidence. It travels in the case's metadata, so the suite's hash
 covers it, and it is taken out before the agent sees the case.
 """
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Set
 
 import msgspec
-from msgspec import Meta, Struct
 
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.recording import Recording
 from dfah_protocol.records.suite import Case, Suite
+from dfah_protocol.scores import TRUTH_KEYS
 
 RECORDING_KEY = "dfah.recording"
 # What a call returns when the recording lacks it. The agent goes on, so its path is observed.
@@ -20,39 +21,6 @@ NOT_RECORDED = {"error": "No result is available for this call."}
 
 class LeftRecordingError(Exception):
     """An agent failed after a call that its recording lacks. That is behaviour, not bad luck."""
-
-
-class _Stored(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    pass
-
-
-class RecordedError(_Stored, frozen=True):
-    type: str = ""
-    message: str = ""
-
-
-class RecordedCall(_Stored, frozen=True):
-    name: str
-    arguments: dict[str, Any]
-    result: Any = None
-    error: RecordedError | None = None
-
-
-class Recording(_Stored, frozen=True, kw_only=True):
-    format: Literal[1]
-    calls: tuple[RecordedCall, ...]
-    # The tools that may really run, for a call that the recording lacks.
-    read_only: tuple[str, ...] = ()
-    # Whether a call made more often than it was recorded gets its last result again.
-    repeats: bool = False
-    # All the tools that the agent is known to have.
-    tools: tuple[str, ...] = ()
-
-    # For a run in production: its decision, its trace, and how many runs the case stands for.
-    decision: str | None = None
-    trace_id: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")] | None = None
-    span_id: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")] | None = None
-    weight: Annotated[float, Meta(gt=0, le=1e15)] = 1.0
 
 
 def with_recording(case: Case, recording: Recording) -> Case:
@@ -80,3 +48,24 @@ def recording_of(case: Case) -> Recording | None:
 
 def has_recordings(suite: Suite) -> bool:
     return any(RECORDING_KEY in case.metadata for case in suite.cases if case.metadata)
+
+
+def without_truth(case: Case) -> Case:
+    if TRUTH_KEYS.isdisjoint(case.metadata):
+        return case
+    metadata = {key: value for key, value in case.metadata.items() if key not in TRUTH_KEYS}
+    return case.model_copy(update={"metadata": metadata})
+
+
+RECORD_OR_LIST = "put @dfah.recorded_tool directly above its def, or list it in --read-only"
+
+
+def unsafe_tools(recording: Recording, declared: Iterable[str], recorded: Set[str]) -> set[str]:
+    """Which of an agent's own tools a replay would really run, although nobody allowed that."""
+    known = {*declared, *(recording.tools or (call.name for call in recording.calls))}
+    return known - set(recording.read_only) - recorded
+
+
+def unsafe_tools_refusal(names: Iterable[str]) -> str:
+    listed = ", ".join(map(repr, sorted(names)))
+    return f"a shadow replay would really run {listed}; for each, {RECORD_OR_LIST}"

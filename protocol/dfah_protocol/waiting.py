@@ -2,13 +2,17 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable
+import traceback
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from time import time
 
 import anyio
 from anyio.abc import TaskGroup
+
+from dfah_protocol.errors import DFAHError
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,9 @@ class Sources:
 
     wall_clock: Callable[[], float] = time
     nonce: Callable[[], str] = lambda: secrets.token_hex(8)
+
+    def now_us(self) -> int:
+        return int(self.wall_clock() * 1e6)
 
 
 SYSTEM = Sources()
@@ -50,14 +57,38 @@ class Wakeup:
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
-    """An anyio task group that raises its first failure as itself, not inside a group."""
-    failure: BaseException | None = None
+    """An anyio task group that raises its first failure as itself, with the others as notes."""
+    failures: list[BaseException] = []
     try:
         async with anyio.create_task_group() as tasks:
             yield tasks
     except BaseExceptionGroup as group:
-        failure = group
-        while isinstance(failure, BaseExceptionGroup):
-            failure = failure.exceptions[0]
-    if failure is not None:
-        raise failure
+        failures = list(_leaves(group))
+    if failures:
+        first, *others = failures
+        for note in dict.fromkeys(_described(each) for each in others):
+            if note != _described(first):
+                first.add_note(f"at the same time: {note}")
+        raise first
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from _leaves(each)
+    else:
+        yield error
+
+
+def _described(error: BaseException) -> str:
+    """A bug keeps its traceback."""
+    if isinstance(error, DFAHError):
+        return str(error)
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def moment(at_us: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=at_us)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from dfah_protocol.errors import StoreError
-from dfah_protocol.plan import Attempt
+from dfah_protocol.formats.claim import CLAIM_FORMAT, Claim, claim_owner
+from dfah_protocol.formats.plan import Attempt
 from dfah_storage import keys
 from dfah_storage.store import Store
 
 # The owner of claims that a coordinator makes so that no worker can.
 WITHDRAWN = "withdrawn"
-_CLAIM_FORMAT = 1
 # A bucket may report a conflict with a write that then fails. The caller pauses after this many.
 _FALSE_CONFLICTS = 5
 
@@ -25,7 +25,7 @@ class ClaimBatch:
         self, run: Store, block_episodes: int, attempts: Iterable[Attempt], owner: str, nonce: str
     ) -> None:
         self._run = run
-        self._mark = f"{_CLAIM_FORMAT} {owner} {nonce}".encode()
+        self._mark = Claim(CLAIM_FORMAT, owner, nonce).encode()
         # Keyed by name, so that a repeated attempt cannot be won twice with the one nonce.
         self._undecided = {keys.claim(attempt, block_episodes): attempt for attempt in attempts}
         self.won: list[Attempt] = []
@@ -77,5 +77,4 @@ async def claimed_among(
 async def owners_of(run: Store, block_episodes: int, attempts: Sequence[Attempt]) -> list[str]:
     """Who holds each claim: a worker's id, WITHDRAWN, or "" if it cannot be read."""
     marks = await run.get_each([keys.claim(attempt, block_episodes) for attempt in attempts])
-    words = [(mark or b"").decode(errors="replace").split(" ") for mark in marks]
-    return [mark[1] if len(mark) > 1 else "" for mark in words]
+    return [claim_owner(mark or b"") for mark in marks]

@@ -1,9 +1,9 @@
 """Copies a run's evidence and gate records. Inputs, claims and notes stay behind."""
 
 from dfah_protocol.errors import ArtifactError, ConfigurationError
+from dfah_protocol.formats.journal import Seal
 from dfah_storage import keys
-from dfah_storage.entries import Seal
-from dfah_storage.journal import read_page
+from dfah_storage.journal import read_record
 from dfah_storage.store import Store, for_each_key
 
 _IDENTITY = (keys.PLAN, keys.journal_entry(0))
@@ -32,7 +32,7 @@ async def copy_evidence(source: Store, target: Store) -> int:
     for folder in others:
         await copy_all(await source.keys(folder))
     entries = await copy_all(await source.keys(keys.JOURNAL))
-    last = await read_page(target, len(entries) - 1)
+    last = await read_record(target, len(entries) - 1)
     if last is not None and isinstance(last.entry, Seal):
         # The seal may be newer than the listings above.
         for folder in others:

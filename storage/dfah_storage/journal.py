@@ -10,24 +10,12 @@ import msgspec
 
 from dfah_protocol.canonical import bytes_hash, canonical_json, content_hash
 from dfah_protocol.errors import ArtifactError
+from dfah_protocol.formats.base import require_format
+from dfah_protocol.formats.journal import JOURNAL_FORMAT, Entry, JournalRecord, Open
 from dfah_storage import keys
-from dfah_storage.entries import Entry, Open
-from dfah_storage.plans import require_format
 from dfah_storage.store import Store
 
-JOURNAL_FORMAT = 1
 _ENTRIES_PER_READ = 256
-
-
-class Page(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """An entry as stored. `previous` is the hash of the page before it."""
-
-    format: int
-    number: int
-    previous: str
-    at_us: int
-    entry: Entry
-    sha256: str = ""
 
 
 class Head(NamedTuple):
@@ -37,31 +25,31 @@ class Head(NamedTuple):
     previous: str
 
 
-def _encode_page(page: Page) -> bytes:
-    fields = msgspec.to_builtins(page)
+def _encode_record(record: JournalRecord) -> bytes:
+    fields = msgspec.to_builtins(record)
     del fields["sha256"]
     return canonical_json({**fields, "sha256": content_hash(fields)}) + b"\n"
 
 
-def _decode_page(number: int, stored: bytes) -> Page:
+def _decode_record(number: int, stored: bytes) -> JournalRecord:
     key = keys.journal_entry(number)
     try:
-        page = None
+        record = None
         require_format(key, stored, JOURNAL_FORMAT)
         fields = msgspec.json.decode(stored, type=dict)
         is_canonical = canonical_json(fields) + b"\n" == stored
         if is_canonical and fields.pop("sha256", None) == content_hash(fields):
-            page = msgspec.json.decode(stored, type=Page)
+            record = msgspec.json.decode(stored, type=JournalRecord)
     except ValueError as error:
         raise ArtifactError(f"{key} is damaged: {error}") from None
-    if page is None or page.number != number:
+    if record is None or record.number != number:
         raise ArtifactError(f"{key} was changed: it does not match its own hash and number")
-    return page
+    return record
 
 
-async def read_page(run: Store, number: int) -> Page | None:
+async def read_record(run: Store, number: int) -> JournalRecord | None:
     stored = await run.get(keys.journal_entry(number))
-    return None if stored is None else _decode_page(number, stored)
+    return None if stored is None else _decode_record(number, stored)
 
 
 class Journal:
@@ -69,12 +57,12 @@ class Journal:
 
     def __init__(self, run: Store) -> None:
         self._run = run
-        self.pages: list[Page] = []
+        self.records: list[JournalRecord] = []
         self.head = Head(0, "")
 
     @property
     def opening(self) -> Open:
-        entry = self.pages[0].entry
+        entry = self.records[0].entry
         if not isinstance(entry, Open):
             raise ArtifactError(f"{keys.journal_entry(0)} does not open a run")
         return entry
@@ -84,26 +72,29 @@ class Journal:
         batch = 1
         while True:
             numbers = range(self.head.number, self.head.number + batch)
-            for stored in await self._run.get_each([keys.journal_entry(n) for n in numbers]):
+            found = await self._run.get_each([keys.journal_entry(n) for n in numbers])
+            for number, stored in zip(numbers, found, strict=True):
                 if stored is None:
                     return
-                self._take(stored)
+                self._take(number, stored)
             batch = min(2 * batch, _ENTRIES_PER_READ)
 
     async def append(self, entry: Entry, at_us: int) -> bool:
         """False if another entry took the number first. The copy then holds that one."""
-        page = Page(JOURNAL_FORMAT, self.head.number, self.head.previous, at_us, entry)
-        ours = _encode_page(page)
-        stored = await self._run.create_checked(keys.journal_entry(page.number), ours)
-        self._take(stored)
+        record = JournalRecord(JOURNAL_FORMAT, self.head.number, self.head.previous, at_us, entry)
+        ours = _encode_record(record)
+        stored = await self._run.create_checked(keys.journal_entry(record.number), ours)
+        self._take(record.number, stored)
         return stored == ours
 
-    def _take(self, stored: bytes) -> None:
-        page = _decode_page(self.head.number, stored)
-        if page.previous != self.head.previous:
+    def _take(self, number: int, stored: bytes) -> None:
+        if number < self.head.number:  # Another task took it while this one waited for the store.
+            return
+        record = _decode_record(number, stored)
+        if record.previous != self.head.previous:
             raise ArtifactError(
-                f"{keys.journal_entry(page.number)} does not follow from the entry before it; "
+                f"{keys.journal_entry(record.number)} does not follow from the entry before it; "
                 "one of the two was replaced"
             )
-        self.pages.append(page)
-        self.head = Head(page.number + 1, bytes_hash(stored))
+        self.records.append(record)
+        self.head = Head(record.number + 1, bytes_hash(stored))

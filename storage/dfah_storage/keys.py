@@ -1,6 +1,6 @@
 """Key names. Evidence is what verification covers; the rest only coordinates the work."""
 
-from dfah_protocol.plan import Attempt
+from dfah_protocol.formats.plan import Attempt
 
 # Evidence, inside a run's folder.
 PLAN = "plan.json"

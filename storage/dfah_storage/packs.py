@@ -8,18 +8,11 @@ import zstandard
 
 from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.errors import ArtifactError
-from dfah_protocol.outcome import Outcome
+from dfah_protocol.formats.pack import PACK_FORMAT, Outcome, PackContents
 from dfah_storage import keys
 from dfah_storage.store import Store
 
-PACK_FORMAT = 1
 _LARGEST_PACK_BYTES = 1 << 30
-
-
-class _Contents(msgspec.Struct, array_like=True):
-    format: int
-    run_id: str
-    outcomes: list[Outcome]
 
 
 class Pack(NamedTuple):
@@ -28,7 +21,7 @@ class Pack(NamedTuple):
 
 
 encode_outcome = msgspec.msgpack.Encoder().encode
-_decode_contents = msgspec.msgpack.Decoder(_Contents).decode
+_decode_contents = msgspec.msgpack.Decoder(PackContents).decode
 
 
 def build_pack(run_id: str, block: int, encoded_outcomes: Sequence[bytes]) -> Pack:

@@ -5,44 +5,30 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 
-from dfah_protocol.canonical import bytes_hash, canonical_json, to_plain
+from dfah_protocol.canonical import bytes_hash, encode_plain
 from dfah_protocol.errors import ArtifactError, ConfigurationError
-from dfah_protocol.plan import PLAN_FORMAT, Plan
+from dfah_protocol.formats.base import as_stored, json_line, plain_fields, require_format
+from dfah_protocol.formats.plan import PLAN_FORMAT, StoredPlan
+from dfah_protocol.formats.suite import StoredSuite
+from dfah_protocol.plan import Plan
 from dfah_protocol.records.suite import Suite
 from dfah_storage import keys
 from dfah_storage.store import Store
 
 
-class StoredPlan(NamedTuple):
+class HashedPlan(NamedTuple):
     plan: Plan
     sha256: str
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
-def require_format(key: str, stored: bytes, supported: int) -> None:
-    """Tell a JSON value written by a newer release from a damaged one."""
-    try:
-        found = msgspec.json.decode(stored, type=_Versioned).format
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    if found != supported:
-        raise ArtifactError(
-            f"{key} has format {found} and this release reads format {supported}; "
-            "upgrade dfah-fleet"
-        )
-
-
 def encode_plan(plan: Plan) -> bytes:
-    return canonical_json(msgspec.to_builtins(plan, enc_hook=to_plain)) + b"\n"
+    return json_line(as_stored(plan, StoredPlan))
 
 
-def decode_plan(stored: bytes) -> StoredPlan:
+def decode_plan(stored: bytes) -> HashedPlan:
     try:
         require_format(keys.PLAN, stored, PLAN_FORMAT)
-        return StoredPlan(msgspec.json.decode(stored, type=Plan), bytes_hash(stored))
+        return HashedPlan(msgspec.json.decode(stored, type=Plan), bytes_hash(stored))
     except ValueError as error:
         raise ArtifactError(f"{keys.PLAN} is damaged: {error}") from None
 
@@ -60,13 +46,13 @@ async def refuse_foreign_files(run: Store) -> None:
         )
 
 
-async def read_plan(run: Store) -> StoredPlan | None:
+async def read_plan(run: Store) -> HashedPlan | None:
     stored = await run.get(keys.PLAN)
     return None if stored is None else decode_plan(stored)
 
 
 def encode_suite(suite: Suite) -> bytes:
-    return zstandard.compress(canonical_json(suite))
+    return zstandard.compress(encode_plain(plain_fields(as_stored(suite, StoredSuite))))
 
 
 def decode_suite(stored: bytes) -> Suite:

@@ -11,7 +11,8 @@ from dfah import metrics
 from dfah_coordinator.measures.episodes import episodes_of
 from dfah_coordinator.measures.groups import measure_group
 from dfah_coordinator.measures.tally import Tally
-from dfah_protocol.outcome import Outcome, path_fields
+from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.paths import path_fields
 from support.scripted import answer, make_agent
 
 MANIFEST = make_agent(answer).manifest
@@ -107,3 +108,16 @@ def test_nothing_is_never_agreement():
         metrics.dar([])
     with pytest.raises(ValueError):
         metrics.tar([dfah.Trajectory(state="unavailable")] * 2)
+
+
+def test_plain_lists_of_tool_names_are_paths():
+    paths = [["a", "b"], ["a", "b"], ["b", "a"], []]
+
+    assert (dfah.metrics.tar(paths), dfah.metrics.tar(paths, "bag")) == (0.5, 0.75)
+    assert dfah.metrics.delta_dt(["yes"] * 4, paths) == 0.5
+    with pytest.raises(ValueError, match="not names"):
+        dfah.metrics.tar(paths, "strong")
+    with pytest.raises(ValueError, match="not the text"):
+        dfah.metrics.tar(["ab", "ab"])
+    with pytest.raises(ValueError, match="identical episode denominator"):
+        dfah.metrics.delta_dt(["yes"], paths)

@@ -6,12 +6,12 @@ import msgspec
 import pytest
 
 import dfah
-from dfah._runtime.loops import run_blocking
-from dfah_coordinator.measures.reading import open_run
+from dfah._loops import run_blocking
+from dfah_coordinator.evidence.reading import open_run
 from dfah_storage.directory import DirectoryStore
 from dfah_storage.packs import build_pack, encode_outcome
 from support.processes import dfah as command
-from support.runs import outcomes, replay
+from support.runs import outcomes_of, replay
 from support.scripted import answer, make_agent
 
 
@@ -85,13 +85,13 @@ def test_an_added_file_is_named(run, key):
 
 
 def test_a_well_formed_pack_that_was_added_is_named(run):
-    altered = msgspec.structs.replace(outcomes(run)[0], decision="no")
+    altered = msgspec.structs.replace(outcomes_of(run)[0], decision="no")
 
     assert add_pack(run, [altered]) in complaint(run)
 
 
 def test_a_result_that_is_delivered_twice_counts_once(run):
-    results = outcomes(run)
+    results = outcomes_of(run)
     shutil.rmtree(run / "reports")
     for entry in sorted(run.glob("journal/*"))[1:]:
         if b'"kind":"seal"' in entry.read_bytes() and b'"finished"' in entry.read_bytes():

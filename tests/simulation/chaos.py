@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 
-from dfah_coordinator.runs import operate
+from dfah_coordinator.runs import lifecycle
 from dfah_protocol.errors import ConfigurationError, ProviderUnavailableError
 from simulation import promises
 from simulation.world import simulate
@@ -109,7 +109,7 @@ class _Chaos:
             case _ if random.random() < 0.75:
                 await self.raise_limits(random.choice(world.runs))
             case _:
-                await world.operate(random.choice(world.runs), operate.cancel)
+                await world.operate(random.choice(world.runs), lifecycle.cancel)
 
     async def storm(self):
         world, random = self.world, self.random

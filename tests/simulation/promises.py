@@ -4,14 +4,14 @@ import asyncio
 from collections import Counter
 from hashlib import sha256
 
-from dfah_coordinator.measures.reading import read_run
+from dfah_coordinator.evidence.reading import read_run
 from dfah_coordinator.runs.status import RunState
 from dfah_protocol.canonical import bytes_hash, canonical_json
+from dfah_protocol.formats.journal import Halt, Stop
+from dfah_protocol.formats.pack import INTERRUPTED
 from dfah_protocol.money import cost_micros
-from dfah_protocol.outcome import INTERRUPTED
 from dfah_storage import keys
 from dfah_storage.claims import owners_of
-from dfah_storage.entries import Halt, Stop
 from dfah_storage.packs import read_packs
 from simulation.faults import Truth
 
@@ -91,7 +91,7 @@ def _the_budget_holds(view, calls, groups, reading):
         assert cost_micros(reading.report.total_cost_usd) <= cap, "promise 3: reported overspend"
         if not reading.late_results:
             assert paid <= cost_micros(reading.report.total_cost_usd), "promise 3: hidden spending"
-    was_halted = any(isinstance(page.entry, Halt) for page in view.journal.pages)
+    was_halted = any(isinstance(page.entry, Halt) for page in view.journal.records)
     if reading.stop is not Stop.CANCELLED and not was_halted:
         for group in groups:
             assert all(group.replays) or not any(group.replays), "promise 3: part of a group ran"

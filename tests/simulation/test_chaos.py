@@ -72,7 +72,7 @@ def with_one_nonce_for_all_claims(monkeypatch):
 def without_the_journals_conflict_check(monkeypatch):
     async def assume_it_was_heard(self, entry, at_us):
         page = journal.Page(journal.JOURNAL_FORMAT, *self.head, at_us, entry)
-        ours = journal._encode_page(page)
+        ours = journal._encode_record(page)
         await self._run.create_checked(keys.journal_entry(page.number), ours)
         self._take(ours)
         return True

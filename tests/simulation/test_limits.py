@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from dfah_coordinator.runs import operate
+from dfah_coordinator.runs import lifecycle
 from simulation.world import lasting, most_at_once, simulate
 
 
@@ -152,7 +152,7 @@ def test_cancel_withdraws_what_is_queued_and_keeps_what_is_running():
         world.worker(4)
         name = await world.submit(40, reservation_micros=1000)
         await asyncio.sleep(7)
-        await world.operate(name, operate.cancel)
+        await world.operate(name, lifecycle.cancel)
         reading = await world.sealed(name, within_s=6)
         await asyncio.sleep(20)
         assert reading.stop == "cancelled"

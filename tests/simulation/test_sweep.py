@@ -2,8 +2,8 @@
 
 import asyncio
 
-from dfah_protocol.outcome import INTERRUPTED
-from dfah_protocol.plan import Attempt
+from dfah_protocol.formats.pack import INTERRUPTED
+from dfah_protocol.formats.plan import Attempt
 from dfah_storage import keys
 from simulation.faults import FaultyStore
 from simulation.world import lasting, simulate

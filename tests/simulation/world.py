@@ -8,24 +8,24 @@ from random import Random
 from msgspec.structs import replace
 from structlog import DropEvent
 
-from dfah_coordinator.measures.reading import read_run
-from dfah_coordinator.runs import operate
+from dfah_coordinator.evidence.reading import read_run
+from dfah_coordinator.planning.plans import freeze
+from dfah_coordinator.runs import lifecycle
+from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.driver import DriverSettings
-from dfah_coordinator.runs.freeze import freeze
-from dfah_coordinator.runs.service import Coordinator
 from dfah_coordinator.runs.status import RunState, status_of
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import StoreError
+from dfah_protocol.formats.plan import Controls, Design
 from dfah_protocol.log import log
 from dfah_protocol.messages import Topic
-from dfah_protocol.plan import Controls, Design
+from dfah_protocol.records.suite import suite_fields
 from dfah_protocol.waiting import Sources
 from dfah_storage.open_runs import mark_open
-from dfah_worker.deadlines import Stalls
-from dfah_worker.episodes import InProcessRunner
-from dfah_worker.jobs import ServedAgent
-from dfah_worker.manifests import suite_fields
-from dfah_worker.worker import Worker, WorkerSettings
+from dfah_worker.agents.served import ServedAgent
+from dfah_worker.execution.deadlines import Stalls
+from dfah_worker.execution.episodes import InProcessRunner
+from dfah_worker.service.worker import Worker, WorkerSettings
 from simulation.clock import Process, VirtualLoop, current_process
 from simulation.faults import FaultyQueue, FaultyStore, Truth, Weather
 from support.scripted import answer, make_agent, make_suite
@@ -150,7 +150,7 @@ class World:
         manifest = self.served.agent.manifest.model_copy(update=suite_fields(suite))
         plan, sources = freeze(manifest, suite, design), self.sources()
         await _again_on_error(
-            lambda: operate.submit(
+            lambda: lifecycle.submit(
                 self.store, name, plan, Controls(**controls), inputs=suite, sources=sources
             )
         )
@@ -170,7 +170,7 @@ class World:
     async def resume(self, name, **changes):
         await self.operate(
             name,
-            lambda view, sources: operate.resume(
+            lambda view, sources: lifecycle.resume(
                 view, replace(view.history.controls, **changes), sources
             ),
         )

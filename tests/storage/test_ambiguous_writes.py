@@ -5,16 +5,16 @@ import struct
 
 import pytest
 
-from dfah_protocol.plan import Attempt
+from dfah_protocol.formats.journal import Cancel, Halt
+from dfah_protocol.formats.plan import Attempt
 from dfah_storage import bucket as bucket_module
 from dfah_storage import keys
 from dfah_storage.claims import ClaimBatch, owners_of
-from dfah_storage.entries import Cancel, Halt
 from dfah_storage.journal import Journal
 from dfah_storage.locations import open_store
 from dfah_storage.packs import build_pack, read_packs
 from dfah_storage.store import probe
-from dfah_worker.patience import Patience
+from dfah_worker.service.retries import RetryPolicy
 from support.http_stub import http_stub
 
 ATTEMPT = Attempt(0)
@@ -76,7 +76,7 @@ def stores(request, minio, bucket, monkeypatch):
 
 
 def patiently(request):
-    return Patience(60).keep_trying(request)
+    return RetryPolicy(60).keep_trying(request)
 
 
 async def claim(store, owner):

@@ -5,7 +5,7 @@ from collections import Counter
 from decimal import Decimal
 from typing import NamedTuple
 
-from dfah_coordinator.measures.reading import read_run, sealed_packs
+from dfah_coordinator.evidence.reading import read_run, sealed_packs
 from dfah_coordinator.runs.sealing import unwritten_reports
 from dfah_coordinator.runs.view import RunView
 from dfah_storage import keys

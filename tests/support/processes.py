@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent.parent
+DATA = TESTS / "data"
 REPOSITORY = TESTS.parent
 DFAH = [sys.executable, "-m", "dfah"]
 
 
 def shared(relative):
-    """A path in the material beside the repository. The test is skipped where that is absent."""
+    """Data that others published, which cannot be copied here. Without it the test is skipped."""
     path = REPOSITORY.parent / "shared" / relative
     if not path.exists():
         pytest.skip(f"../shared/{relative} is not here")

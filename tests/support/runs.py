@@ -3,15 +3,15 @@
 from pathlib import Path
 
 import dfah
-from dfah._runtime.loops import run_blocking
-from dfah.report._reading import read_report
+from dfah._loops import run_blocking
+from dfah_coordinator.evidence.locations import read_report
 
 
 def replay(agent, out, **settings):
     return dfah.Replay(suite=agent.suite, out=out, **settings).run(agent)
 
 
-def outcomes(run):
+def outcomes_of(run):
     """Every counted outcome of a run, in plan order."""
     groups = []
     run_blocking(read_report(run, [groups.append]))

@@ -5,9 +5,10 @@ In tests/, `python -m support.simulated_agent` prints the table in docs/reports.
 
 from random import Random
 
-from dfah_coordinator.measures.comparison import Side, compare
+from dfah_coordinator.measures.comparison import ComparedRun, compare
 from dfah_coordinator.measures.intervals import DRAWS, Verdict, mean_interval
-from dfah_protocol.plan import Design, Plan
+from dfah_protocol.formats.plan import Design
+from dfah_protocol.plan import Plan
 from support.scripted import make_agent
 from support.tabled import group
 
@@ -30,7 +31,7 @@ def _suite(random, cases):
 
 
 def _run(random, suite):
-    side = Side()
+    side = ComparedRun()
     for case_id, task, unsure in suite:
         decisions, paths = (("yes", "no"), ("a", "ab")) if unsure else (("yes",), ("a",))
         replays = [(random.choice(decisions), random.choice(paths)) for _ in range(3)]

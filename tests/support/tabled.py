@@ -9,8 +9,8 @@ from click.testing import CliRunner
 import dfah
 from dfah.cli import cli
 from dfah_coordinator.measures.groups import measure_group
-from dfah_protocol.outcome import Outcome
-from dfah_protocol.records.states import ChannelState, EpisodeStatus
+from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.states import ChannelState, EpisodeStatus
 from support.runs import replay
 from support.scripted import PARAMETERS, answer
 

@@ -10,7 +10,7 @@ import pytest
 
 import dfah
 from dfah.parse import parse_decision
-from support.runs import outcomes, replay, stored_text
+from support.runs import outcomes_of, replay, stored_text
 from support.scripted import answer, make_agent
 
 
@@ -62,7 +62,7 @@ async def hides_a_call(case, context):
 def test_each_ending_has_its_status_and_leaves_no_content_behind(play, status, kind, tmp_path):
     report = replay(make_agent(play, cases=1), tmp_path, replays=2)
 
-    assert {(each.status, each.error_kind) for each in outcomes(tmp_path)} == {(status, kind)}
+    assert {(each.status, each.error_kind) for each in outcomes_of(tmp_path)} == {(status, kind)}
     assert report.metrics_available == (status == "valid")
     for content in ("planted", "secret_input", "sk-x"):
         assert content not in stored_text(tmp_path)
@@ -96,7 +96,7 @@ def test_results_that_json_cannot_tell_apart_never_agree(tmp_path):
 
     report = replay(make_agent(looks_up, cases=1, lookup=lambda id: next(results)), tmp_path)
 
-    assert [each.status for each in outcomes(tmp_path)].count("tool_error") == 2
+    assert [each.status for each in outcomes_of(tmp_path)].count("tool_error") == 2
     assert json.loads(report.to_json(), parse_constant=pytest.fail)["dar"] is None
 
 
@@ -139,7 +139,7 @@ def test_blocking_code_is_timed_out(blocker, tmp_path):
     replay(agent, tmp_path, concurrency=3, episode_timeout_s=0.1)
     released.set()
 
-    assert [each.error_kind for each in outcomes(tmp_path)] == ["episode_timeout"] * 3
+    assert [each.error_kind for each in outcomes_of(tmp_path)] == ["episode_timeout"] * 3
 
 
 async def test_parallel_calls_keep_the_order_in_which_they_were_requested():

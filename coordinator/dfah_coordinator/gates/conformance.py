@@ -4,12 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from dfah_coordinator.measures.groups import Group
-from dfah_protocol.outcome import Outcome
-from dfah_protocol.records.conformance import ConformanceCheck
-from dfah_protocol.records.states import ConformanceStatus, EpisodeStatus
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.money import cost_micros, to_usd
+from dfah_protocol.records.conformance import ConformanceCheck, ConformanceReport
+from dfah_protocol.records.suite import Suite
+from dfah_protocol.redaction import mask
+from dfah_protocol.states import ConformanceStatus, EpisodeStatus
 
 # The tools that each replay of a case must call.
 Expectations = Mapping[str, Collection[str]]
+PREFLIGHT_REPLAYS = 2
 WARNING = "WARNING: "
 _PASS, _FAIL, _SKIP = ConformanceStatus.PASS, ConformanceStatus.FAIL, ConformanceStatus.SKIP
 _Finding = tuple[ConformanceStatus, str]
@@ -126,3 +131,49 @@ def _eligibility(groups: Sequence[Group], outcomes: list[Outcome]) -> _Finding:
     )
     causes = failures or _counted(reason for group in groups for reason in group.reasons)
     return _FAIL, f"{eligible}/{planned} episodes are in eligible groups: {causes}"
+
+
+def failed_check(name: str, error: Exception) -> ConformanceCheck:
+    detail = mask(f"{type(error).__name__}: {error}")
+    return ConformanceCheck(name=name, status=ConformanceStatus.FAIL, detail=detail)
+
+
+def checked_expectations(
+    given: Mapping[str, Iterable[str]], selected: tuple[str, ...], suite: Suite
+) -> Expectations:
+    if not given:
+        raise ConfigurationError("expected_tools names no case; name one, or leave it out")
+    declared = [tool.name for tool in suite.tools]
+    expected = {
+        case_id: {tools} if isinstance(tools, str) else set(tools)
+        for case_id, tools in given.items()
+    }
+    for case_id, tools in expected.items():
+        if case_id not in selected:
+            raise ConfigurationError(
+                f"tools are expected of {case_id!r}, which is not a selected case; "
+                f"choose from {', '.join(selected)}, or raise --max-cases"
+            )
+        if not tools:
+            raise ConfigurationError(f"name at least one tool that is expected of {case_id!r}")
+        for unknown in sorted(tools.difference(declared)):
+            raise ConfigurationError(
+                f"{unknown!r} is expected of {case_id!r}, but the suite declares "
+                f"{', '.join(declared) or 'no tools'}"
+            )
+    return expected
+
+
+def planned_preflight(
+    selected: tuple[str, ...], episode_cost_usd: float | None
+) -> ConformanceReport:
+    episodes, ceiling = len(selected) * PREFLIGHT_REPLAYS, None
+    if episode_cost_usd is not None and 0 <= episode_cost_usd < float("inf"):
+        ceiling = to_usd(episodes * cost_micros(episode_cost_usd))
+    return ConformanceReport(
+        checks=(),
+        cases_selected=len(selected),
+        episodes_planned=episodes,
+        estimated_cost_ceiling_usd=ceiling,
+        selected_case_ids=selected,
+    )

@@ -8,7 +8,7 @@ from dfah_coordinator.measures.agreement import task_weighted
 from dfah_coordinator.measures.intervals import measure_interval
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
 from dfah_protocol.records.report import CaseReport, ReportRecord
-from dfah_protocol.records.states import ReportStatus
+from dfah_protocol.states import ReportStatus
 
 _NO_GROUPS = "undefined (zero observed groups)"
 _CHECK_NAMES = {"unanimous_path_change_rate": "unanimous_with_path_change_rate"}

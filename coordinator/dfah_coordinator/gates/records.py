@@ -4,17 +4,19 @@ import json
 from datetime import datetime
 from typing import NamedTuple
 
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.gates.evaluation import evaluate
-from dfah_coordinator.measures.reading import Reading
-from dfah_protocol.canonical import canonical_json, content_hash
+from dfah_protocol.canonical import content_hash
 from dfah_protocol.errors import ArtifactError, GateViolationError
+from dfah_protocol.formats.base import as_stored, json_line
+from dfah_protocol.formats.gate import StoredGateRecord
 from dfah_protocol.records.gate import GatePolicy, GateRecord, describe_failure, policy_hash
-from dfah_protocol.records.states import ReplayMode
+from dfah_protocol.states import ReplayMode
 from dfah_storage import keys
 from dfah_storage.store import Store
 
 
-class Verdict(NamedTuple):
+class AppliedGate(NamedTuple):
     """A gate record, and its key in the run."""
 
     record: GateRecord
@@ -67,18 +69,18 @@ def _timeless_hash(stored: bytes) -> str:
         return "damaged"
 
 
-async def keep_record(run: Store, record: GateRecord) -> Verdict:
+async def keep_record(run: Store, record: GateRecord) -> AppliedGate:
     """A report's first record has the report's name. No record is replaced, or stored twice."""
-    encoded = canonical_json(record.model_dump()) + b"\n"
+    encoded = json_line(as_stored(record, StoredGateRecord))
     identity = _timeless_hash(encoded)
     for name in (record.report_id, f"{record.report_id}.{identity[:12]}"):
         key = record_key(name)
         if _timeless_hash(await run.get(key) or await run.create_checked(key, encoded)) == identity:
-            return Verdict(record, key)
+            return AppliedGate(record, key)
     raise ArtifactError(f"{key} in {run.url} was changed; remove it, and it is written again")
 
 
-async def apply_own_policy(run: Store, reading: Reading) -> Verdict | None:
+async def apply_own_policy(run: Store, reading: Reading) -> AppliedGate | None:
     """Gate a sealed report by its run's policy, and keep the record. Safe to repeat."""
     record = own_record(reading)
     return None if record is None else await keep_record(run, record)

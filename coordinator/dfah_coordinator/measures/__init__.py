@@ -1,1 +1,1 @@
-"""From stored results to measures: agreement, eligibility, the report and its verification."""
+"""Pure functions from outcomes to measures. Nothing here does I/O."""

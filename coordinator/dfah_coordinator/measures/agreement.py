@@ -12,7 +12,7 @@ from dfah_protocol.records.episode import ToolCall, Trajectory
 from dfah_protocol.records.report import CaseReport, TARReport
 from dfah_protocol.records.suite import normal_label
 
-ToolPath = Trajectory | Sequence[ToolCall]
+ToolPath = Trajectory | Sequence[ToolCall] | Sequence[str]
 
 
 class PathMode(StrEnum):
@@ -66,18 +66,25 @@ def first_anchored_agreement(values: Iterable[Any]) -> float:
     return listed.count(listed[0]) / len(listed)
 
 
+def _strong_identity(call: ToolCall | str) -> Hashable:
+    if isinstance(call, str):
+        raise ValueError(
+            "strong agreement compares arguments and results; give ToolCalls, not names"
+        )
+    return call.name, call.argument_hash, call.output_hash, call.result_state, call.execution_state
+
+
 def path_key(path: ToolPath, mode: PathMode | str = PathMode.SEQ) -> Hashable:
     if isinstance(path, Trajectory):
         if not path.state.observed:
             raise ValueError(f"a trajectory that is {path.state} has no path to compare")
         path = path.tool_calls
-    mode = PathMode(mode)
+    if isinstance(path, str):
+        raise ValueError(f"a path is a list of calls or of tool names, not the text {path[:40]!r}")
+    mode, calls = PathMode(mode), list[ToolCall | str](path)
     if mode is PathMode.STRONG:
-        return tuple(
-            (c.name, c.argument_hash, c.output_hash, c.result_state, c.execution_state)
-            for c in path
-        )
-    names = tuple(call.name for call in path)
+        return tuple(map(_strong_identity, calls))
+    names = tuple(call if isinstance(call, str) else call.name for call in calls)
     if mode is PathMode.SEQ:
         return names
     return tuple(sorted(names)) if mode is PathMode.BAG else frozenset(names)
@@ -100,7 +107,10 @@ def delta_dt(decisions: Iterable[str], paths: Iterable[ToolPath]) -> float:
     """The gap: DAR minus TAR by sequence."""
     decisions, paths = list(decisions), list(paths)
     if len(decisions) != len(paths):
-        raise ValueError(f"{len(decisions)} decisions but {len(paths)} paths; give one of each")
+        raise ValueError(
+            f"{len(decisions)} decisions but {len(paths)} paths; the gap needs an identical "
+            "episode denominator, so give one of each"
+        )
     return dar(decisions) - tar(paths)
 
 

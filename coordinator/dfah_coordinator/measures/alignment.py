@@ -10,9 +10,9 @@ from os.path import commonprefix
 from typing import Any
 
 from dfah_coordinator.measures.groups import Group
-from dfah_coordinator.measures.habits import numbered
+from dfah_coordinator.measures.tool_variation import numbered
 from dfah_protocol.canonical import canonical_json
-from dfah_protocol.outcome import Outcome, Step
+from dfah_protocol.formats.pack import Outcome, Step
 
 _STEPS_BEFORE_DIVERGENCE = 3
 # For each lane, the position of its call in this row, if it has one.

@@ -23,10 +23,9 @@ from dfah_coordinator.measures.intervals import (
     paired_difference,
     weighted_mean,
 )
-from dfah_protocol.canonical import to_plain
+from dfah_protocol.canonical import differing_fields, to_plain
 from dfah_protocol.errors import EligibilityError, ManifestMismatchError, SuiteVersionMismatchError
 from dfah_protocol.plan import Plan
-from dfah_protocol.records.manifest import differing_fields
 from dfah_protocol.records.report import CaseReport
 
 ELIGIBLE = "eligible"
@@ -56,7 +55,7 @@ def _modes(values: list[_Value]) -> tuple[_Value, ...]:
     return tuple(sorted(value for value, count in counts.items() if count == top))
 
 
-class Side:
+class ComparedRun:
     """An observer that keeps what a comparison needs of one run."""
 
     def __init__(self) -> None:
@@ -131,7 +130,7 @@ def require_comparable(a: Plan, b: Plan) -> None:
             )
 
 
-def _pairs(a: Side, b: Side, paired: list[str]) -> dict[str, _Pairs]:
+def _pairs(a: ComparedRun, b: ComparedRun, paired: list[str]) -> dict[str, _Pairs]:
     cases = [(a.eligible[case_id][0], b.eligible[case_id][0]) for case_id in paired]
     pairs = {}
     for name, field in MEASURES.items():
@@ -199,7 +198,7 @@ def _changed(ours: tuple[_Value, ...], theirs: tuple[_Value, ...]) -> bool:
     return ours != theirs and set(ours).isdisjoint(theirs)
 
 
-def _changed_cases(a: Side, b: Side, paired: list[str]) -> list[ChangedCase]:
+def _changed_cases(a: ComparedRun, b: ComparedRun, paired: list[str]) -> list[ChangedCase]:
     changed = []
     for case_id in paired:
         (case, ours), (other, theirs) = a.eligible[case_id], b.eligible[case_id]
@@ -219,7 +218,9 @@ def _differing(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, dict[str
     return {name: {"a": a[name], "b": b[name]} for name in differing_fields(a, b)}
 
 
-def compare(plan_a: Plan, a: Side, plan_b: Plan, b: Side, *, draws: int = DRAWS) -> Comparison:
+def compare(
+    plan_a: Plan, a: ComparedRun, plan_b: Plan, b: ComparedRun, *, draws: int = DRAWS
+) -> Comparison:
     require_comparable(plan_a, plan_b)
     paired = [case_id for case_id in a.eligible if case_id in b.eligible]
     if not paired:

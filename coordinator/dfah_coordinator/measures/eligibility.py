@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from dfah_protocol.records.episode import Episode
 from dfah_protocol.records.report import Eligibility
-from dfah_protocol.records.states import OBSERVED_STATES, ChannelState, EpisodeStatus
+from dfah_protocol.states import OBSERVED_STATES, ChannelState, EpisodeStatus
 
 PAYLOAD_MISMATCH = "wire_payload_mismatch"
 _WORST_FIRST = (

@@ -3,8 +3,7 @@
 import json
 
 from dfah_coordinator.measures.groups import Group
-from dfah_coordinator.measures.reports import moment
-from dfah_protocol.outcome import Extras, Outcome
+from dfah_protocol.formats.pack import Extras, Outcome
 from dfah_protocol.records.episode import (
     NO_PARSE,
     Decision,
@@ -19,7 +18,8 @@ from dfah_protocol.records.episode import (
 )
 from dfah_protocol.records.manifest import Manifest, WireRequest
 from dfah_protocol.records.report import CaseExplanation, ExplainedEpisode, ExplainedToolCall
-from dfah_protocol.records.states import DispatchState
+from dfah_protocol.states import DispatchState
+from dfah_protocol.waiting import moment
 
 
 def _tool_calls(outcome: Outcome, identity: str) -> tuple[ToolCall, ...]:

@@ -18,7 +18,7 @@ from dfah_coordinator.measures.intervals import (
     wilson,
 )
 from dfah_protocol.records.report import CaseReport, ReportRecord
-from dfah_protocol.straying import decisions_of
+from dfah_protocol.unrecorded import decisions_of
 
 # One dissenting replay in three spoils two of the three pairs.
 _PAIRWISE = Scale(0.0, 1.0, 2 / 3)

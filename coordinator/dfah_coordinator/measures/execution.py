@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from dfah_protocol.records.episode import Trajectory
-from dfah_protocol.records.states import ChannelState, ToolExecutionState
+from dfah_protocol.states import ChannelState, ToolExecutionState
 
 
 @dataclass(frozen=True)

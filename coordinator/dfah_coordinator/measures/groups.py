@@ -6,10 +6,10 @@ from itertools import filterfalse
 
 from dfah_coordinator.measures.agreement import modal_share
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH, episode_reasons, wrong_count
-from dfah_protocol.outcome import Outcome
+from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.records.report import CaseReport, Eligibility, TARReport
-from dfah_protocol.records.states import ChannelState
-from dfah_protocol.straying import decisions_of, has_strayed
+from dfah_protocol.states import ChannelState
+from dfah_protocol.unrecorded import decisions_of, left_recording
 
 _ELIGIBLE = {
     has_calls: Eligibility(
@@ -47,7 +47,7 @@ def _reasons(outcomes: list[Outcome], required: int) -> list[str]:
         reasons.add(wrong_count(required, len(outcomes)))
     if len({outcome.payload_hash for outcome in outcomes} - {None}) > 1:
         reasons.add(PAYLOAD_MISMATCH)
-    for outcome in filterfalse(has_strayed, outcomes):
+    for outcome in filterfalse(left_recording, outcomes):
         has_decision = outcome.decision is not None
         reasons.update(episode_reasons(outcome.status, has_decision, outcome.trajectory_state))
     return sorted(reasons)

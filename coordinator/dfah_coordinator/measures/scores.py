@@ -7,7 +7,7 @@ from statistics import fmean
 
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import UNBOUNDED, YES_OR_NO, Interval, Scale, mean_interval
-from dfah_protocol.scores import Scorer
+from dfah_protocol.formats.plan import Scorer
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from math import ceil, fsum
 from statistics import median
 
 from dfah_coordinator.measures.groups import Group
-from dfah_protocol.outcome import INTERRUPTED
+from dfah_protocol.formats.pack import INTERRUPTED
 
 
 @dataclass(frozen=True)

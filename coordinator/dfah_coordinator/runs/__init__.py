@@ -1,1 +1,1 @@
-"""The life of a run: freeze, release, gather, sweep, seal."""
+"""The life of a run: submit, release, gather, sweep, seal."""

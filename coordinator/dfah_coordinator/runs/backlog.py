@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dfah_coordinator.runs.decide import next_release
 from dfah_coordinator.runs.ledger import Ledger
-from dfah_protocol.records.manifest import route_of
+from dfah_protocol.builds import route_of
 
 _MANIFEST_FIELDS = ("provider", "model", "adapter", "adapter_version", "library_version")
 SELECTORS = ("build", *_MANIFEST_FIELDS)

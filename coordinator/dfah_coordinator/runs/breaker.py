@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from dfah_coordinator.runs.ledger import Ledger
-from dfah_protocol.outcome import INTERRUPTED, Outcome
+from dfah_protocol.formats.pack import INTERRUPTED, Outcome
 
 # Each of these counts failures since the last valid episode.
 _REFUSALS = 20

@@ -1,7 +1,7 @@
 """What a run does next: release, wait or seal."""
 
 from dfah_coordinator.runs.ledger import Ledger
-from dfah_storage.entries import Release, Stop
+from dfah_protocol.formats.journal import Release, Stop
 
 _LARGEST_RELEASE = 4096
 
@@ -58,7 +58,7 @@ def decide(ledger: Ledger, window: int) -> Release | Stop | None:
     if ledger.open_count:
         return None
     forced = forced_stop(ledger)
-    if forced is Stop.CANCELLED or (forced is None and ledger.history.controls.is_paced):
+    if forced is Stop.CANCELLED or (forced is None and ledger.history.controls.waits_for_round):
         return forced
     if ledger.history.released_groups == ledger.plan.groups and not ledger.wanted_refills(1):
         return Stop.HALTED if forced is Stop.HALTED else Stop.FINISHED

@@ -7,23 +7,24 @@ from dataclasses import dataclass
 
 from dfah_coordinator.runs.breaker import Breaker
 from dfah_coordinator.runs.decide import decide, forced_stop, next_release
-from dfah_coordinator.runs.ledger import Fate
-from dfah_coordinator.runs.observer import observing
-from dfah_coordinator.runs.pacing import Pacer, ticket_order
-from dfah_coordinator.runs.roster import Roster
+from dfah_coordinator.runs.ledger import AttemptState
+from dfah_coordinator.runs.limiter import TicketLimiter, ticket_order
+from dfah_coordinator.runs.live_workers import LiveWorkers
 from dfah_coordinator.runs.sealing import seal, write_missing_reports
 from dfah_coordinator.runs.sweep import Sweeper
+from dfah_coordinator.runs.telemetry import observing
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol import messages
+from dfah_protocol.builds import route_of
 from dfah_protocol.errors import QueueError, StoreError
+from dfah_protocol.formats.journal import Halt, Release, Stop, WriteOff
+from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.formats.plan import Attempt
 from dfah_protocol.log import log
 from dfah_protocol.messages import Ticket
-from dfah_protocol.outcome import Outcome
-from dfah_protocol.plan import Attempt
+from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.queue import Queue
-from dfah_protocol.records.manifest import route_of
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
-from dfah_storage.entries import Halt, Release, Stop, WriteOff
 from dfah_storage.notes import write_note
 
 _POLL_S = 1.0
@@ -32,7 +33,7 @@ _SWEEP_S = 1.0
 _LOOKAHEAD_S = 0.5
 _FIRST_RESEND_S = 30.0
 _LAST_RESEND_S = 600.0
-_UNKNOWN = "unknown"
+_UNKNOWN = Obstacle(None, "unknown")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class RunDriver:
         name: str,
         view: RunView,
         queue: Queue,
-        roster: Roster,
+        workers: LiveWorkers,
         settings: DriverSettings,
         sources: Sources = SYSTEM,
     ) -> None:
@@ -60,12 +61,12 @@ class RunDriver:
         self.route = route_of(view.plan.manifest)
         self.wakeup = Wakeup()
         self._queue = queue
-        self._roster = roster
+        self._workers = workers
         self._settings = settings
         self._sources = sources
         self._now = asyncio.get_running_loop().time
         self._sweeper = Sweeper(view, settings.grace_s, settings.is_gone)
-        self._pacer = Pacer(view, self._now)
+        self._limiter = TicketLimiter(view, self._now)
         self._breaker = Breaker(view.ledger, self._now)
         view.on_result = self._observe
         self._failed_since: float | None = None
@@ -76,7 +77,7 @@ class RunDriver:
         self._open_at_last_sweep: set[Attempt] | None = None
         self._resend_pause_s = _FIRST_RESEND_S
         self._next_resend = self._now() + _FIRST_RESEND_S
-        self._noted: str | None = _UNKNOWN
+        self._noted: Obstacle | None = _UNKNOWN
         self._traceparent: str | None = None
 
     @property
@@ -88,13 +89,13 @@ class RunDriver:
         with observing(self.name, self.view) as self._traceparent:
             while not await self.step():
                 await asyncio.sleep(self._settings.pause_s)
-                await self.wakeup.wait(min(_POLL_S, self._pacer.wait_s()))
+                await self.wakeup.wait(min(_POLL_S, self._limiter.wait_s()))
 
     async def step(self) -> bool:
         """One pass. True if the run is sealed."""
         started = self._now()
         if self._failed_since is not None:
-            self._sweeper.excuse(started - self._failed_since)
+            self._sweeper.pause_timers(started - self._failed_since)
             self._failed_since = None
         try:
             return await self._step()
@@ -138,13 +139,13 @@ class RunDriver:
         decision = decide(view.ledger, self._window())
         if isinstance(decision, Release):
             number = view.journal.head.number
-            if await view.append(decision, self._at_us()) and not self._pacer.is_active:
+            if await view.append(decision, self._sources.now_us()) and not self._limiter.is_active:
                 await self._publish(ticket_order(view.plan.design, number, decision))
             self.wakeup.set()
         elif decision is not None:
             await self._seal(decision)
         if not self._is_stopping():
-            await self._publish(await self._pacer.take_due())
+            await self._publish(await self._limiter.take_due())
 
     def _is_stopping(self) -> bool:
         return forced_stop(self.view.ledger) in (Stop.CANCELLED, Stop.HALTED)
@@ -152,13 +153,13 @@ class RunDriver:
     async def _halt_if_all_fail(self) -> bool:
         """False if another entry came first, so that the pass must start again."""
         view = self.view
-        unstarted = view.ledger.episodes_by_fate[Fate.UNRELEASED] + len(self._pacer.held)
+        unstarted = view.ledger.episodes_by_state[AttemptState.UNRELEASED] + len(self._limiter.held)
         # A wrong key would otherwise use up every refill of the last few episodes.
         refills = view.history.controls.refill * view.ledger.open_count
         reason = self._breaker.halt_reason(unstarted + refills)
         if reason is None or forced_stop(view.ledger) is not None:
             return True
-        if not await view.append(Halt(reason), self._at_us()):
+        if not await view.append(Halt(reason), self._sources.now_us()):
             self.wakeup.set()
             return False
         log.error("run_halted", run=self.name, cause=reason)
@@ -172,7 +173,7 @@ class RunDriver:
         if (
             await view.refresh()
             or view.journal.head != head
-            or not await seal(view, stop, self._at_us())
+            or not await seal(view, stop, self._sources.now_us())
         ):
             self.wakeup.set()
 
@@ -180,8 +181,8 @@ class RunDriver:
         """How many attempts may be open: enough to keep the workers busy, and no more."""
         while self._recent_results and self._recent_results[0][0] < self._now() - _LOOKAHEAD_S:
             self._recent_results.popleft()
-        slots = self._roster.slots(self.route)
-        share = self._roster.shares.window(self.route, self.name, slots, self._demand())
+        slots = self._workers.slots(self.route)
+        share = self._workers.shares.window(self.route, self.name, slots, self._demand())
         limits = (
             share + sum(count for _, count in self._recent_results),
             # Until the first result, nothing is known about what an episode costs.
@@ -196,8 +197,8 @@ class RunDriver:
         ledger = self.view.ledger
         if self.is_waiting:
             return 0
-        if self._pacer.held:
-            return len(self._pacer.offered)
+        if self._limiter.held:
+            return len(self._limiter.offered)
         if next_release(ledger, 1) is None:
             return ledger.open_count
         return ledger.history.controls.max_in_flight
@@ -216,7 +217,7 @@ class RunDriver:
         try:
             await self._queue.publish(self.route, tickets)
         except QueueError as error:
-            await self.note(f"the broker: {error}")
+            await self.note(Obstacle(WaitReason.BROKER, f"the broker: {error}"))
 
     async def _sweep(self) -> None:
         # Most attempts finish between two sweeps, and are never looked up.
@@ -226,14 +227,14 @@ class RunDriver:
         findings = await self._sweeper.sweep(stale, self._now)
         await self._write_off(findings.write_off)
         unclaimed = findings.unclaimed
-        if self._pacer.is_active:
-            unclaimed = [each for each in unclaimed if each in self._pacer.offered]
+        if self._limiter.is_active:
+            unclaimed = [each for each in unclaimed if each in self._limiter.offered]
         try:
             await self._resend(unclaimed)
             if earlier is not None:
-                await self.note(self._roster.obstacle(self.name, self.view.plan.manifest))
+                await self.note(self._workers.obstacle(self.name, self.view.plan.manifest))
         except QueueError as error:
-            await self.note(f"the broker: {error}")
+            await self.note(Obstacle(WaitReason.BROKER, f"the broker: {error}"))
         self._open_at_last_sweep = set(open_now)
         self._next_sweep = self._now() + _SWEEP_S
 
@@ -244,7 +245,7 @@ class RunDriver:
             self._next_resend = self._now() + _FIRST_RESEND_S
             return
         # Other runs may keep the queue from ever being empty.
-        is_due = self._now() >= self._next_resend and self._roster.slots(self.route) > 0
+        is_due = self._now() >= self._next_resend and self._workers.slots(self.route) > 0
         if is_due:
             self._resend_pause_s = min(2 * self._resend_pause_s, _LAST_RESEND_S)
             self._next_resend = self._now() + self._resend_pause_s
@@ -256,25 +257,22 @@ class RunDriver:
             return
         # A result may have been stored while the claims were being read.
         await self.view.refresh()
-        fate = self.view.ledger.fate
+        state = self.view.ledger.state
         entry = WriteOff(
-            tuple(each for each in found.interrupted if fate(each) == Fate.OPEN),
-            tuple(each for each in found.withdrawn if fate(each) == Fate.OPEN),
+            tuple(each for each in found.interrupted if state(each) == AttemptState.OPEN),
+            tuple(each for each in found.withdrawn if state(each) == AttemptState.OPEN),
         )
-        is_written = entry != WriteOff() and await self.view.append(entry, self._at_us())
+        is_written = entry != WriteOff() and await self.view.append(entry, self._sources.now_us())
         if is_written and entry.interrupted:
             self._breaker.observe_interrupted(len(entry.interrupted))
             log.warning("episodes_interrupted", run=self.name, count=len(entry.interrupted))
 
-    async def note(self, waiting_for: str | None) -> None:
+    async def note(self, obstacle: Obstacle | None) -> None:
         """Say in the store what the run waits for, if that has changed."""
         is_local = self.view.journal.opening.local or self._settings.is_gone is not None
-        if waiting_for == self._noted or is_local:
+        if obstacle == self._noted or is_local:
             return
-        if waiting_for is not None:
-            log.warning("run_waiting", run=self.name, waiting_for=waiting_for)
-        await write_note(self.view.run, waiting_for, self._at_us())
-        self._noted = waiting_for
-
-    def _at_us(self) -> int:
-        return int(self._sources.wall_clock() * 1e6)
+        if obstacle is not None:
+            log.warning("run_waiting", run=self.name, waiting_for=obstacle.text)
+        await write_note(self.view.run, obstacle, self._sources.now_us())
+        self._noted = obstacle

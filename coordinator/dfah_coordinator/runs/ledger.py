@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from enum import IntEnum
 from heapq import nsmallest
 
-from dfah_coordinator.measures.history import History
+from dfah_coordinator.evidence.history import History
+from dfah_protocol.formats.journal import Entry, Release, Resume, WriteOff
+from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.formats.plan import Attempt
 from dfah_protocol.money import cost_micros
-from dfah_protocol.outcome import Outcome
-from dfah_protocol.plan import Attempt, Plan
-from dfah_storage.entries import Entry, Release, Resume, WriteOff
+from dfah_protocol.plan import Plan
 
 
-class Fate(IntEnum):
-    """What became of an attempt. An episode has the highest fate among its attempts."""
+class AttemptState(IntEnum):
+    """What became of an attempt. An episode has the highest state among its attempts."""
 
     UNRELEASED = 0
     WITHDRAWN = 1
@@ -24,7 +25,7 @@ class Fate(IntEnum):
     VALID = 6
 
 
-_PAID_LOSSES = (Fate.INTERRUPTED, Fate.LOST)
+_PAID_LOSSES = (AttemptState.INTERRUPTED, AttemptState.LOST)
 
 
 class Ledger:
@@ -38,10 +39,10 @@ class Ledger:
         self.result_count = 0
         # The number of the latest Resume in the journal, or 0.
         self.resumed_at = 0
-        self.episodes_by_fate = Counter({Fate.UNRELEASED: plan.episodes})
+        self.episodes_by_state = Counter({AttemptState.UNRELEASED: plan.episodes})
         # One byte an episode. Only the few that were refilled need more.
-        self._first_fates = bytearray(plan.episodes)
-        self._refill_fates: dict[int, list[int]] = {}
+        self._first_states = bytearray(plan.episodes)
+        self._refill_states: dict[int, list[int]] = {}
         self._open_refills: set[Attempt] = set()
         # Episodes with only lost or withdrawn attempts, by how many of those were paid for.
         self._unfilled: defaultdict[int, set[int]] = defaultdict(set)
@@ -54,24 +55,24 @@ class Ledger:
             self.resumed_at = self.history.entries - 1
         elif isinstance(entry, WriteOff):
             for attempt in entry.interrupted:
-                if self.fate(attempt) == Fate.OPEN:
-                    self.spent_micros += self._close(attempt, Fate.INTERRUPTED)
+                if self.state(attempt) == AttemptState.OPEN:
+                    self.spent_micros += self._close(attempt, AttemptState.INTERRUPTED)
             for attempt in entry.withdrawn:
-                if self.fate(attempt) == Fate.OPEN:
-                    self._close(attempt, Fate.WITHDRAWN)
+                if self.state(attempt) == AttemptState.OPEN:
+                    self._close(attempt, AttemptState.WITHDRAWN)
 
     def record(self, outcome: Outcome) -> bool:
         """Count the result of a released attempt. False if it was counted before."""
         attempt = outcome.attempt
-        before = self.fate(attempt)
-        after = Fate.VALID
+        before = self.state(attempt)
+        after = AttemptState.VALID
         if outcome.error_kind is not None:
-            after = Fate.LOST if outcome.lost else Fate.FAILED
-        if before == Fate.OPEN:
+            after = AttemptState.LOST if outcome.lost else AttemptState.FAILED
+        if before == AttemptState.OPEN:
             self._close(attempt, after)
-        elif before == Fate.INTERRUPTED:
+        elif before == AttemptState.INTERRUPTED:
             self.spent_micros -= self.history.release_of(attempt)[1]
-            self._set_fate(attempt, after)
+            self._set_state(attempt, after)
         else:
             return False
         cost = cost_micros(outcome.cost_usd)
@@ -81,25 +82,25 @@ class Ledger:
         self.result_count += 1
         return True
 
-    def fate(self, attempt: Attempt) -> int:
+    def state(self, attempt: Attempt) -> int:
         if attempt.number == 0:
-            return self._first_fates[attempt.episode]
-        return self._refill_fates[attempt.episode][attempt.number - 1]
+            return self._first_states[attempt.episode]
+        return self._refill_states[attempt.episode][attempt.number - 1]
 
     def open_attempts(self) -> Iterator[Attempt]:
-        episode = self._first_fates.find(Fate.OPEN)
+        episode = self._first_states.find(AttemptState.OPEN)
         while episode >= 0:
             yield Attempt(episode)
-            episode = self._first_fates.find(Fate.OPEN, episode + 1)
+            episode = self._first_states.find(AttemptState.OPEN, episode + 1)
         yield from sorted(self._open_refills)
 
     def open_blocks(self) -> set[int]:
         size = self.plan.block_episodes
         blocks = {attempt.episode // size for attempt in self._open_refills}
-        episode = self._first_fates.find(Fate.OPEN)
+        episode = self._first_states.find(AttemptState.OPEN)
         while episode >= 0:
             blocks.add(episode // size)
-            episode = self._first_fates.find(Fate.OPEN, (episode // size + 1) * size)
+            episode = self._first_states.find(AttemptState.OPEN, (episode // size + 1) * size)
         return blocks
 
     def wanted_refills(self, most: int) -> list[Attempt]:
@@ -111,44 +112,46 @@ class Ledger:
             if losses <= limit
             for episode in episodes
         ]
-        return [Attempt(each, len(self._fates_of(each))) for each in nsmallest(most, wanted)]
+        return [Attempt(each, len(self._states_of(each))) for each in nsmallest(most, wanted)]
 
-    def _fates_of(self, episode: int) -> list[int]:
-        return [self._first_fates[episode], *self._refill_fates.get(episode, ())]
+    def _states_of(self, episode: int) -> list[int]:
+        return [self._first_states[episode], *self._refill_states.get(episode, ())]
 
     def _release(self, release: Release) -> None:
         first = release.first_episodes(self.plan.design.replays)
-        self._first_fates[first.start : first.stop] = bytes([Fate.OPEN]) * len(first)
-        self.episodes_by_fate[Fate.UNRELEASED] -= len(first)
-        self.episodes_by_fate[Fate.OPEN] += len(first)
+        self._first_states[first.start : first.stop] = bytes([AttemptState.OPEN]) * len(first)
+        self.episodes_by_state[AttemptState.UNRELEASED] -= len(first)
+        self.episodes_by_state[AttemptState.OPEN] += len(first)
         for attempt in release.refills:
-            self._refill_fates.setdefault(attempt.episode, []).append(Fate.UNRELEASED)
-            self._set_fate(attempt, Fate.OPEN)
+            self._refill_states.setdefault(attempt.episode, []).append(AttemptState.UNRELEASED)
+            self._set_state(attempt, AttemptState.OPEN)
         released = len(first) + len(release.refills)
         self.open_count += released
         self.reserved_micros += released * release.reservation_micros
 
-    def _close(self, attempt: Attempt, fate: Fate) -> int:
+    def _close(self, attempt: Attempt, state: AttemptState) -> int:
         reservation = self.history.release_of(attempt)[1]
         self.open_count -= 1
         self.reserved_micros -= reservation
-        self._set_fate(attempt, fate)
+        self._set_state(attempt, state)
         return reservation
 
-    def _set_fate(self, attempt: Attempt, fate: Fate) -> None:
+    def _set_state(self, attempt: Attempt, state: AttemptState) -> None:
         episode = attempt.episode
-        before = max(self._fates_of(episode))
+        before = max(self._states_of(episode))
         if attempt.number == 0:
-            self._first_fates[episode] = fate
+            self._first_states[episode] = state
         else:
-            self._refill_fates[episode][attempt.number - 1] = fate
-            (self._open_refills.add if fate == Fate.OPEN else self._open_refills.discard)(attempt)
-        fates = self._fates_of(episode)
-        after = max(fates)
-        self.episodes_by_fate[Fate(before)] -= 1
-        self.episodes_by_fate[Fate(after)] += 1
-        if before < Fate.OPEN:
+            self._refill_states[episode][attempt.number - 1] = state
+            (self._open_refills.add if state == AttemptState.OPEN else self._open_refills.discard)(
+                attempt
+            )
+        states = self._states_of(episode)
+        after = max(states)
+        self.episodes_by_state[AttemptState(before)] -= 1
+        self.episodes_by_state[AttemptState(after)] += 1
+        if before < AttemptState.OPEN:
             for episodes in self._unfilled.values():
                 episodes.discard(episode)
-        if after < Fate.OPEN:
-            self._unfilled[sum(each in _PAID_LOSSES for each in fates)].add(episode)
+        if after < AttemptState.OPEN:
+            self._unfilled[sum(each in _PAID_LOSSES for each in states)].add(episode)

@@ -1,9 +1,7 @@
 """Seals a run: fixes which results count, and stores the report and its gate record."""
 
-from dfah_coordinator.gates.records import apply_own_policy, record_key
-from dfah_coordinator.measures import reports
-from dfah_coordinator.measures.evidence import list_packs
-from dfah_coordinator.measures.reading import (
+from dfah_coordinator.evidence import reports
+from dfah_coordinator.evidence.reading import (
     Reading,
     history_of,
     pack_hashes,
@@ -11,10 +9,12 @@ from dfah_coordinator.measures.reading import (
     seal_root,
     tally_packs,
 )
+from dfah_coordinator.evidence.walk import list_packs
+from dfah_coordinator.gates.records import apply_own_policy, record_key
 from dfah_coordinator.runs.view import RunView
+from dfah_protocol.formats.journal import Seal, Stop
 from dfah_protocol.records.report import mark_verified
 from dfah_storage import keys
-from dfah_storage.entries import Seal, Stop
 from dfah_storage.store import Store
 
 
@@ -47,23 +47,25 @@ async def _store(run: Store, reading: Reading) -> None:
 
 async def unwritten_reports(view: RunView) -> list[int]:
     """Numbers of the seals whose coordinator has not written their files, or died first."""
-    pages, unwritten = view.journal.pages, []
-    for page in pages:
-        if not isinstance(page.entry, Seal):
+    records, unwritten = view.journal.records, []
+    for record in records:
+        if not isinstance(record.entry, Seal):
             continue
-        report_id = reports.report_id_of(seal_root(page, page.entry))
+        report_id = reports.report_id_of(seal_root(record, record.entry))
         if view.plan.groups <= reports.MOST_CASES_IN_A_STORED_REPORT:
             folder, last_file = keys.REPORTS, keys.report(report_id)
-        elif history_of(view.plan, pages[: page.number]).controls.policy is not None:
+        elif history_of(view.plan, records[: record.number]).controls.policy is not None:
             folder, last_file = keys.GATES, record_key(report_id)
         else:
             continue
         if last_file not in await view.run.keys(folder):
-            unwritten.append(page.number)
+            unwritten.append(record.number)
     return unwritten
 
 
 async def write_missing_reports(view: RunView) -> None:
     for number in await unwritten_reports(view):
-        reading = await regenerate(view.run, view.stored, view.journal, view.journal.pages[number])
+        reading = await regenerate(
+            view.run, view.stored, view.journal, view.journal.records[number]
+        )
         await _store(view.run, reading)

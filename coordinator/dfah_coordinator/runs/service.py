@@ -1,119 +1,189 @@
-"""The coordinator service: one driver for each open run in a store."""
+"""The one service that operates runs, behind the commands, `Replay`, studies and shadow."""
 
 import asyncio
-import traceback
-from contextlib import suppress
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from typing import Any
 
-from dfah_coordinator.measures.reading import NoRunError
-from dfah_coordinator.runs.driver import DriverSettings, RunDriver
-from dfah_coordinator.runs.roster import Roster
+from msgspec.structs import replace
+
+from dfah_coordinator.evidence.reading import NoRunError
+from dfah_coordinator.planning.settings import with_limits
+from dfah_coordinator.runs import lifecycle
+from dfah_coordinator.runs.local import local_driver
+from dfah_coordinator.runs.roll_call import fleet_obstacle, workers_hold_inputs
+from dfah_coordinator.runs.status import RunState, Status, status_of
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ArtifactError, StoreError
+from dfah_protocol.errors import ArtifactError, ConfigurationError, QueueError, StoreError
 from dfah_protocol.log import log
-from dfah_protocol.messages import Topic
+from dfah_protocol.messages import RUN_NAME, Topic
+from dfah_protocol.obstacles import Obstacle, WaitReason
+from dfah_protocol.plan import PreparedRun
 from dfah_protocol.queue import Queue
-from dfah_protocol.waiting import SYSTEM, Sources, Wakeup, task_group
-from dfah_storage.notes import write_note
-from dfah_storage.open_runs import list_open
+from dfah_protocol.queue.memory import MemoryQueue
+from dfah_protocol.records.suite import Suite
+from dfah_protocol.waiting import SYSTEM, Sources
+from dfah_storage.directory import DirectoryStore, remove_abandoned_writes
+from dfah_storage.locations import split_run
+from dfah_storage.lock import RunBusyError, hold_run, is_held
+from dfah_storage.open_runs import mark_open
+from dfah_storage.plans import refuse_foreign_files, write_inputs
 from dfah_storage.store import Store
+from dfah_storage.unwritten import restore_unwritten
 
-_POLL_S = 2.0
-_STORE_RETRY_S = 1.0
-_BROKEN_RUN_RETRY_S = 30.0
+Connect = Callable[[], AbstractAsyncContextManager[Queue]]
+
+_FOLLOW_S = 0.25
+# A run that has stood still for this long is worth a question to the fleet.
+_STALL_S = 5.0
+_NO_PROCESS = Obstacle(
+    WaitReason.NO_PROCESS,
+    "a process to run it: repeat its `dfah run` command, or use `dfah resume`",
+)
+_DISK_FULL = Obstacle(WaitReason.DISK_FULL, "free space: the disk of its store is full")
 
 
-class Coordinator:
-    def __init__(
-        self, store: Store, queue: Queue, settings: DriverSettings, sources: Sources = SYSTEM
-    ) -> None:
-        self._store = store
-        self._queue = queue
-        self._settings = settings
+class RunService:
+    """`connect` reaches the fleet's broker. Without it all still works, through the store alone."""
+
+    def __init__(self, connect: Connect | None = None, sources: Sources = SYSTEM) -> None:
+        self._connect = connect
         self._sources = sources
-        self._wakeup = Wakeup()
-        self._serving: set[str] = set()
-        self.roster = Roster(self._wake_drivers)
-        self.drivers: dict[str, RunDriver] = {}
-        self.broken: set[str] = set()
-        # The runs of the first listing that have not been opened yet.
-        self._unread: set[str] | None = None
 
-    @property
-    def has_caught_up(self) -> bool:
-        """Whether `drivers` has had the chance to hold every run that was open at start-up."""
-        return self._unread == set()
+    async def submit(
+        self, store: Store, name: str, prepared: PreparedRun, *, send_inputs: bool | None = None
+    ) -> RunView:
+        """Hand a run to whichever coordinator serves the store. The same name again resumes it.
 
-    async def run(self) -> None:
-        """Serve until cancelled, which is safe at any moment."""
-        await self._queue.listen(Topic.WAKE, self._wake_run)
-        await self.roster.follow(self._queue)
-        async with task_group() as runs:
-            runs.start_soon(self._answer_rollcalls)
-            while True:
-                try:
-                    listed = await list_open(self._store)
-                    unread = listed.keys() if self._unread is None else self._unread & listed.keys()
-                    self._unread = unread - self.drivers.keys() - self.broken
-                    for name, markers in listed.items():
-                        if name not in self._serving:
-                            self._serving.add(name)
-                            runs.start_soon(self._serve, name, markers)
-                except StoreError as error:
-                    log.warning("store_unavailable", cause=str(error), action="retrying")
-                await asyncio.sleep(self._settings.pause_s)
-                await self._wakeup.wait(_POLL_S)
-
-    async def _answer_rollcalls(self) -> None:
-        asked: asyncio.Queue[bytes] = asyncio.Queue()
-        await self._queue.listen(Topic.ROLLCALL, asked.put_nowait)
-        while True:
-            name = await asked.get()
-            is_served = name.decode(errors="replace") in self._serving
-            await self._queue.broadcast(Topic.COORDINATORS, name if is_served else b"")
-
-    def _wake_run(self, body: bytes) -> None:
-        driver = self.drivers.get(body.decode(errors="replace"))
-        (self._wakeup if driver is None else driver.wakeup).set()
-
-    def _wake_drivers(self) -> None:
-        for driver in self.drivers.values():
-            driver.wakeup.set()
-
-    async def _serve(self, name: str, markers: list[str]) -> None:
-        run = self._store.child(name)
-        try:
-            with suppress(NoRunError):  # Its folder was deleted.
-                await self._drive(name, run)
-            for marker in markers:
-                await self._store.delete(marker)
-        except StoreError as error:
-            log.warning("store_unavailable", run=name, cause=str(error), action="retrying")
-            await asyncio.sleep(_STORE_RETRY_S)
-        except Exception as error:  # One broken run must not stop the others.
-            detail = (
-                {} if isinstance(error, ArtifactError) else {"exception": traceback.format_exc()}
+        Unless `send_inputs` decides, the suite is stored only if the workers do not hold it.
+        """
+        if not RUN_NAME.match(name):
+            raise ConfigurationError(
+                f"the run name {name!r} must start with a letter or digit, and hold at most 128 "
+                "letters, digits, dots, dashes and underscores"
             )
-            self.broken.add(name)
-            log.error("run_broken", run=name, cause=str(error), **detail)
-            with suppress(StoreError):
-                await write_note(run, f"repair: {error}", int(self._sources.wall_clock() * 1e6))
-            await asyncio.sleep(_BROKEN_RUN_RETRY_S)
-        finally:
-            if driver := self.drivers.pop(name, None):
-                self.roster.shares.leave(driver.route, name)
-            self._serving.discard(name)
-            self.broken.discard(name)
+        async with self._connect() if self._connect else nullcontext() as queue:
+            await refuse_foreign_files(store.child(name))
+            if send_inputs is None:
+                send_inputs = queue is None or not await workers_hold_inputs(prepared, queue)
+            inputs = prepared.suite if send_inputs else None
+            view = await lifecycle.submit(
+                store, name, prepared.plan, prepared.controls, inputs=inputs, sources=self._sources
+            )
+            if queue is not None:
+                await queue.broadcast(Topic.WAKE, name.encode())
+        return view
 
-    async def _drive(self, name: str, run: Store) -> None:
-        view = await RunView.open(run)
-        driver = RunDriver(name, view, self._queue, self.roster, self._settings, self._sources)
-        self.drivers[name] = driver
-        log.info("run_driving", run=name, episodes=view.plan.episodes)
+    async def open_local(self, run: DirectoryStore, prepared: PreparedRun) -> RunView:
+        """Create or resume a run that the caller drives itself. The caller holds its lock."""
+        view = await lifecycle.open_or_resume(
+            run, prepared.plan, prepared.controls, local=True, sources=self._sources
+        )
+        await remove_abandoned_writes(run)
+        await restore_unwritten(run, view.journal.opening.run_id)
+        return view
+
+    async def resume(self, view: RunView, limits: Mapping[str, Any]) -> None:
+        """Continue a submitted run. A limit that is None stays as it was."""
+        await lifecycle.resume(view, with_limits(view.history.controls, limits), self._sources)
+        await self._call_coordinator(view)
+
+    async def cancel(self, view: RunView) -> bool:
+        """Stop a run for good. False if there was nothing left to cancel."""
+        cancelled = await lifecycle.cancel(view, self._sources)
+        if view.history.seal is not None:
+            return cancelled
+        if not view.journal.opening.local:
+            await self._call_coordinator(view)
+        elif isinstance(view.run, DirectoryStore):
+            # If its own command is still running, that will see the entry and seal.
+            with suppress(RunBusyError), hold_run(view.run):
+                await (await local_driver(view, MemoryQueue(), lambda _worker: True)).drive()
+        return cancelled
+
+    async def status(self, view: RunView, *, ask_fleet: bool = True) -> Status:
+        status = await status_of(view, self._sources)
+        if isinstance(view.run, DirectoryStore) and await view.run.is_full():
+            return _held_up(status, _DISK_FULL)  # Nobody could leave a note that says so.
+        if view.journal.opening.local:
+            is_running = isinstance(view.run, DirectoryStore) and is_held(view.run)
+            return _held_up(status, None if is_running else _NO_PROCESS)
+        if not ask_fleet or self._connect is None or status.state is RunState.SEALED:
+            return status
+        obstacle = await self._ask_the_fleet(view)
+        # It may have been sealed meanwhile, which also ends a coordinator's service of it.
+        return _held_up(await status_of(view, self._sources), obstacle)
+
+    async def statuses(self, store: Store, warn: Callable[[str], None]) -> list[Status]:
+        """Of every run in a store. `warn` is told of those that are damaged."""
+        found = []
+        for name in await store.folders():
+            try:
+                view = await RunView.open(store.child(name))
+                found.append(await self.status(view, ask_fleet=False))
+            except NoRunError:
+                continue
+            except ArtifactError as error:
+                warn(f"{name}: {error}")
+        return found
+
+    async def follow(
+        self, view: RunView, on_status: Callable[[Status], None], inputs: Suite | None = None
+    ) -> Status:
+        """Poll until the run is sealed. It outlasts a store that fails for a while.
+
+        `inputs` are stored if workers that came up after the submission turn out to lack them.
+        """
+        is_failing, progress, obstacle, ask_at = False, None, None, 0.0
         while True:
             try:
-                await driver.drive()
-                break
+                status = await self.status(view, ask_fleet=False)
+                if status.progress != progress:
+                    progress, obstacle, ask_at = status.progress, None, time.monotonic() + _STALL_S
+                on_status(status := _held_up(status, obstacle))
+                if inputs is not None and status.reason is WaitReason.LACKS_INPUTS:
+                    await write_inputs(view.run, inputs)
             except StoreError as error:
-                log.warning("store_unavailable", run=name, cause=str(error), action="retrying")
-                await asyncio.sleep(_STORE_RETRY_S)
-        log.info("run_sealed", run=name)
+                if not is_failing:
+                    log.warning("store_unavailable", cause=str(error), action="retrying")
+                is_failing = True
+            else:
+                is_failing = False
+                if status.state is RunState.SEALED:
+                    return status
+                if not view.journal.opening.local and time.monotonic() > ask_at:
+                    obstacle = await self._ask_the_fleet(view)
+                    ask_at = time.monotonic() + 2 * _STALL_S
+            await asyncio.sleep(_FOLLOW_S)
+
+    async def _ask_the_fleet(self, view: RunView) -> Obstacle | None:
+        if self._connect is None:
+            return None
+        try:
+            async with self._connect() as queue:
+                return await fleet_obstacle(split_run(view.run.url)[1], view, queue)
+        except QueueError as error:
+            # That this machine cannot reach the broker says nothing about the run.
+            log.warning("fleet_not_asked", cause=str(error))
+            return None
+
+    async def _call_coordinator(self, view: RunView) -> None:
+        store, name = split_run(view.run.url)
+        await mark_open(store, name, self._sources.nonce())
+        if self._connect is None:
+            return
+        # The entry is stored already, and a coordinator finds it within seconds by itself.
+        try:
+            async with self._connect() as queue:
+                await queue.broadcast(Topic.WAKE, name.encode())
+        except QueueError as error:
+            log.warning("coordinator_not_woken", cause=str(error))
+
+
+def _held_up(status: Status, obstacle: Obstacle | None) -> Status:
+    if obstacle is None or status.state is RunState.SEALED:
+        return status
+    return replace(
+        status, state=RunState.WAITING, waiting_for=obstacle.text, reason=obstacle.reason
+    )

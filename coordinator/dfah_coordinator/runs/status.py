@@ -5,19 +5,17 @@ from math import ceil
 
 from msgspec import Struct
 
-from dfah_coordinator.measures.reports import moment
 from dfah_coordinator.runs.decide import decide
-from dfah_coordinator.runs.ledger import Fate
+from dfah_coordinator.runs.ledger import AttemptState
 from dfah_coordinator.runs.sealing import unwritten_reports
 from dfah_coordinator.runs.view import RunView
+from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import to_usd
-from dfah_protocol.waiting import SYSTEM, Sources
-from dfah_storage.entries import Stop
+from dfah_protocol.obstacles import Obstacle, WaitReason
+from dfah_protocol.waiting import SYSTEM, Sources, moment
 from dfah_storage.notes import read_note
 
 _SILENCE_MARGIN_S = 60.0
-
-NEXT_ROUND = "its study's next round; if `dfah study` has stopped, start it again"
 
 
 class RunState(StrEnum):
@@ -43,17 +41,20 @@ class Status(Struct, frozen=True):
     state: RunState
     stop: Stop | None
     waiting_for: str | None
+    reason: WaitReason | None
     progress: Progress
     plan_sha256: str
 
 
 def progress_of(view: RunView) -> Progress:
     ledger, cap = view.ledger, view.history.controls.budget_micros
-    fates = ledger.episodes_by_fate
-    failed = fates[Fate.FAILED] + fates[Fate.LOST] + fates[Fate.INTERRUPTED]
+    states = ledger.episodes_by_state
+    failed = (
+        states[AttemptState.FAILED] + states[AttemptState.LOST] + states[AttemptState.INTERRUPTED]
+    )
     return Progress(
         planned=view.plan.episodes,
-        done=fates[Fate.VALID] + failed,
+        done=states[AttemptState.VALID] + failed,
         failed=failed,
         outstanding=ledger.open_count,
         spent_usd=to_usd(ledger.spent_micros),
@@ -71,24 +72,31 @@ def _is_silent(view: RunView, now_s: float) -> bool:
     expected_s = rounds * (view.plan.design.episode_timeout_s or 0) + _SILENCE_MARGIN_S
     if controls.max_rate is not None:
         expected_s += open_count / controls.max_rate
-    return now_s - view.journal.pages[-1].at_us / 1e6 > expected_s
+    return now_s - view.journal.records[-1].at_us / 1e6 > expected_s
 
 
-async def _waiting_for(view: RunView, now_s: float) -> str | None:
-    if view.history.controls.is_paced and not view.ledger.open_count and not decide(view.ledger, 1):
-        return NEXT_ROUND
+async def _obstacle(view: RunView, now_s: float) -> Obstacle | None:
+    if (
+        view.history.controls.waits_for_round
+        and not view.ledger.open_count
+        and not decide(view.ledger, 1)
+    ):
+        text = "its study's next round; if `dfah study` has stopped, start it again"
+        return Obstacle(WaitReason.NEXT_ROUND, text)
     if view.journal.opening.local:
         return None
     if note := await read_note(view.run):
         return note
     # With nothing outstanding, a live coordinator would have released or sealed at once.
     if not view.ledger.open_count and decide(view.ledger, 1) is not None:
-        return "a coordinator; if none serves this store, start `dfah coordinator`"
+        text = "a coordinator; if none serves this store, start `dfah coordinator`"
+        return Obstacle(WaitReason.NO_COORDINATOR, text)
     if _is_silent(view, now_s):
-        since = moment(view.journal.pages[-1].at_us)
-        return (
+        since = moment(view.journal.records[-1].at_us)
+        return Obstacle(
+            WaitReason.NO_COORDINATOR,
             f"a coordinator or a free worker: nothing was released since {since:%F %T} UTC; "
-            "check that `dfah coordinator` is running"
+            "check that `dfah coordinator` is running",
         )
     return None
 
@@ -97,17 +105,18 @@ async def status_of(view: RunView, sources: Sources = SYSTEM) -> Status:
     await view.refresh()
     seal = view.history.seal
     if seal is not None and not await unwritten_reports(view):
-        state, waiting_for = RunState.SEALED, None
+        state, obstacle = RunState.SEALED, None
     else:
-        waiting_for = await _waiting_for(view, sources.wall_clock())
-        state = RunState.WAITING if waiting_for else RunState.RUNNING
+        obstacle = await _obstacle(view, sources.wall_clock())
+        state = RunState.WAITING if obstacle else RunState.RUNNING
     manifest = view.plan.manifest
     return Status(
         run=view.run.url,
         suite=f"{manifest.suite_id}@{manifest.suite_version}",
         state=state,
         stop=seal.stop if seal else None,
-        waiting_for=waiting_for,
+        waiting_for=obstacle.text if obstacle else None,
+        reason=obstacle.reason if obstacle else None,
         progress=progress_of(view),
         plan_sha256=view.stored.sha256,
     )

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.plan import Attempt
+from dfah_protocol.formats.journal import WriteOff
+from dfah_protocol.formats.plan import Attempt
 from dfah_storage.claims import WITHDRAWN, ClaimBatch, claimed_among, owners_of
-from dfah_storage.entries import WriteOff
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Sweeper:
         self._claimed_since: dict[Attempt, float] = {}
         self._owners: dict[Attempt, str] = {}
 
-    def excuse(self, outage_s: float) -> None:
+    def pause_timers(self, outage_s: float) -> None:
         """While the store was down for us, it was probably down for the workers too.
 
         The timers are not restarted: a store that fails now and then would never let one run out.

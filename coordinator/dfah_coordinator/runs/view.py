@@ -4,22 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Self
 
-from dfah_coordinator.measures.reading import open_run
+from dfah_coordinator.evidence.reading import open_run
 from dfah_coordinator.runs.ledger import Ledger
 from dfah_protocol.errors import ArtifactError
-from dfah_protocol.outcome import Outcome
+from dfah_protocol.formats.journal import Entry
+from dfah_protocol.formats.pack import Outcome
 from dfah_storage import keys
-from dfah_storage.entries import Entry
 from dfah_storage.journal import Journal
 from dfah_storage.packs import read_packs
-from dfah_storage.plans import StoredPlan
+from dfah_storage.plans import HashedPlan
 from dfah_storage.store import Store
 
 
 class RunView:
     """One process's knowledge of a run. It may lag behind the store, but is never wrong."""
 
-    def __init__(self, run: Store, stored: StoredPlan, journal: Journal) -> None:
+    def __init__(self, run: Store, stored: HashedPlan, journal: Journal) -> None:
         self.run = run
         self.stored = stored
         self.plan = stored.plan
@@ -71,8 +71,8 @@ class RunView:
         self._blocks_to_recheck |= {attempt.episode // size for attempt in self.history.interrupted}
 
     def _apply_new_entries(self) -> None:
-        for page in self.journal.pages[self.history.entries :]:
-            self.ledger.apply(page.entry)
+        for record in self.journal.records[self.history.entries :]:
+            self.ledger.apply(record.entry)
 
     async def _gather(self, block: int) -> None:
         seen = self._seen_packs[block]

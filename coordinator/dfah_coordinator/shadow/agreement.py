@@ -4,13 +4,14 @@ from math import fsum
 
 from msgspec import Struct
 
+from dfah_coordinator.evidence.reading import Reading, read_run
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import AGREEMENT, Interval, mean_interval, wilson
-from dfah_coordinator.measures.reading import Reading, read_run
+from dfah_protocol.formats.plan import Production, ProductionRun
 from dfah_protocol.plan import Plan
-from dfah_protocol.production import Production, ProductionRun, calls_hash
+from dfah_protocol.production import calls_hash
 from dfah_protocol.recording import LeftRecordingError
-from dfah_protocol.straying import unrecorded_calls
+from dfah_protocol.unrecorded import unrecorded_calls
 from dfah_storage.store import Store
 
 

@@ -4,21 +4,21 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from dfah_coordinator.shadow.batches import Piece, arrival_of, decode_span, read_batches
+from dfah_coordinator.shadow.batches import EncodedSpan, arrival_of, decode_span, read_batches
 from dfah_coordinator.shadow.cases import LARGEST_TRACE_BYTES, TOO_LARGE
 from dfah_coordinator.shadow.sampling import rank
-from dfah_protocol.traces.otlp import unreadable_span
-from dfah_protocol.traces.spans import Span
 from dfah_storage.store import Store
+from dfah_tracing.otlp import unreadable_span
+from dfah_tracing.spans import Span
 
 # A root span ends last, so a trace without one is taken to be running for this long.
-ROOT_PATIENCE_S = 1800.0
+ROOT_WAIT_S = 1800.0
 _MOST_TRACES = 50_000
 _MOST_LOADED_BYTES = 2 * LARGEST_TRACE_BYTES
 
 
 @dataclass(slots=True)
-class Pending:
+class PendingTrace:
     """Where the spans of one trace are."""
 
     batches: list[str] = field(default_factory=list)
@@ -30,22 +30,22 @@ class Pending:
         """The moment that puts the trace in a window. It has been quiet ever since."""
         last = arrival_of(self.batches[-1])
         # Time in which nobody listened does not show that a root will never come.
-        return last if self.has_root else max(last, listening_since) + ROOT_PATIENCE_S
+        return last if self.has_root else max(last, listening_since) + ROOT_WAIT_S
 
 
 @dataclass
-class Survey:
+class BatchIndex:
     """An index of batches. With too many traces, it keeps only those that rank below `rate`."""
 
     batches: Sequence[str]
-    traces: dict[bytes, Pending] = field(default_factory=dict)
+    traces: dict[bytes, PendingTrace] = field(default_factory=dict)
     rate: float = 1.0
 
-    def add(self, key: str, piece: Piece, sample_rate: float) -> None:
+    def add(self, key: str, piece: EncodedSpan, sample_rate: float) -> None:
         if (trace := self.traces.get(piece.trace_id)) is None:
             if self.rate < 1 and rank(piece.trace_id) >= self.rate:
                 return
-            trace = self.traces[piece.trace_id] = Pending()
+            trace = self.traces[piece.trace_id] = PendingTrace()
         if not trace.batches or trace.batches[-1] is not key:
             trace.batches.append(key)
         trace.has_root |= piece.is_root
@@ -62,12 +62,12 @@ class Survey:
     def spent_batches(self, closed_until: float) -> list[str]:
         needed = {key for trace in self.traces.values() for key in trace.batches}
         # A trace that was thinned out may still be running, and be in the next window's sample.
-        before = inf if self.rate == 1 else closed_until - ROOT_PATIENCE_S
+        before = inf if self.rate == 1 else closed_until - ROOT_WAIT_S
         return [key for key in self.batches if key not in needed and arrival_of(key) < before]
 
 
-async def survey(stream: Store, keys: Sequence[str]) -> Survey:
-    found = Survey(keys)
+async def index_batches(stream: Store, keys: Sequence[str]) -> BatchIndex:
+    found = BatchIndex(keys)
     async for key, batch in read_batches(stream, keys):
         for piece in batch.pieces:
             found.add(key, piece, batch.sample_rate)
@@ -76,7 +76,7 @@ async def survey(stream: Store, keys: Sequence[str]) -> Survey:
     return found
 
 
-def ranked(traces: Mapping[bytes, Pending]) -> tuple[list[bytes], float]:
+def ranked(traces: Mapping[bytes, PendingTrace]) -> tuple[list[bytes], float]:
     """The ids in an order of which every start is a random sample, and the rate of the whole.
 
     If the rate was changed on the way, the lowest counts: above it, spans may be missing.
@@ -86,7 +86,7 @@ def ranked(traces: Mapping[bytes, Pending]) -> tuple[list[bytes], float]:
 
 
 async def load_traces(
-    stream: Store, traces: Mapping[bytes, Pending], order: Sequence[bytes]
+    stream: Store, traces: Mapping[bytes, PendingTrace], order: Sequence[bytes]
 ) -> AsyncIterator[list[Span]]:
     """The spans of each trace, in this order. Only so many are in memory at once."""
     some, size = [], 0
@@ -100,7 +100,7 @@ async def load_traces(
             some, size = [], 0
 
 
-async def _load(stream: Store, traces: Mapping[bytes, Pending]) -> dict[bytes, list[bytes]]:
+async def _load(stream: Store, traces: Mapping[bytes, PendingTrace]) -> dict[bytes, list[bytes]]:
     loaded: dict[bytes, list[bytes]] = {
         trace_id: [] for trace_id, trace in traces.items() if trace.size <= LARGEST_TRACE_BYTES
     }
@@ -112,10 +112,10 @@ async def _load(stream: Store, traces: Mapping[bytes, Pending]) -> dict[bytes, l
     return loaded
 
 
-def _spans(trace_id: bytes, trace: Pending, encoded: list[bytes]) -> list[Span]:
+def _spans(trace_id: bytes, trace: PendingTrace, encoded: list[bytes]) -> list[Span]:
     if trace.size > LARGEST_TRACE_BYTES:
         return [unreadable_span(trace_id.hex(), TOO_LARGE)]
     if sum(map(len, encoded)) != trace.size:
-        # A batch went away after the survey.
+        # A batch went away after it was indexed.
         return [unreadable_span(trace_id.hex(), "damaged")]
     return list(map(decode_span, dict.fromkeys(encoded)))

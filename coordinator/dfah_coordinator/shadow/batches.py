@@ -8,8 +8,8 @@ import zstandard
 from msgspec import Struct
 
 from dfah_protocol.log import log
-from dfah_protocol.traces.spans import Span
 from dfah_storage.store import Store
+from dfah_tracing.spans import Span
 
 SPANS = "spans"
 _READ_AT_ONCE = 8
@@ -17,7 +17,7 @@ _encode = msgspec.msgpack.Encoder().encode
 decode_span = msgspec.msgpack.Decoder(Span).decode
 
 
-class Piece(Struct, frozen=True, array_like=True, gc=False):
+class EncodedSpan(Struct, frozen=True, array_like=True, gc=False):
     """One span, with what assembly needs to know before it decodes any."""
 
     trace_id: bytes
@@ -25,7 +25,7 @@ class Piece(Struct, frozen=True, array_like=True, gc=False):
     span: bytes
 
     @classmethod
-    def of(cls, span: Span) -> "Piece":
+    def of(cls, span: Span) -> "EncodedSpan":
         is_root = bool(span.span_id) and span.parent_id is None
         return cls(bytes.fromhex(span.trace_id), is_root, _encode(span))
 
@@ -33,7 +33,7 @@ class Piece(Struct, frozen=True, array_like=True, gc=False):
 class Batch(Struct, frozen=True):
     format: Literal[1]
     sample_rate: float
-    pieces: list[Piece]
+    pieces: list[EncodedSpan]
 
 
 def batch_key(arrived: float, nonce: str) -> str:
@@ -44,7 +44,7 @@ def arrival_of(key: str) -> float:
     return int(key.removeprefix(f"{SPANS}/").partition("-")[0]) / 1000
 
 
-def encode_batch(sample_rate: float, pieces: Iterable[Piece]) -> bytes:
+def encode_batch(sample_rate: float, pieces: Iterable[EncodedSpan]) -> bytes:
     return zstandard.compress(_encode(Batch(1, sample_rate, list(pieces))), level=1)
 
 

@@ -10,12 +10,13 @@ from msgspec import UNSET
 
 from dfah_coordinator.shadow.scrubbing import SERVICE
 from dfah_protocol.canonical import canonical_json
-from dfah_protocol.recording import RecordedCall, RecordedError, Recording, with_recording
+from dfah_protocol.formats.recording import RecordedCall, RecordedError, Recording
+from dfah_protocol.recording import with_recording
 from dfah_protocol.records.suite import Case, Suite
-from dfah_protocol.traces.otlp import LARGEST_SPAN_BYTES, UNREADABLE
-from dfah_protocol.traces.reader import read_trace
-from dfah_protocol.traces.runs import AgentRun, Channel, Gap, TracedCall
-from dfah_protocol.traces.spans import Span
+from dfah_tracing.otlp import LARGEST_SPAN_BYTES, UNREADABLE
+from dfah_tracing.reader import read_trace
+from dfah_tracing.runs import AgentRun, Channel, TracedCall, Unavailable
+from dfah_tracing.spans import Span
 
 TOO_LARGE = "too_large"
 LARGEST_TRACE_BYTES = 32 * 2**20
@@ -38,11 +39,13 @@ _REMEDIES = {
     "damaged": "A span is malformed, or holds a value that JSON cannot. Check the exporter.",
 }
 # Traces that are no run of the agent, and so no part of its traffic.
-NOT_TRAFFIC = frozenset({"other_service", Gap.NOT_AN_AGENT, Gap.NO_SPANS, Gap.REPLAY})
+NOT_TRAFFIC = frozenset(
+    {"other_service", Unavailable.NOT_AN_AGENT, Unavailable.NO_SPANS, Unavailable.REPLAY}
+)
 
 
 def remedy_for(reason: str) -> str:
-    return _REMEDIES.get(reason) or Gap(reason).remedy
+    return _REMEDIES.get(reason) or Unavailable(reason).remedy
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class CaseRules:
     service: str | None = None
 
 
-class Sighting(NamedTuple):
+class ExaminedTrace(NamedTuple):
     """One trace. It has a `reason` if it cannot be a case, and a `run` if that much was read."""
 
     reason: str | None
@@ -65,32 +68,32 @@ class Sighting(NamedTuple):
     is_fragment: bool = False
 
 
-def examine(spans: Sequence[Span], rules: CaseRules) -> Sighting:
+def examine(spans: Sequence[Span], rules: CaseRules) -> ExaminedTrace:
     if any(span.is_replay for span in spans):
-        return Sighting(Gap.REPLAY.value)
+        return ExaminedTrace(Unavailable.REPLAY.value)
     for span in spans:
         if not span.span_id:
-            return Sighting(span.attributes[UNREADABLE])
+            return ExaminedTrace(span.attributes[UNREADABLE])
     if rules.service and all(span.resource.get(SERVICE) != rules.service for span in spans):
-        return Sighting("other_service")
-    sighting = _read(spans, rules)
-    if sighting.reason == Gap.PARTIAL_RUN and any(span.parent_id is None for span in spans):
-        return sighting._replace(is_fragment=True)
-    return sighting
+        return ExaminedTrace("other_service")
+    trace = _read(spans, rules)
+    if trace.reason == Unavailable.PARTIAL_RUN and any(span.parent_id is None for span in spans):
+        return trace._replace(is_fragment=True)
+    return trace
 
 
-def _read(spans: Sequence[Span], rules: CaseRules) -> Sighting:
-    if isinstance(run := read_trace(spans), Gap):
-        return Sighting(run.value)
+def _read(spans: Sequence[Span], rules: CaseRules) -> ExaminedTrace:
+    if isinstance(run := read_trace(spans), Unavailable):
+        return ExaminedTrace(run.value)
     if gap := next(filter(None, map(run.missing.get, _NEEDED)), None):
-        return Sighting(gap.value)
+        return ExaminedTrace(gap.value)
     try:
         canonical_json([run.input, list(map(_recorded, run.calls or ()))])
     except (ValueError, RecursionError):
-        return Sighting("damaged")
+        return ExaminedTrace("damaged")
     decision = None if run.output is None else rules.decide(run.output)
     root = min(spans, key=lambda span: (span.parent_id is not None, span.start_ns, span.span_id))
-    return Sighting(_why_no_case(run, decision), run, decision, root.span_id)
+    return ExaminedTrace(_why_no_case(run, decision), run, decision, root.span_id)
 
 
 def _why_no_case(run: AgentRun, decision: str | None) -> str | None:
@@ -118,24 +121,24 @@ def pseudonym(key: bytes, trace_id: str) -> str:
     return "trace-" + hmac.digest(key, trace_id.encode(), "sha256")[:10].hex()
 
 
-def traffic_runs(sightings: Sequence[Sighting]) -> int:
-    return sum(not each.is_fragment and each.reason not in NOT_TRAFFIC for each in sightings)
+def traffic_runs(examined: Sequence[ExaminedTrace]) -> int:
+    return sum(not each.is_fragment and each.reason not in NOT_TRAFFIC for each in examined)
 
 
-def count_reasons(sightings: Sequence[Sighting]) -> dict[str, int]:
-    return dict(Counter(each.reason for each in sightings if each.reason).most_common())
+def count_reasons(examined: Sequence[ExaminedTrace]) -> dict[str, int]:
+    return dict(Counter(each.reason for each in examined if each.reason).most_common())
 
 
 def build_suite(
-    suite_id: str, sightings: Sequence[Sighting], rules: CaseRules, key: bytes, rate: float
+    suite_id: str, examined: Sequence[ExaminedTrace], rules: CaseRules, key: bytes, rate: float
 ) -> Suite | None:
     """The cases in a sample that was taken at this rate. None if there are none."""
-    usable = [(each, each.run) for each in sightings if each.run and each.reason is None]
+    usable = [(each, each.run) for each in examined if each.run and each.reason is None]
     if not usable:
         return None
-    weight = traffic_runs(sightings) / rate / len(usable)
+    weight = traffic_runs(examined) / rate / len(usable)
     # Any replay may call a tool that only some other run did.
-    tools = tuple(sorted({name for each in sightings if each.run for name in _tools(each.run)}))
+    tools = tuple(sorted({name for each in examined if each.run for name in _tools(each.run)}))
     cases = []
     for each, run in usable:
         recording = Recording(
@@ -154,3 +157,10 @@ def build_suite(
     return Suite(
         suite_id=suite_id, suite_version="1.0.0", decisions=rules.decisions, cases=tuple(cases)
     )
+
+
+def trial_suite(name: str, rules: CaseRules) -> Suite:
+    """Like a window's, with a stand-in case. Preparing it shows at once what would be refused."""
+    recording = Recording(format=1, calls=(), read_only=rules.read_only)
+    case = with_recording(Case(case_id="rehearsal", input=""), recording)
+    return Suite(suite_id=name, suite_version="1.0.0", decisions=rules.decisions, cases=(case,))

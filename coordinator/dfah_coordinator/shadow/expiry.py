@@ -7,8 +7,8 @@ import asyncio
 from bisect import bisect_left
 from contextlib import suppress
 
-from dfah_coordinator.measures.reading import NoRunError
-from dfah_coordinator.runs.operate import cancel
+from dfah_coordinator.evidence.reading import NoRunError
+from dfah_coordinator.runs.lifecycle import cancel
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.shadow import windows
 from dfah_coordinator.shadow.batches import arrival_of, list_batches

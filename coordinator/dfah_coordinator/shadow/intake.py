@@ -8,13 +8,13 @@ from typing import NamedTuple
 import anyio
 import anyio.to_thread
 
-from dfah_coordinator.shadow.batches import Piece, batch_key, encode_batch
+from dfah_coordinator.shadow.batches import EncodedSpan, batch_key, encode_batch
 from dfah_coordinator.shadow.sampling import rank
 from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
 from dfah_protocol.errors import StoreError
-from dfah_protocol.traces.otlp import Decoder, OtlpError, OtlpTooLargeError
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
 from dfah_storage.store import Store
+from dfah_tracing.otlp import Decoder, OtlpError, OtlpTooLargeError
 
 LARGEST_BODY_BYTES = 64 * 2**20
 # Of spans that wait for the store. Beyond it, a request is told to come back.
@@ -33,7 +33,7 @@ class Receipt(NamedTuple):
 
 
 class _Waiting(NamedTuple):
-    pieces: list[Piece]
+    pieces: list[EncodedSpan]
     size: int
     stored: asyncio.Future[StoreError | None]
 
@@ -78,10 +78,10 @@ class Intake:
         decoder = Decoder(lambda trace_id: rank(trace_id) < self._sample_rate)
         scrubber = Scrubber(self._hook)
 
-        def sample() -> list[Piece]:
+        def sample() -> list[EncodedSpan]:
             request = gunzip(body, LARGEST_BODY_BYTES) if is_gzip and body else body
             spans = decoder.json(request or b"{}") if is_json else decoder.protobuf(request)
-            return [Piece.of(scrubber.span(span)) for span in spans]
+            return [EncodedSpan.of(scrubber.span(span)) for span in spans]
 
         async with self._turn:
             if self._waiting_bytes >= _MOST_WAITING_BYTES:
@@ -96,7 +96,7 @@ class Intake:
         self.spans.update(stored=kept, rejected=rejected, unsampled=decoder.seen - rejected - kept)
         return Receipt(rejected, decoder.problem or "the redaction hook failed")
 
-    def _queue(self, pieces: list[Piece]) -> asyncio.Future[StoreError | None]:
+    def _queue(self, pieces: list[EncodedSpan]) -> asyncio.Future[StoreError | None]:
         size = sum(len(piece.span) for piece in pieces)
         waiting = _Waiting(pieces, size, asyncio.get_running_loop().create_future())
         self._waiting.append(waiting)

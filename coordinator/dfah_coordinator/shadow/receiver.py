@@ -18,7 +18,7 @@ from starlette.responses import Response
 from dfah_coordinator.shadow.intake import LARGEST_BODY_BYTES, Intake, OverloadError
 from dfah_protocol.errors import StoreError
 from dfah_protocol.log import log
-from dfah_protocol.traces.otlp import OtlpError, OtlpTooLargeError
+from dfah_tracing.otlp import OtlpError, OtlpTooLargeError
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 # Over all requests under way. One of the largest size always fits on its own.

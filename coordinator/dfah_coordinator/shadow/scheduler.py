@@ -4,35 +4,30 @@ The order of writes makes every step safe to repeat: the window's files, its ent
 run, and only then the removal of what the run was made from.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import anyio.to_thread
 import msgspec
-import zstandard
 from msgspec.structs import replace
 
-from dfah_coordinator.runs.operate import submit
+from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.shadow import assembly, cases, expiry, spending, windows
-from dfah_coordinator.shadow.windows import STAGED, TAKEN, Window
-from dfah_protocol.canonical import canonical_json, to_plain
+from dfah_coordinator.shadow.windows import STAGED, TAKEN
 from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.window import Window
 from dfah_protocol.log import log
-from dfah_protocol.plan import Controls, Plan
+from dfah_protocol.plan import PreparedRun
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_storage import keys
+from dfah_storage.frozen_plans import decode_staged_run, encode_staged_run
 from dfah_storage.open_runs import mark_open
 from dfah_storage.store import Store
 
 _MOST_SUITE_BYTES = 64 * 2**20
 _WINDOWS_REMEMBERED = 24
-
-
-class Submission(msgspec.Struct, frozen=True):
-    plan: Plan
-    controls: Controls
-    suite: Suite
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ class StreamSettings:
     # For pseudonyms. Without one, each window gets a random key that is never stored.
     key: bytes | None
     # Pins the agent to a window's suite. ConfigurationError refuses the window.
-    freeze: Callable[[Suite], Submission]
+    prepare: Callable[[Suite], PreparedRun]
     window_s: int
     settle_s: float
     retention_s: float
@@ -59,7 +54,7 @@ class Scheduler:
         self._settings = settings
         self._sources = sources
         self._started = sources.wall_clock()
-        self._surveyed_until = 0
+        self._indexed_until = 0
         self._sealed: dict[int, spending.Charge] = {}
         # The latest windows, and all that still hold inputs or count against today's cap.
         self.windows: list[Window] = []
@@ -74,9 +69,9 @@ class Scheduler:
         if now - self._started < settings.settle_s:
             return
         until = int((now - settings.settle_s) // settings.window_s) * settings.window_s
-        if until > self._surveyed_until:
+        if until > self._indexed_until:
             await self._close_windows(until, now)
-            self._surveyed_until = until
+            self._indexed_until = until
 
     async def committed_today(self) -> int:
         charges = []
@@ -115,27 +110,27 @@ class Scheduler:
         oldest = now - self._settings.retention_s
         if not (batches := await expiry.expire_spans(self._stream, oldest)):
             return
-        survey = await assembly.survey(self._stream, batches)
+        index = await assembly.index_batches(self._stream, batches)
         for key, _ in await self._files(TAKEN):
             ids = await self._stream.get(key) or b""
-            survey.forget(ids[at : at + 16] for at in range(0, len(ids), 16))
+            index.forget(ids[at : at + 16] for at in range(0, len(ids), 16))
         passed_over = max((window.end for window in self.windows if window.was_thinned), default=0)
-        survey.forget(
-            [each for each, t in survey.traces.items() if t.due(0) < passed_over and t.has_root]
+        index.forget(
+            [each for each, t in index.traces.items() if t.due(0) < passed_over and t.has_root]
         )
-        while closing := self._next_window(survey, until):
-            if not await self._close(*closing, was_thinned=survey.rate < 1):
+        while closing := self._next_window(index, until):
+            if not await self._close(*closing, was_thinned=index.rate < 1):
                 # Another receiver closed it, and has the better knowledge of what is left.
                 return
-            survey.forget(closing[2])
+            index.forget(closing[2])
             await self._submit_staged()
-        for key in survey.spent_batches(until):
+        for key in index.spent_batches(until):
             await self._stream.delete(key)
 
     def _next_window(
-        self, survey: assembly.Survey, until: int
-    ) -> tuple[int, int, dict[bytes, assembly.Pending]] | None:
-        length, traces = self._settings.window_s, survey.traces
+        self, index: assembly.BatchIndex, until: int
+    ) -> tuple[int, int, dict[bytes, assembly.PendingTrace]] | None:
+        length, traces = self._settings.window_s, index.traces
         due = {trace_id: trace.due(self._started) for trace_id, trace in traces.items()}
         start = int(min(due.values(), default=until) // length) * length
         # What was stored after its window had closed goes into the next.
@@ -155,32 +150,37 @@ class Scheduler:
         return max(1, min(settings.max_cases, share // settings.case_micros))
 
     async def _sample(
-        self, traces: Mapping[bytes, assembly.Pending]
-    ) -> tuple[list[cases.Sighting], float]:
+        self, traces: Mapping[bytes, assembly.PendingTrace]
+    ) -> tuple[list[cases.ExaminedTrace], float]:
         """Reads traces until the window has its cases, and gives the rate that this amounts to."""
         order, rate = assembly.ranked(traces)
-        sightings: list[cases.Sighting] = []
+        examined: list[cases.ExaminedTrace] = []
         most, usable, size = await self._most_cases(), 0, 0
         async for spans in assembly.load_traces(self._stream, traces, order):
             if usable == most or size > _MOST_SUITE_BYTES:
-                return sightings, rate * len(sightings) / len(order)
+                return examined, rate * len(examined) / len(order)
             seen = await anyio.to_thread.run_sync(cases.examine, spans, self._settings.rules)
             if seen.reason is None:
                 usable += 1
                 size += len(msgspec.msgpack.encode(seen.run))
-            sightings.append(seen if seen.reason is None else seen._replace(run=None))
-        return sightings, rate
+            examined.append(seen if seen.reason is None else seen._replace(run=None))
+        return examined, rate
 
     async def _close(
-        self, start: int, end: int, traces: Mapping[bytes, assembly.Pending], *, was_thinned: bool
+        self,
+        start: int,
+        end: int,
+        traces: Mapping[bytes, assembly.PendingTrace],
+        *,
+        was_thinned: bool,
     ) -> bool:
         settings = self._settings
-        sightings, rate = await self._sample(traces)
+        examined, rate = await self._sample(traces)
         key = settings.key or (self._sources.nonce() + self._sources.nonce()).encode()
         suite = await anyio.to_thread.run_sync(
-            cases.build_suite, settings.name, sightings, settings.rules, key, rate
+            cases.build_suite, settings.name, examined, settings.rules, key, rate
         )
-        count, skipped = len(suite.cases) if suite else 0, cases.count_reasons(sightings)
+        count, skipped = len(suite.cases) if suite else 0, cases.count_reasons(examined)
         window = Window(
             number=self._next_number,
             nonce=self._sources.nonce(),
@@ -188,7 +188,7 @@ class Scheduler:
             end=end,
             closed_at=self._sources.wall_clock(),
             sample_rate=rate,
-            traffic_runs=cases.traffic_runs(sightings) / rate,
+            traffic_runs=cases.traffic_runs(examined) / rate,
             was_thinned=was_thinned,
             cases=count,
             skipped=skipped,
@@ -207,16 +207,19 @@ class Scheduler:
 
     async def _stage(self, window: Window, suite: Suite) -> Window:
         try:
-            frozen = await anyio.to_thread.run_sync(self._settings.freeze, suite)
+            prepared = await anyio.to_thread.run_sync(self._settings.prepare, suite)
         except ConfigurationError as refusal:
             return replace(window, no_run="refused", detail=str(refusal))
-        cap, controls = self._settings.daily_micros, frozen.controls
+        cap, controls = self._settings.daily_micros, prepared.controls
         left = None if cap is None else cap - await self.committed_today()
-        budget = spending.window_budget(frozen.plan, controls, left)
-        if budget is not None and budget < frozen.plan.design.replays * controls.reservation_micros:
+        budget = spending.window_budget(prepared.plan, controls, left)
+        if (
+            budget is not None
+            and budget < prepared.plan.design.replays * controls.reservation_micros
+        ):
             return replace(window, no_run="over_budget")
-        frozen = replace(frozen, controls=replace(controls, budget_micros=budget))
-        staged = await anyio.to_thread.run_sync(_encode_submission, frozen)
+        prepared = dataclasses.replace(prepared, controls=replace(controls, budget_micros=budget))
+        staged = await anyio.to_thread.run_sync(encode_staged_run, prepared)
         await self._stream.create_checked(f"{STAGED}/{window.file_name}", staged)
         name = windows.run_name(self._settings.name, window.start)
         return replace(window, run=name, budget_micros=budget)
@@ -226,15 +229,8 @@ class Scheduler:
             if window.run is None or (staged := await self._stream.get(key)) is None:
                 continue
             if await self._store.child(window.run).get(keys.journal_entry(0)) is None:
-                frozen = await anyio.to_thread.run_sync(_decode_submission, staged)
-                await submit(
-                    self._store,
-                    window.run,
-                    frozen.plan,
-                    frozen.controls,
-                    inputs=frozen.suite,
-                    sources=self._sources,
-                )
+                prepared = await anyio.to_thread.run_sync(decode_staged_run, staged)
+                await RunService(sources=self._sources).submit(self._store, window.run, prepared)
             else:
                 # Submitting again would undo what an operator has done to the run since.
                 await mark_open(self._store, window.run, self._sources.nonce())
@@ -248,11 +244,3 @@ class Scheduler:
         for window in (w for w in forgettable if w.end < oldest - 2 * spending.DAY_S):
             self.windows.remove(window)
             self._sealed.pop(window.number, None)
-
-
-def _encode_submission(frozen: Submission) -> bytes:
-    return zstandard.compress(canonical_json(msgspec.to_builtins(frozen, enc_hook=to_plain)))
-
-
-def _decode_submission(staged: bytes) -> Submission:
-    return msgspec.json.decode(zstandard.decompress(staged), type=Submission)

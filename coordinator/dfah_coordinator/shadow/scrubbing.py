@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from dfah_protocol.log import log
 from dfah_protocol.redaction import redact
-from dfah_protocol.traces.otlp import unreadable_span
-from dfah_protocol.traces.spans import REPLAY_MARK, Event, Span
+from dfah_tracing.otlp import unreadable_span
+from dfah_tracing.replays import REPLAY_MARK
+from dfah_tracing.spans import Event, Span
 
 Hook = Callable[[str], str]
 SERVICE = "service.name"

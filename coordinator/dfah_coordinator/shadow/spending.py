@@ -4,10 +4,15 @@ from collections.abc import Iterable
 from math import ceil
 from typing import NamedTuple
 
-from dfah_coordinator.measures.reading import NoRunError
+from dfah_coordinator.evidence.reading import NoRunError
+from dfah_coordinator.planning.settings import worst_case_micros
 from dfah_coordinator.runs.view import RunView
-from dfah_coordinator.shadow.windows import Window
-from dfah_protocol.plan import Controls, Plan
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.plan import Controls
+from dfah_protocol.formats.window import Window
+from dfah_protocol.log import log
+from dfah_protocol.money import cap_micros, format_usd
+from dfah_protocol.plan import Plan
 from dfah_storage.store import Store
 
 DAY_S = 86_400
@@ -31,7 +36,7 @@ async def charge_of(store: Store, window: Window) -> Charge:
     await view.refresh()
     spent = view.ledger.spent_micros
     if view.history.seal is not None:
-        return Charge(spent, view.journal.pages[-1].at_us / 1e6)
+        return Charge(spent, view.journal.records[-1].at_us / 1e6)
     return Charge(max(spent, view.history.controls.budget_micros or 0), None)
 
 
@@ -50,6 +55,21 @@ def window_budget(plan: Plan, controls: Controls, left_today: int | None) -> int
     if left_today is None:
         return controls.budget_micros
     # No more than the run can use, so that the next window need not wait for this one's seal.
-    worst = plan.episodes * (1 + controls.refill) * controls.reservation_micros
-    own = worst if controls.budget_micros is None else min(worst, controls.budget_micros)
-    return max(0, min(own, left_today))
+    return max(0, min(worst_case_micros(plan, controls), left_today))
+
+
+def daily_cap(usd: float | None, replays: int, reservation_micros: int) -> int | None:
+    if usd is None:
+        log.warning("no_daily_cap", hint="give --daily-budget-usd and --max-episode-cost-usd")
+        return None
+    if not reservation_micros:
+        raise ConfigurationError(
+            "--daily-budget-usd needs the most that one episode can cost: "
+            "give --max-episode-cost-usd"
+        )
+    if cap_micros(usd) < (group := replays * reservation_micros):
+        raise ConfigurationError(
+            f"--daily-budget-usd buys no whole group: {replays} replays reserve "
+            f"{format_usd(group)}; raise it, or lower --max-episode-cost-usd"
+        )
+    return cap_micros(usd)

@@ -5,14 +5,15 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dfah_coordinator.evidence.reading import NoRunError, Reading, open_run
 from dfah_coordinator.gates.records import make_record
 from dfah_coordinator.measures.intervals import Interval, measure_interval
-from dfah_coordinator.measures.reading import NoRunError, Reading, open_run
 from dfah_coordinator.shadow.agreement import ProductionAgreement, read_agreement
-from dfah_coordinator.shadow.windows import STREAMS, Window, read_windows, stream_in
+from dfah_coordinator.shadow.windows import STREAMS, read_windows, stream_in
 from dfah_protocol.errors import ArtifactError, ConfigurationError
+from dfah_protocol.formats.journal import Seal
+from dfah_protocol.formats.window import Window
 from dfah_protocol.records.gate import GatePolicy
-from dfah_storage.entries import Seal
 from dfah_storage.store import Store
 
 OPEN, SEALED = "open", "sealed"
@@ -73,7 +74,7 @@ async def result_of(store: Store, window: Window) -> WindowResult:
         return result
     try:
         stored, journal = await open_run(run)
-        if not isinstance(journal.pages[-1].entry, Seal):
+        if not isinstance(journal.records[-1].entry, Seal):
             return result
         read = await read_agreement(run, stored.plan)
     except NoRunError:

@@ -4,13 +4,12 @@ closed once, whatever crashes and however many receivers share the store.
 
 import re
 from datetime import UTC, datetime
-from typing import Literal
 
 import msgspec
-from msgspec import Struct
 
 from dfah_protocol.errors import ArtifactError
-from dfah_storage.plans import require_format
+from dfah_protocol.formats.base import require_format
+from dfah_protocol.formats.window import WINDOW_FORMAT, Window
 from dfah_storage.store import Store
 
 STREAMS = ".shadow"
@@ -19,35 +18,6 @@ WINDOWS = "windows"
 # A window's run until it is submitted, and the ids of its traces until its inputs expire.
 STAGED, TAKEN = "staged", "taken"
 FILE_NAME = re.compile(r"/(?P<number>\d+)-(?P<end>\d+)-")
-_FORMAT = 1
-
-
-class Window(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What became of the traces of one stretch of time. It holds no content, and is kept."""
-
-    format: int = _FORMAT
-    number: int
-    # Tells this entry's files from those of a receiver that lost the race for the number.
-    nonce: str
-    start: int
-    end: int
-    closed_at: float
-    # The share of traces that were looked at, and an estimate of the agent's runs among all.
-    sample_rate: float
-    traffic_runs: float
-    # Whether traces were passed over without being noted, since there were so many.
-    was_thinned: bool = False
-    cases: int
-    skipped: dict[str, int]
-    # The run's name or, if there is none, why.
-    run: str | None = None
-    no_run: Literal["no_cases", "over_budget", "refused"] | None = None
-    detail: str | None = None
-    budget_micros: int | None = None
-
-    @property
-    def file_name(self) -> str:
-        return f"{self.number:08d}-{self.end}-{self.nonce}"
 
 
 def stream_in(store: Store, name: str) -> Store:
@@ -56,7 +26,7 @@ def stream_in(store: Store, name: str) -> Store:
 
 async def open_stream(store: Store, name: str) -> Store:
     """Makes the stream known, so that a report can tell a quiet one from a wrong name."""
-    await (stream := stream_in(store, name)).create_checked(MARKER, b"%d" % _FORMAT)
+    await (stream := stream_in(store, name)).create_checked(MARKER, b"%d" % WINDOW_FORMAT)
     return stream
 
 
@@ -70,7 +40,7 @@ def _key(number: int) -> str:
 
 def _decode(key: str, stored: bytes) -> Window:
     try:
-        require_format(key, stored, _FORMAT)
+        require_format(key, stored, WINDOW_FORMAT)
         return msgspec.json.decode(stored, type=Window)
     except ValueError as error:
         raise ArtifactError(f"the shadow window {key} is damaged: {error}") from None

@@ -12,11 +12,11 @@ from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval, Scale, Verdict
 from dfah_coordinator.measures.scores import ScoreSummary, ScoreTally, scale_of, scores_of
 from dfah_coordinator.measures.usage import Spread, spread_of
-from dfah_protocol.outcome import INTERRUPTED, Outcome
+from dfah_protocol.formats.pack import INTERRUPTED, Outcome
 from dfah_protocol.plan import Plan
 from dfah_protocol.price import FIRST_TOKEN_MS, MODEL_CALLS
 from dfah_protocol.records.report import CaseReport
-from dfah_protocol.straying import unrecorded_calls
+from dfah_protocol.unrecorded import unrecorded_calls
 
 USAGE = (
     "cost_usd",

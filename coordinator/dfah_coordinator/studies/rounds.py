@@ -9,7 +9,7 @@ _ROUNDS = 20
 _FEWEST_CASES, _MOST_CASES = 4, 200
 
 
-class Standing(NamedTuple):
+class RoundState(NamedTuple):
     """A run between two rounds."""
 
     groups: int
@@ -19,7 +19,7 @@ class Standing(NamedTuple):
     committed_micros: int
     reservation_micros: int
     refill: int
-    # Episodes that were lost, or withdrawn at a halt, and are to be played again.
+    # Episodes that were lost, or withdrawn at a halt, and are to be runs_so_far again.
     wanted_refills: int
 
     def attempts_to_reach(self, groups: int) -> int:
@@ -31,18 +31,18 @@ class Standing(NamedTuple):
         return self.committed_micros + self.attempts_to_reach(groups) * self.reservation_micros
 
 
-def next_round(standings: Sequence[Standing], budget_micros: int | None) -> int | None:
+def next_round(states: Sequence[RoundState], budget_micros: int | None) -> int | None:
     """The number of cases that every run is to reach. None if nothing more is needed or fits."""
-    groups, reached = standings[0].groups, min(each.released_groups for each in standings)
+    groups, reached = states[0].groups, min(each.released_groups for each in states)
     step = min(_MOST_CASES, max(_FEWEST_CASES, -(-groups // _ROUNDS)))
     targets = range(reached, min(groups, reached + step) + 1)
     if budget_micros is not None:
         affordable = bisect_right(
             targets,
             budget_micros,
-            key=lambda target: sum(s.cap_to_reach(target) for s in standings),
+            key=lambda target: sum(s.cap_to_reach(target) for s in states),
         )
         targets = targets[:affordable]
-    if targets and any(each.attempts_to_reach(targets[-1]) for each in standings):
+    if targets and any(each.attempts_to_reach(targets[-1]) for each in states):
         return targets[-1]
     return None

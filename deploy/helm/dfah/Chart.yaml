@@ -2,6 +2,6 @@ apiVersion: v2
 name: dfah
 description: A fleet that replays tool-using agents, and measures whether they repeat themselves
 type: application
-version: 0.2.0
-appVersion: "0.2.0"
+version: 0.3.0
+appVersion: "0.3.0"
 kubeVersion: ">=1.27.0-0"

@@ -119,8 +119,8 @@ class Connection:
             log.info("nats_reconnected")
 
         try:
-            patience_s = max(_CONNECT_S, _CONNECT_TO_ONE_S * len(settings.servers) + 1)
-            async with asyncio.timeout(patience_s) as deadline:
+            wait_s = max(_CONNECT_S, _CONNECT_TO_ONE_S * len(settings.servers) + 1)
+            async with asyncio.timeout(wait_s) as deadline:
                 await client.connect(
                     **options,
                     name="dfah",

@@ -17,7 +17,8 @@ from nats.js.errors import APIError, NotFoundError
 from dfah_protocol.errors import QueueError
 from dfah_protocol.messages import Topic
 from dfah_protocol.queue import Delivery
-from dfah_protocol.queue.connection import BROKER_ERRORS, Connection, NatsSettings, connected
+from dfah_protocol.queue.connection import BROKER_ERRORS, Connection, connected
+from dfah_protocol.queue.settings import NatsSettings
 from dfah_protocol.waiting import Wakeup
 
 STREAM = "DFAH"

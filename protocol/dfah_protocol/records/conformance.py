@@ -2,7 +2,7 @@
 
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.records.base import Amount, Count, Record, Text
-from dfah_protocol.records.states import ConformanceStatus
+from dfah_protocol.states import ConformanceStatus
 
 
 class ConformanceCheck(Record, frozen=True, kw_only=True):

@@ -3,18 +3,20 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec import field
+
 from dfah_protocol.canonical import canonical_json, content_hash
-from dfah_protocol.frozen import EMPTY
+from dfah_protocol.frozen import no_members
 from dfah_protocol.records.base import Amount, Count, JsonObject, Record, Sha256, Share, Text
 from dfah_protocol.records.manifest import WireRequest
-from dfah_protocol.records.states import (
+from dfah_protocol.redaction import has_secret
+from dfah_protocol.states import (
     OBSERVED_STATES,
     ChannelState,
     DispatchState,
     EpisodeStatus,
     ToolExecutionState,
 )
-from dfah_protocol.redaction import has_secret
 
 _NEVER_RAN = frozenset({ToolExecutionState.REQUESTED, ToolExecutionState.REJECTED})
 
@@ -26,16 +28,19 @@ class Usage(Record, frozen=True, kw_only=True):
     output_tokens: Count = 0
     cached_input_tokens: Count = 0
     reasoning_tokens: Count = 0
-    provider_usage: JsonObject = EMPTY
+    provider_usage: JsonObject = field(default_factory=no_members)
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
 
+_NO_USAGE = Usage()
+
+
 class ToolCall(Record, frozen=True, kw_only=True):
     name: Text
-    arguments: JsonObject = EMPTY
+    arguments: JsonObject = field(default_factory=no_members)
     arguments_hash: Sha256 | None = None
     arguments_redacted: bool = False
     call_id: str | None = None
@@ -78,7 +83,7 @@ class AgentResult(Record, frozen=True, kw_only=True):
     output_text: str
     trajectory: Trajectory
     wire_request: WireRequest
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=lambda: _NO_USAGE)
     cost_usd: Amount | None = 0.0
     provider_response_id: str | None = None
     raw_capture_hash: Sha256 | None = None
@@ -134,7 +139,7 @@ class Episode(Record, frozen=True, kw_only=True):
     parse: ParseProvenance
     trajectory: Trajectory
     wire_request: WireRequest | None = None
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=lambda: _NO_USAGE)
     cost_usd: Amount = 0.0
     latency_ms: Amount = 0.0
     started_at: datetime

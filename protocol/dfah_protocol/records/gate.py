@@ -4,25 +4,20 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, field
 
-from dfah_protocol.canonical import content_hash
+from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import GateViolationError
+from dfah_protocol.formats.base import as_stored, plain_fields, stored_hash
+from dfah_protocol.formats.gate import StoredPolicy
 from dfah_protocol.records.base import Amount, Gap, Record, Sha256, Share, Text
-from dfah_protocol.records.states import ReplayMode
+from dfah_protocol.states import ReplayMode
 
 _AtLeastOne = Annotated[int, Meta(ge=1)]
-# dfah-bench has no such limits. They are written only when set, so that a policy without them
-# keeps its hash and can still be read there.
+# They are dumped only when set, as they are stored.
 _OPTIONAL_LIMITS = frozenset(
-    {
-        "min_tar_strong",
-        "max_decision_flip_rate",
-        "min_dar_low",
-        "min_tar_seq_low",
-        "min_tar_strong_low",
-        "max_gap_high",
-    }
+    each.name for each in msgspec.structs.fields(StoredPolicy) if not each.required
 )
 
 
@@ -90,7 +85,12 @@ class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
 
 
 def policy_hash(policy: GatePolicy) -> str:
-    return content_hash(policy.model_dump())
+    return stored_hash(policy, StoredPolicy)
+
+
+def stored_policy(policy: GatePolicy) -> dict[str, Any]:
+    """The form in which a run's controls hold a policy."""
+    return dict(to_plain(plain_fields(as_stored(policy, StoredPolicy))))
 
 
 class GateCheck(Record, frozen=True, kw_only=True):

@@ -4,19 +4,21 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from msgspec import Meta
+from msgspec import Meta, field
 
-from dfah_protocol.canonical import canonical_json, content_hash, to_plain
-from dfah_protocol.frozen import EMPTY
+from dfah_protocol.agent_kinds import kind_of_adapter
+from dfah_protocol.canonical import canonical_json, content_hash
+from dfah_protocol.formats.base import stored_hash
+from dfah_protocol.formats.manifest import StoredManifest
+from dfah_protocol.frozen import no_members
 from dfah_protocol.records.base import JsonObject, Number, Record, Sha256, Text
 from dfah_protocol.redaction import has_secret
 
 GitSha = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})\Z")]
 
-TRACED_ADAPTER = "dfah.traced_agent"
+
 _ECHOED_FIELDS = ("provider", "model", "adapter", "adapter_version", "endpoint")
 SAMPLING_FIELDS = ("temperature", "top_p", "seed")
-_SUITE_FIELDS = ("suite_id", "suite_version", "fixture_hash", "decision_ontology")
 
 
 def _refuse_secrets(record: Record, names: Sequence[str]) -> None:
@@ -42,7 +44,7 @@ class WireRequest(Record, frozen=True, kw_only=True):
     provider: Text
     model: Text
     endpoint: str | None = None
-    parameters: JsonObject = EMPTY
+    parameters: JsonObject = field(default_factory=no_members)
     parameters_attested: bool = False
     payload_hash: Sha256
     adapter: Text
@@ -103,7 +105,7 @@ class Manifest(Record, frozen=True, kw_only=True, dict=True):
     seed: int | None = None
     tool_schema_hash: Sha256
     fixture_hash: Sha256
-    request_parameters: JsonObject = EMPTY
+    request_parameters: JsonObject = field(default_factory=no_members)
     adapter: Text
     adapter_version: str | None = None
     library_version: Text
@@ -118,12 +120,12 @@ class Manifest(Record, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def hash(self) -> str:
-        return content_hash(self)
+        return stored_hash(self, StoredManifest)
 
     @property
     def is_observed(self) -> bool:
         """Whether requests and paths are read from spans, rather than attested by an adapter."""
-        return self.adapter == TRACED_ADAPTER
+        return kind_of_adapter(self.adapter).abilities.is_observed
 
     def validate_wire_request(self, request: WireRequest) -> None:
         """Raise ValueError, naming the field, unless the request is attested and as pinned."""
@@ -137,28 +139,3 @@ class Manifest(Record, frozen=True, kw_only=True, dict=True):
         for name in SAMPLING_FIELDS:
             if request.parameters.get(name) != getattr(self, name):
                 raise ValueError(f"the request's {name} differs from the manifest's")
-
-
-def build_of(manifest: Manifest) -> dict[str, Any]:
-    """The fields that say which code and settings an agent is, whatever suite it replays."""
-    build: dict[str, Any] = to_plain(manifest)
-    for name in _SUITE_FIELDS:
-        del build[name]
-    if manifest.is_observed:  # It runs its own tools, whichever the suite lists.
-        del build["tool_schema_hash"]
-    if manifest.implementation_hash is not None:
-        build["git_sha"] = None
-    return build
-
-
-def route_of(manifest: Manifest) -> str:
-    """The name under which tickets reach the workers of this build."""
-    return content_hash(build_of(manifest))[:24]
-
-
-def differing_fields(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    return [
-        name
-        for name in {**ours, **theirs}
-        if canonical_json(ours.get(name)) != canonical_json(theirs.get(name))
-    ]

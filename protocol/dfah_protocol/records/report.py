@@ -8,7 +8,7 @@ from msgspec import field
 
 from dfah_protocol.records.base import Amount, Count, Gap, Record, Sha256, Share, Text
 from dfah_protocol.records.manifest import Manifest
-from dfah_protocol.records.states import (
+from dfah_protocol.states import (
     ChannelState,
     EpisodeStatus,
     PathVariationKind,
@@ -100,8 +100,8 @@ class CaseExplanation(Record, frozen=True, kw_only=True):
 class ReportRecord(Record, frozen=True, kw_only=True, dict=True):
     """The core measures of a run.
 
-    Verification compares these fields with what was sealed, so the list is fixed. Anything else
-    is derived on reading. `dfah.Report` adds the methods that touch files.
+    Verification compares only the fields of `StoredReport`. Anything else is derived on reading.
+    `dfah.Report` adds the methods that touch files.
     """
 
     report_id: Text = field(default_factory=lambda: str(uuid4()))

@@ -7,10 +7,12 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, field
 
-from dfah_protocol.canonical import canonical_json, content_hash, to_plain
-from dfah_protocol.frozen import EMPTY
+from dfah_protocol.canonical import canonical_json, content_hash, encode_plain, to_plain
+from dfah_protocol.formats.base import as_stored, plain_fields
+from dfah_protocol.formats.suite import StoredCase, StoredToolSpec
+from dfah_protocol.frozen import no_members
 from dfah_protocol.records.base import Json, JsonObject, Record, Text
 from dfah_protocol.schemas import ArgumentCheck, compile_schema
 from dfah_protocol.scores import ANSWER_TYPE, VALUE_TYPES
@@ -34,7 +36,7 @@ class Case(Record, frozen=True, kw_only=True):
     artifact_case_id: Text | None = None
     input: Json
     task: Text = "default"
-    metadata: JsonObject = EMPTY
+    metadata: JsonObject = field(default_factory=no_members)
 
     @property
     def effective_case_id(self) -> str:
@@ -52,7 +54,7 @@ class ToolSpec(Record, frozen=True, kw_only=True, dict=True):
 
     name: Text
     description: str = ""
-    input_schema: JsonObject = EMPTY
+    input_schema: JsonObject = field(default_factory=no_members)
 
     def _check(self) -> None:
         _ = self._argument_check
@@ -71,7 +73,8 @@ class ToolSpec(Record, frozen=True, kw_only=True, dict=True):
 
 
 def tool_schema_hash(specs: Iterable[ToolSpec]) -> str:
-    return content_hash(sorted(specs, key=lambda spec: spec.name))
+    ordered = sorted(specs, key=lambda spec: spec.name)
+    return content_hash(plain_fields([as_stored(spec, StoredToolSpec) for spec in ordered]))
 
 
 def _require_unique(what: str, values: list[str]) -> None:
@@ -115,7 +118,8 @@ class Suite(Record, frozen=True, kw_only=True, dict=True):
         # Hashed in pieces, so that a large suite is never in memory twice. "cases" sorts first.
         digest = sha256(b'{"cases":[')
         for start in range(0, len(self.cases), _CASES_PER_CHUNK):
-            chunk = canonical_json(self.cases[start : start + _CASES_PER_CHUNK])
+            cases = self.cases[start : start + _CASES_PER_CHUNK]
+            chunk = encode_plain(plain_fields([as_stored(case, StoredCase) for case in cases]))
             digest.update((b"," if start else b"") + chunk[1:-1])
         rest = {
             "decisions": self.decisions,
@@ -129,3 +133,13 @@ class Suite(Record, frozen=True, kw_only=True, dict=True):
     @cached_property
     def tool_schema_hash(self) -> str:
         return tool_schema_hash(self.tools)
+
+
+def suite_fields(suite: Suite) -> dict[str, Any]:
+    """The fields of a manifest that name its suite's content."""
+    return {
+        "suite_id": suite.suite_id,
+        "suite_version": suite.suite_version,
+        "decision_ontology": tuple(map(normal_label, suite.decisions)),
+        "fixture_hash": suite.fixture_hash,
+    }

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.records.suite import Case, value_type
-from dfah_protocol.scores import ACCURACY, Scorer
-from dfah_worker.conversations import Exchange
+from dfah_protocol.scores import ACCURACY
+from dfah_worker.answers.values import marked_value
 from dfah_worker.scoring.support import unsupported_share
 from dfah_worker.scoring.truth import expected_answer, expected_tools
-from dfah_worker.scoring.values import marked_value
+from dfah_worker.tools.exchanges import ToolExchange
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,12 @@ class Answer:
     # None if no decision could be read. For a value, it is the hash that the evidence holds.
     decision: str | None
     # Each has `name`, `arguments`, `result` and `error`. None if their content was not observed.
-    tool_calls: tuple[Exchange, ...] | None
+    tool_calls: tuple[ToolExchange, ...] | None
     tool_names: tuple[str, ...]
     labels: tuple[str, ...]
 
 
-class Loaded(NamedTuple):
+class LoadedScorer(NamedTuple):
     pin: Scorer
     function: Callable[[Answer], Any]
     # How another process can load it. None for a built-in one.
@@ -62,7 +63,7 @@ def _tool_recall(answer: Answer) -> float | None:
 
 # Raise a version with any change that could give an episode another score.
 BUILT_IN = {
-    name: Loaded(Scorer(name, version, higher_is_better, is_share=True), function)
+    name: LoadedScorer(Scorer(name, version, higher_is_better, is_share=True), function)
     for name, version, higher_is_better, function in (
         (ACCURACY, "1", True, _accuracy),
         ("unsupported_numbers", "1", False, _unsupported_numbers),
@@ -73,12 +74,12 @@ BUILT_IN = {
 _loaded = {each.pin: each for each in BUILT_IN.values()}
 
 
-def offer(scorer: Loaded) -> None:
+def offer(scorer: LoadedScorer) -> None:
     """Let the workers in this process score with it."""
     _loaded[scorer.pin] = scorer
 
 
-def loaded(pin: Scorer) -> Loaded:
+def loaded(pin: Scorer) -> LoadedScorer:
     return _loaded[pin]
 
 

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from math import isfinite
 from typing import Any
 
-from dfah_worker.scoring.numbers import POWERS, Written, numbers_in, tidied
+from dfah_worker.answers.numbers import POWERS, WrittenNumber, numbers_in, tidied
 
 _YEAR = r"(?:19|20)\d\d"
 _NO_QUANTITY = re.compile(
@@ -65,7 +65,7 @@ def _has_near(ordered: list[Decimal], value: Decimal, slack: Decimal) -> bool:
     return position < len(ordered) and ordered[position] <= value + slack
 
 
-def _is_supported(number: Written, sources: list[Decimal]) -> bool:
+def _is_supported(number: WrittenNumber, sources: list[Decimal]) -> bool:
     # Signs are left out: "a loss of 5" reports -5.
     digits, power, slack = abs(number.digits), number.power, number.slack
     if _has_near(sources, digits.scaleb(power), slack.scaleb(power)):
@@ -76,7 +76,9 @@ def _is_supported(number: Written, sources: list[Decimal]) -> bool:
     return _has_near(sources, digits, slack if may_be_rounded else Decimal(0))
 
 
-def _readings(text: str, number: Written, following: Written | None) -> Iterator[Written]:
+def _readings(
+    text: str, number: WrittenNumber, following: WrittenNumber | None
+) -> Iterator[WrittenNumber]:
     yield number
     # The first number of "$5 to $7 million" has the scale of the second.
     if following and not number.power and _RANGE.fullmatch(text, number.span[1], following.span[0]):

@@ -1,21 +1,23 @@
 """A case's ground truth: read from its metadata, and kept from the agent."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from dfah_protocol.records.suite import Case, normal_label, value_type
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.plan import Scorer
+from dfah_protocol.records.suite import Case, Suite, normal_label, value_type
 from dfah_protocol.scores import (
+    ACCURACY,
     ANSWER_TYPE,
     EXPECTED,
     EXPECTED_TOOLS,
     RELATIVE_TOLERANCE,
     TOLERANCE,
-    TRUTH_KEYS,
     VALUE_TYPES,
 )
-from dfah_worker.scoring.values import normal_value
+from dfah_worker.answers.values import normal_value
 
 # YAML reads these words as booleans, so a boolean stands for any of them.
 _WORDS = {True: ("yes", "true", "on"), False: ("no", "false", "off")}
@@ -29,13 +31,6 @@ class Expected(NamedTuple):
         if isinstance(answer, Decimal) and isinstance(self.answers[0], Decimal):
             return abs(answer - self.answers[0]) <= self.tolerance
         return answer in self.answers
-
-
-def without_truth(case: Case) -> Case:
-    if TRUTH_KEYS.isdisjoint(case.metadata):
-        return case
-    metadata = {key: value for key, value in case.metadata.items() if key not in TRUTH_KEYS}
-    return case.model_copy(update={"metadata": metadata})
 
 
 def _given(case: Case, key: str) -> Any:
@@ -83,3 +78,26 @@ def expected_tools(case: Case) -> frozenset[str] | None:
     if not isinstance(names, (list, tuple)) or not all(isinstance(name, str) for name in names):
         raise ValueError(f"{EXPECTED_TOOLS} must list the names of tools")
     return frozenset(names)
+
+
+def check_truth(pins: Sequence[Scorer], suite: Suite) -> None:
+    """Find a flaw in the ground truth now, and not after every episode has been paid for."""
+    labels = set(map(normal_label, suite.decisions))
+    for pin in pins:
+        if pin.name == ACCURACY:
+            _require_some(pin, suite, EXPECTED, lambda case: expected_answer(case, labels))
+        elif pin.name in ("tool_precision", "tool_recall"):
+            _require_some(pin, suite, EXPECTED_TOOLS, expected_tools)
+
+
+def _require_some(pin: Scorer, suite: Suite, key: str, read: Callable[..., object]) -> None:
+    has_truth = False
+    for case in suite.cases:
+        try:
+            has_truth |= read(case) is not None
+        except ValueError as error:
+            raise ConfigurationError(f"case {case.effective_case_id!r}: {error}") from None
+    if not has_truth:
+        raise ConfigurationError(
+            f"the scorer {pin.name} needs `{key}` in the metadata of a case, and none has it"
+        )

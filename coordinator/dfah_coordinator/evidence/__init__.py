@@ -1,0 +1,1 @@
+"""Reads a stored run, verifies it, and makes its report."""

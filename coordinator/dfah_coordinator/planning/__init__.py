@@ -1,0 +1,1 @@
+"""Prepares a run from an agent's description, a suite and the run options."""

@@ -1,0 +1,67 @@
+"""Freezes a manifest, a suite and a design into a plan."""
+
+from random import Random
+
+from msgspec.structs import asdict
+
+from dfah_protocol.builds import comparable_fields
+from dfah_protocol.canonical import differing_fields
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.plan import Design
+from dfah_protocol.plan import MAX_EPISODES, Plan
+from dfah_protocol.price import USER_TABLE
+from dfah_protocol.records.manifest import Manifest
+from dfah_protocol.records.suite import Case, Suite
+from dfah_protocol.redaction import has_secret
+
+
+def select_cases(suite: Suite, sample_rate: float, seed: int) -> list[Case]:
+    """The sample, in the order of its ids."""
+    cases = list(suite.cases)
+    if sample_rate < 1:
+        cases = Random(seed).sample(cases, max(1, round(len(cases) * sample_rate)))
+    return sorted(cases, key=lambda case: case.effective_case_id)
+
+
+def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
+    cases = select_cases(suite, design.sample_rate, design.seed)
+    if len(cases) * design.replays > MAX_EPISODES:
+        raise ConfigurationError(
+            f"{len(cases) * design.replays:,} episodes are more than the {MAX_EPISODES:,} that one "
+            "run holds; lower --replays or --sample-rate"
+        )
+    # A budget that runs out then leaves a random sample of the cases, not the first of the file.
+    Random(design.seed).shuffle(cases)
+    case_ids = tuple(case.effective_case_id for case in cases)
+    tasks = tuple(case.task for case in cases)
+    if has_secret(" ".join((*case_ids, *set(tasks), *(tool.name for tool in suite.tools)))):
+        raise ConfigurationError(
+            "a case id, task or tool name looks like a credential, and would be stored; "
+            "rename it, or give the case an artifact_case_id"
+        )
+    return Plan(
+        manifest=manifest,
+        design=design,
+        suite_cases_total=len(suite.cases),
+        case_ids=case_ids,
+        tasks=tasks,
+    )
+
+
+def design_changes(stored: Plan, wanted: Plan) -> list[str]:
+    """Each field in which two plans differ, with both values where they are short."""
+    changes = []
+    for prefix, before, after in (
+        ("", asdict(stored.design), asdict(wanted.design)),
+        ("manifest.", comparable_fields(stored.manifest), comparable_fields(wanted.manifest)),
+    ):
+        for name in differing_fields(before, after):
+            values = f" (was {before[name]!r}, now {after[name]!r})"
+            changes.append(f"{prefix}{name}{values if len(values) < 70 else ''}")
+    # A newer price list does not end a run, which goes on at the price that it pinned.
+    sources = {plan.price.source for plan in (stored, wanted) if plan.price}
+    if stored.price != wanted.price and USER_TABLE in sources:
+        changes.append("the model's price (--prices)")
+    if not changes and (stored.case_ids, stored.tasks) != (wanted.case_ids, wanted.tasks):
+        changes.append("the selected cases")
+    return changes

@@ -1,0 +1,109 @@
+"""Turns run options into a design and controls, and checks that those can work."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.plan import Controls, Design, Price, Scorer
+from dfah_protocol.money import cap_micros, cost_micros, format_usd, to_usd
+from dfah_protocol.options import (
+    OPTIONS,
+    RunOptions,
+    Scope,
+    listed_names,
+    make_options,
+    option_names,
+)
+from dfah_protocol.plan import Plan
+from dfah_protocol.records.gate import GatePolicy, stored_policy
+from dfah_protocol.states import ReplayMode
+
+# A coordinator can write off a dead worker's claim only if episodes have a time limit.
+FLEET_TIMEOUT_S = 300.0
+
+
+class RunSettings(NamedTuple):
+    """The run options, once the files and the code that they name have been read."""
+
+    design: Design
+    controls: Controls
+    # By model. They go before the list prices.
+    prices: Mapping[str, Price]
+
+
+def _shared_fields(source: Struct, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names if name in source.__struct_fields__}
+
+
+def design_for(options: RunOptions, scorers: tuple[Scorer, ...]) -> Design:
+    fields = _shared_fields(options, Design.__struct_fields__)
+    fields.update(ignore_arguments=listed_names(options.ignore_arguments), scorers=scorers)
+    return Design(**fields)
+
+
+def controls_for(options: RunOptions, policy: GatePolicy | None = None) -> Controls:
+    fields = _shared_fields(options, Controls.__struct_fields__)
+    fields.update(
+        budget_micros=None if options.budget_usd is None else cap_micros(options.budget_usd),
+        reservation_micros=cost_micros(options.max_episode_cost_usd or 0.0),
+        policy=None if policy is None else stored_policy(policy),
+    )
+    _require_reservation(controls := Controls(**fields))
+    if policy is None and options.mode is ReplayMode.BLOCKING:
+        raise ConfigurationError("blocking mode requires an explicit --policy (gate= in Python)")
+    return controls
+
+
+def with_limits(controls: Controls, limits: Mapping[str, Any]) -> Controls:
+    """A limit that is None stays as it was, and so does everything that is no limit."""
+    names, cap = option_names(Scope.LIMIT), controls.budget_micros
+    current = _shared_fields(controls, names) | {
+        "budget_usd": None if cap is None else to_usd(cap),
+        "max_episode_cost_usd": to_usd(controls.reservation_micros),
+    }
+    given = {name: value for name, value in limits.items() if value is not None}
+    changed = controls_for(make_options(current | given))
+    return replace(
+        controls, **_shared_fields(changed, [*names, "budget_micros", "reservation_micros"])
+    )
+
+
+def shared_among(controls: Controls, runs: int) -> Controls:
+    """Each run's part of the caps that hold for several runs together."""
+    parts = {}
+    for name, option in OPTIONS.items():
+        if option.about.is_shared and (cap := getattr(controls, name)) is not None:
+            parts[name] = cap // runs if isinstance(cap, int) else cap / runs
+            if not parts[name]:
+                raise ConfigurationError(f"{name} is divided among {runs} runs; give at least that")
+    return replace(controls, **parts)
+
+
+def _require_reservation(controls: Controls) -> None:
+    if controls.budget_micros is not None and not controls.reservation_micros:
+        raise ConfigurationError(
+            "a budget needs the most that one episode can cost: give --max-episode-cost-usd "
+            "(estimated_max_episode_cost_usd in Python)"
+        )
+
+
+def check_controls(plan: Plan, controls: Controls) -> None:
+    if controls.policy is not None:
+        GatePolicy.model_validate(controls.policy)  # A plan file may have been edited.
+    _require_reservation(controls)
+    group_micros = plan.design.replays * controls.reservation_micros
+    if controls.budget_micros is not None and controls.budget_micros < group_micros:
+        raise ConfigurationError(
+            f"a budget of {format_usd(controls.budget_micros)} buys no whole group: "
+            f"{plan.design.replays} replays reserve {format_usd(group_micros)}; "
+            "raise --budget-usd or lower --max-episode-cost-usd"
+        )
+
+
+def worst_case_micros(plan: Plan, controls: Controls) -> int:
+    """The most that a run can be charged while its episodes keep to their reservation."""
+    uncapped = plan.episodes * (1 + controls.refill) * controls.reservation_micros
+    return uncapped if controls.budget_micros is None else min(uncapped, controls.budget_micros)

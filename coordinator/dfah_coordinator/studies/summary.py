@@ -1,0 +1,109 @@
+"""Reads a study's runs, verifying each, into the one record that its page and its JSON show."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dfah_coordinator.evidence.reading import Reading, read_run
+from dfah_coordinator.studies.results import (
+    VariantResult,
+    VariantTally,
+    add_differences,
+    corrected_level,
+)
+from dfah_coordinator.studies.running import StudyRuns
+from dfah_coordinator.studies.study import Study
+from dfah_protocol.formats.journal import Stop
+from dfah_protocol.money import to_usd
+
+STUDY_FORMAT = 1
+_WORST_FIRST = (Stop.CANCELLED, Stop.HALTED, Stop.OVERRUN, Stop.BUDGET, Stop.FINISHED)
+
+
+@dataclass(frozen=True)
+class Summary:
+    format: int
+    name: str
+    suite: str
+    baseline: str
+    stop: Stop
+    replays: int
+    cases_planned: int
+    # Every figure of a variant is over these cases, which all variants cover.
+    cases: int
+    snapshot_sha256: str | None
+    budget_usd: float | None
+    # Recording included. An episode of unknown cost is charged its reservation.
+    charged_usd: float
+    comparisons: int
+    interval_level: float
+    variants: list[VariantResult]
+    warnings: list[str]
+
+
+async def summarise(study: Study, played: StudyRuns) -> Summary:
+    plan = played.runs[0].plan
+    cases = min(view.history.released_groups for view in played.runs)
+    tallies, readings, results = [], [], []
+    for variant, view in zip(study.variants, played.runs, strict=True):
+        tallies.append(tally := VariantTally(view.plan, cases))
+        readings.append(await read_run(view.run, [tally]))
+        results.append(tally.result(variant.name, view.run.url, view.stored.sha256))
+    baseline = tallies[[variant.name for variant in study.variants].index(study.baseline)]
+    others = [pair for pair in zip(tallies, results, strict=True) if pair[0] is not baseline]
+    comparisons = add_differences(baseline, others)
+    stop = min((each.stop or Stop.HALTED for each in readings), key=_WORST_FIRST.index)
+    warnings = list(_gathered_warnings(results, readings))
+    if stop is Stop.BUDGET:
+        covered = f"the budget covers {cases} of {plan.groups} cases, the same for every variant"
+        warnings.insert(0, f"{covered}; a higher --budget-usd continues the study")
+    return Summary(
+        format=STUDY_FORMAT,
+        name=study.name,
+        suite=f"{plan.manifest.suite_id}@{plan.manifest.suite_version}",
+        baseline=study.baseline,
+        stop=stop,
+        replays=plan.design.replays,
+        cases_planned=plan.groups,
+        cases=cases,
+        snapshot_sha256=plan.design.snapshot_sha256,
+        budget_usd=study.budget_usd,
+        charged_usd=to_usd(played.spent_micros),
+        comparisons=comparisons,
+        interval_level=corrected_level(comparisons),
+        variants=results,
+        warnings=warnings,
+    )
+
+
+def _gathered_warnings(results: list[VariantResult], readings: list[Reading]) -> Iterator[str]:
+    """Each warning once, so that a grid's do not bury the results."""
+    named: defaultdict[str, list[str]] = defaultdict(list)
+    for result, reading in zip(results, readings, strict=True):
+        for warning in _warnings(result, reading):
+            named[warning].append(result.name)
+    for warning, names in named.items():
+        who = "each variant" if len(names) == len(results) > 1 else ", ".join(names)
+        yield f"{who}: {warning}"
+    if refills := [each.controls.refill for each in readings if each.tally.refillable_groups]:
+        yield f"--refill {max(refills) + 1} plays what was lost to infrastructure again"
+
+
+def _warnings(result: VariantResult, reading: Reading) -> Iterator[str]:
+    if reading.stop not in (Stop.FINISHED, Stop.BUDGET):
+        yield f"{reading.report.partial_reason}, which stopped the study"
+    if result.failures:
+        causes = ", ".join(f"{kind}={count}" for kind, count in result.failures.items())
+        yield f"{sum(result.failures.values())} of {result.episodes} episodes failed ({causes})"
+    if result.snapshot_misses:
+        yield (
+            f"{result.snapshot_misses} tool calls were not in the snapshot and got no result, "
+            "which may count against this variant; see record_with and live_tools"
+        )
+    cost = result.usage["cost_usd"]
+    unknown = result.episodes - (cost.reported if cost else 0)
+    if unknown > sum(result.failures.values()):
+        yield f"the cost of {unknown} of {result.episodes} episodes is unknown"
+    for name, score in result.scores.items():
+        if score.scorer_failures:
+            yield f"the scorer {name} failed on {score.scorer_failures} episodes"

@@ -1,0 +1,51 @@
+"""Finds the agent that a user names, and its suite."""
+
+import os
+import re
+
+from dfah._loading.modules import AgentImportError, import_object, is_file
+from dfah._loading.ready_agent import load_ready_agent
+from dfah._loading.variants import agents_of_study, load_variant
+from dfah.suite import Suite as SuiteFile
+from dfah_protocol.errors import AgentContractError, ConfigurationError
+from dfah_protocol.records.suite import Suite
+from dfah_worker.agents.adapter.agent import require_agent
+from dfah_worker.agents.interface import Agent, BaseAgent
+from dfah_worker.agents.served import ServedAgent
+
+_VARIANT = re.compile(r"(.+?\.(?:ya?ml|json))#(.+)", re.IGNORECASE | re.DOTALL)
+
+
+def serve_agent(reference: str, *, to_run: bool = True) -> ServedAgent:
+    return ServedAgent.of(load_agent(reference, to_run=to_run), reference=reference)
+
+
+def serve_agents(reference: str) -> list[ServedAgent]:
+    """What a worker serves: one agent, or every variant of a study."""
+    is_whole_file = is_file(reference) and not _VARIANT.fullmatch(reference)
+    return (agents_of_study(reference) if is_whole_file else None) or [serve_agent(reference)]
+
+
+def load_agent(reference: str | os.PathLike[str], *, to_run: bool = True) -> Agent:
+    """The agent in `module:name` or in a ready agent's file. Only running one needs its key."""
+    reference = os.fspath(reference)
+    if variant := _VARIANT.fullmatch(reference):
+        return load_variant(variant[1], variant[2], to_run=to_run)
+    if is_file(reference):
+        return load_ready_agent(reference, to_run=to_run)
+    try:
+        return require_agent(import_object(reference))
+    except AgentContractError as error:
+        raise AgentImportError(f"{reference}: {error}") from None
+
+
+def find_suite(agent: BaseAgent, source: str | os.PathLike[str] | Suite | None) -> Suite:
+    """The suite that was asked for, or else the agent's own."""
+    if source is not None:
+        return source if isinstance(source, Suite) else SuiteFile.load(os.fspath(source))
+    if agent.suite is not None:
+        return agent.suite
+    try:
+        return SuiteFile.load(agent.manifest.suite_id)
+    except ConfigurationError:
+        raise ConfigurationError("the agent is bound to no suite; give --suite") from None

@@ -1,0 +1,1 @@
+"""Renders results as text, Markdown, CSV, JUnit and HTML."""

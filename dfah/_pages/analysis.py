@@ -1,0 +1,136 @@
+"""Everything that renderings say about one run, gathered in one pass over its evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec.structs import asdict
+
+from dfah._loops import run_blocking
+from dfah._pages.sections import ExtraSection, extra_sections
+from dfah_coordinator.evidence.locations import Location, locate, read_report
+from dfah_coordinator.evidence.reading import Observer, Reading
+from dfah_coordinator.evidence.warnings import warnings_of
+from dfah_coordinator.gates.records import make_record, own_record
+from dfah_coordinator.measures.alignment import Alignment, align
+from dfah_coordinator.measures.estimates import PairwiseTally, run_intervals
+from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.intervals import Interval
+from dfah_coordinator.measures.review import Finding, ReviewQueue, count_findings
+from dfah_coordinator.measures.tool_variation import ToolVariations
+from dfah_coordinator.measures.usage import UsageTally
+from dfah_protocol.errors import ArtifactError, DFAHError
+from dfah_protocol.paths import identifying
+from dfah_protocol.records.gate import GateRecord
+from dfah_protocol.records.report import ReportRecord
+from dfah_storage import keys
+from dfah_storage.locations import open_store
+
+MOST_QUEUED = 1000
+
+
+class Details:
+    """What only a page, Markdown or JSON shows."""
+
+    def __init__(self) -> None:
+        self.queue, self.variations, self.usage = (
+            ReviewQueue(MOST_QUEUED),
+            ToolVariations(),
+            UsageTally(),
+        )
+
+
+@dataclass
+class Analysis:
+    """Without `details`, only what the report's own fields give is known."""
+
+    report: ReportRecord
+    warnings: list[str] = field(default_factory=list)
+    reading: Reading | None = None
+    pairwise: PairwiseTally = field(default_factory=PairwiseTally)
+    details: Details | None = None
+    gate: GateRecord | None = None
+    sections: list[ExtraSection] = field(default_factory=list)
+
+    @cached_property
+    def intervals(self) -> dict[str, Interval | None]:
+        return run_intervals(self.report) | self.pairwise.intervals()
+
+    @cached_property
+    def findings(self) -> dict[Finding, int]:
+        return count_findings(self.report.case_reports)
+
+    @property
+    def varied(self) -> int:
+        return self.report.observed_groups - self.findings[Finding.NONE]
+
+    def aligned(self, group: Group, *, most_lanes: int, most_steps: int) -> Alignment:
+        ignored = self.reading.plan.design.ignore_arguments if self.reading else ()
+        counted = partial(identifying, ignored=ignored)
+        return align(group, most_lanes=most_lanes, most_steps=most_steps, identifying=counted)
+
+    def as_json(self) -> dict[str, Any]:
+        """The report's fields, and beside them what is derived on reading."""
+        return {
+            **asdict(self.report),
+            "intervals": self.intervals,
+            "findings": self.findings,
+            "tools": self.details and self.details.variations.varying(),
+            "usage": self.details and self.details.usage.spreads(),
+            "gate": self.gate and self.gate.result,
+            "warnings": self.warnings,
+            **{each.key: each.value for each in self.sections},
+        }
+
+
+async def _gate(run: str, reading: Reading) -> GateRecord | None:
+    """The policy is always evaluated afresh: a stored result is not evidence."""
+    if (own := own_record(reading)) is not None:
+        return own
+    key = f"{keys.GATES}/{reading.report.report_id}.json"
+    if (stored := await open_store(run).get(key)) is None:
+        return None
+    try:
+        record = GateRecord.model_validate_json(stored)
+    except ValueError as error:
+        raise ArtifactError(f"{key} is not a gate record, so no verdict is shown") from error
+    return make_record(record.policy, reading, record.mode, record.evaluated_at)
+
+
+async def analyze(
+    run: Location,
+    *,
+    detailed: bool,
+    observers: Sequence[Observer] = (),
+    report_id: str | None = None,
+) -> Analysis:
+    pairwise, details = PairwiseTally(), Details() if detailed else None
+    watching: list[Observer] = [pairwise, *observers]
+    if details is not None:
+        watching += [details.queue, details.variations, details.usage]
+    run, report_id = locate(run, report_id)
+    reading = await read_report(run, watching, report_id=report_id)
+    report = reading.report
+    analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
+    analysis.sections = await extra_sections(run, reading)
+    try:
+        analysis.gate = await _gate(run, reading) if detailed else None
+    except ArtifactError as error:
+        analysis.warnings.append(str(error))
+    return analysis
+
+
+def analysis_of(report: ReportRecord) -> Analysis:
+    """In full if the run that this report came from still gives it."""
+    location, reading = report.__dict__.get("_location"), report.__dict__.get("_reading")
+    if location is None or reading is None:
+        return Analysis(report, [report.partial_reason] if report.partial_reason else [])
+    sealed_id = report.report_id if report.artifacts_verified else None
+    try:
+        analysis = run_blocking(analyze(location, detailed=True, report_id=sealed_id))
+    except (DFAHError, OSError) as error:
+        return Analysis(report, [*warnings_of(reading), f"the run cannot be read again: {error}"])
+    if analysis.report.episode_artifact_root_sha256 != report.episode_artifact_root_sha256:
+        return Analysis(report, [*warnings_of(reading), "the run has gone on since this report"])
+    return analysis

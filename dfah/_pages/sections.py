@@ -1,0 +1,85 @@
+"""Parts of a report that only some runs have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dfah._pages.text import format_metric, shortened
+from dfah_coordinator.evidence.locations import read_report
+from dfah_coordinator.evidence.reading import Observer, Reading
+from dfah_coordinator.measures.scores import ScoreTally, described
+
+_MOST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class ExtraSection:
+    """`value` goes under `key` in JSON, `line` to the terminal, and the rest into documents."""
+
+    key: str
+    value: Any
+    line: str
+    title: str
+    facts: list[tuple[str, str]]
+    caption: str = ""
+    headings: tuple[str, ...] = ()
+    rows: Sequence[tuple[str, ...]] = ()
+
+
+async def _observe(run: str, reading: Reading, observer: Observer) -> None:
+    """A second pass, since only the first one tells whether it is needed."""
+    report = reading.report
+    sealed_id = report.report_id if report.artifacts_verified else None
+    await read_report(run, [observer], report_id=sealed_id)
+
+
+async def _production(run: str, reading: Reading) -> ExtraSection | None:
+    if reading.plan.production is None:
+        return None
+    from dfah._pages.shadow_text import production_facts, production_line
+    from dfah_coordinator.shadow.agreement import ProductionObserver
+
+    observer = ProductionObserver(reading.plan, reading.plan.production)
+    await _observe(run, reading, observer.add)
+    found = observer.result()
+    rows: list[tuple[str, ...]] = [
+        (
+            case.case_id,
+            case.production_decision,
+            shortened(" → ".join(case.production_path) or "no calls", 200),
+            *map(format_metric, (case.decision, case.path, case.calls)),
+        )
+        for case in found.differing_cases[:_MOST_ROWS]
+    ]
+    return ExtraSection(
+        key="production",
+        value=found,
+        line=production_line(found),
+        title="Agreement with production",
+        facts=production_facts(found),
+        caption=f"Cases that differed ({len(rows)} of {len(found.differing_cases):,})",
+        headings=(
+            "Case",
+            "Production's decision",
+            "Its path",
+            "Same decision",
+            "Same path",
+            "Same calls",
+        ),
+        rows=rows,
+    )
+
+
+async def _scores(run: str, reading: Reading) -> ExtraSection | None:
+    if not (scorers := reading.plan.design.scorers):
+        return None
+    await _observe(run, reading, tally := ScoreTally())
+    summaries = tally.summaries(scorers)
+    facts = [(name, described(summary)) for name, summary in summaries.items()]
+    line = "; ".join(f"{name} {text}" for name, text in facts)
+    return ExtraSection("scores", summaries, f"Scores: {line}", "Scores from your scorers", facts)
+
+
+async def extra_sections(run: str, reading: Reading) -> list[ExtraSection]:
+    found = [await _production(run, reading), await _scores(run, reading)]
+    return [each for each in found if each is not None]

@@ -1,0 +1,102 @@
+"""A study as one page, and as a few tables for a terminal."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dfah._pages.charts import Row
+from dfah._pages.templating import render
+from dfah_coordinator.measures.intervals import Interval, Verdict
+from dfah_coordinator.studies.results import Paired, VariantResult
+from dfah_coordinator.studies.summary import Summary
+from dfah_protocol.scores import ACCURACY
+
+# As a share of each axis of the chart.
+_NEAR = 0.04
+_TONES = {Verdict.BETTER: "good", Verdict.WORSE: "bad", Verdict.INCONCLUSIVE: "plain"}
+# Each measure's heading, and its decimal places. A score has its own name, and three.
+_SHOWN = {
+    "dar": ("DAR", 3),
+    "tar_seq": ("TARseq", 3),
+    "cost_usd": ("Cost, $", 6),
+    "latency_ms": ("Latency, ms", 0),
+    "time_to_first_token_ms": ("First token, ms", 0),
+    "model_calls": ("Round trips", 2),
+    "total_tokens": ("Tokens", 0),
+}
+
+
+class ChangeRow(NamedTuple):
+    variant: str
+    paired: Paired
+    digits: int
+
+    @property
+    def tone(self) -> str:
+        return _TONES[self.paired.verdict]
+
+    @property
+    def point(self) -> str:
+        return f"{self.paired.point:+z,.{self.digits}f}"
+
+    @property
+    def span(self) -> str:
+        return f"{self.paired.low:+z,.{self.digits}f} to {self.paired.high:+z,.{self.digits}f}"
+
+
+def changes(summary: Summary, kind: str) -> dict[str, list[ChangeRow]]:
+    """The differences of one kind of measure, by the measure's heading."""
+    shown = {name: (name, 3) for name in summary.variants[0].scores} if kind == "scores" else _SHOWN
+    found: dict[str, list[ChangeRow]] = {}
+    for name, (heading, digits) in shown.items():
+        for variant in summary.variants:
+            if paired := variant.differences.get(kind, {}).get(name):
+                found.setdefault(heading, []).append(ChangeRow(variant.name, paired, digits))
+    return found
+
+
+def mean_of(variant: VariantResult, name: str) -> float | None:
+    spread = variant.usage[name]
+    return spread.total / spread.reported if spread else None
+
+
+class _Point(NamedTuple):
+    number: int
+    name: str
+    cost_of_a_thousand: float
+    accuracy: Interval
+
+
+def _points(summary: Summary) -> Iterator[_Point]:
+    for number, variant in enumerate(summary.variants, 1):
+        cost, score = mean_of(variant, "cost_usd"), variant.scores.get(ACCURACY)
+        if cost is not None and score is not None and score.mean is not None:
+            yield _Point(number, variant.name, 1000 * cost, score.mean)
+
+
+def _label_rows(points: list[_Point]) -> list[int]:
+    """How many lines below its point each number goes, so that those of neighbours stay apart."""
+    dearest = max((point.cost_of_a_thousand for point in points), default=0)
+    return [
+        sum(
+            abs(point.cost_of_a_thousand - other.cost_of_a_thousand) <= _NEAR * dearest
+            and abs(point.accuracy.point - other.accuracy.point) <= _NEAR
+            for other in points[:position]
+        )
+        for position, point in enumerate(points)
+    ]
+
+
+def study_page(summary: Summary) -> str:
+    def agreement(variant: VariantResult) -> Row:
+        return Row(variant.name, [variant.agreement["dar"], variant.agreement["tar_seq"]])
+
+    points = list(_points(summary))
+    return render(
+        "study.html",
+        study=summary,
+        points=points,
+        label_rows=_label_rows(points),
+        agreement_rows=list(map(agreement, summary.variants)),
+        changes={kind: changes(summary, kind) for kind in ("scores", "agreement", "usage")},
+        mean_of=mean_of,
+    )

@@ -1,0 +1,98 @@
+"""Runs the preflight behind `check_agent` and `dfah check-agent`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from dfah._loading.agents import find_suite
+from dfah._loops import run_blocking
+from dfah.replay import Replay
+from dfah_coordinator.evidence.locations import read_report
+from dfah_coordinator.gates.conformance import (
+    PREFLIGHT_REPLAYS,
+    Expectations,
+    checked_expectations,
+    failed_check,
+    judge,
+    planned_preflight,
+)
+from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.planning.plans import select_cases
+from dfah_coordinator.planning.prepare import suite_as_replayed
+from dfah_protocol.errors import ConfigurationError, DFAHError
+from dfah_protocol.records.conformance import ConformanceCheck, ConformanceReport
+from dfah_protocol.records.suite import Suite
+from dfah_protocol.states import ConformanceStatus
+from dfah_worker.agents.interface import Agent
+from dfah_worker.agents.served import ServedAgent
+from dfah_worker.tools.registry import ToolRegistry
+
+_SEED = 19
+
+
+def run_preflight(
+    candidate: Agent,
+    *,
+    suite: Suite | str | os.PathLike[str] | None,
+    max_cases: int,
+    expected_tools: Mapping[str, Iterable[str]] | None,
+    out: str | os.PathLike[str] | None,
+    announce: Callable[[ConformanceReport], None] = lambda planned: None,
+    **limits: float | None,
+) -> ConformanceReport:
+    """`announce` gets the report without its checks, before the agent is first called."""
+    if max_cases < 1:
+        raise ValueError(f"max_cases must be at least 1, got {max_cases}")
+    try:
+        served = ServedAgent.of(candidate)
+        loaded = suite_as_replayed(served.describe(), find_suite(served.agent, suite))
+    except (DFAHError, ValueError) as error:
+        announce(ConformanceReport(checks=()))
+        return ConformanceReport(checks=(failed_check("suite_load", error),))
+    _require_same_tools(served.tools, loaded)
+    rate = min(1.0, max_cases / len(loaded.cases))
+    selected = tuple(case.effective_case_id for case in select_cases(loaded, rate, _SEED))
+    expected = (
+        {} if expected_tools is None else checked_expectations(expected_tools, selected, loaded)
+    )
+    planned = planned_preflight(selected, limits["estimated_max_episode_cost_usd"])
+    announce(planned)
+    with TemporaryDirectory(prefix="dfah-") if out is None else nullcontext(out) as folder:
+        checks = _checks(
+            candidate, loaded, expected, out=os.path.abspath(folder), sample_rate=rate, **limits
+        )
+    return planned.model_copy(update={"checks": checks})
+
+
+def _checks(
+    candidate: Agent, suite: Suite, expected: Expectations, **settings: Any
+) -> list[ConformanceCheck]:
+    detail = f"{suite.suite_id}@{suite.suite_version} has {len(suite.cases)} case(s)"
+    loaded = ConformanceCheck(name="suite_load", status=ConformanceStatus.PASS, detail=detail)
+    try:
+        replay = Replay(suite=suite, replays=PREFLIGHT_REPLAYS, seed=_SEED, **settings)
+        return [loaded, *run_blocking(_run_twice(replay, candidate, expected), keep_loop=True)]
+    except (DFAHError, OSError) as error:
+        return [loaded, failed_check("execution", error)]
+
+
+def _require_same_tools(tools: ToolRegistry | None, suite: Suite) -> None:
+    if tools is not None and tools.schema_hash != suite.tool_schema_hash:
+        raise ConfigurationError(
+            f"the suite {suite.suite_id!r} declares other tools than the agent's registry holds"
+        )
+
+
+async def _run_twice(
+    replay: Replay, candidate: Agent, expected: Expectations
+) -> list[ConformanceCheck]:
+    async def groups_after_run() -> list[Group]:
+        groups: list[Group] = []
+        report = await replay.arun(candidate)
+        await read_report(replay.output_path(report.manifest), [groups.append])
+        return groups
+
+    first, again = await groups_after_run(), await groups_after_run()
+    return judge(first, again, expected, declares_tools=bool(replay.suite.tools))

@@ -1,1 +1,0 @@
-"""`dfah study`: its file, its variants, where it runs, and its page."""

@@ -1,0 +1,38 @@
+"""The kinds of agent, as data. Other code asks what an agent is able to do, never what it is."""
+
+from msgspec import Struct
+
+# Every release from this one on measures an agent alike, but for the changes that its kind lists.
+FIRST_RELEASE = "0.2.0"
+
+
+class Abilities(Struct, frozen=True, kw_only=True):
+    # It replays any suite. Otherwise its manifest names the one that it was written for.
+    takes_any_suite: bool = False
+    # It offers its model its own tools, whichever the suite lists.
+    brings_tools: bool = False
+    # Its request and path are seen from outside, so there is no attestation to check.
+    is_observed: bool = False
+    # Its manifest covers all that it does. Otherwise the manifest is its author's word.
+    is_fully_pinned: bool = False
+
+
+class AgentKind(Struct, frozen=True):
+    name: str
+    # What its manifests have as their `adapter`. None where the author chooses that.
+    adapter: str | None
+    abilities: Abilities
+    # The releases that changed how it is measured, oldest first. Runs do not continue across one.
+    changed_in: tuple[str, ...] = ()
+
+
+ADAPTER = AgentKind("adapter", None, Abilities())
+TRACED = AgentKind("traced", "dfah.traced_agent", Abilities(takes_any_suite=True, is_observed=True))
+READY = AgentKind(
+    "ready", "dfah-ready", Abilities(takes_any_suite=True, brings_tools=True, is_fully_pinned=True)
+)
+KINDS = {kind.adapter: kind for kind in (ADAPTER, TRACED, READY)}
+
+
+def kind_of_adapter(adapter: str) -> AgentKind:
+    return KINDS.get(adapter) or KINDS[None]

@@ -1,0 +1,61 @@
+"""A policy as it is hashed and as a journal holds it, and the record of a gate."""
+
+from datetime import datetime
+
+from dfah_protocol.formats.base import Stored
+from dfah_protocol.states import ReplayMode
+
+
+class _StoredLimits(Stored, frozen=True, kw_only=True):
+    schema_version: str
+    min_dar: float | None
+    min_tar_seq: float | None
+    max_gap: float | None
+    max_unanimous_path_change_rate: float | None
+    min_observed_groups: int | None
+    # dfah-bench has no such limits. A policy without them keeps its hash, and can be read there.
+    min_tar_strong: float | None = None
+    max_decision_flip_rate: float | None = None
+    min_dar_low: float | None = None
+    min_tar_seq_low: float | None = None
+    min_tar_strong_low: float | None = None
+    max_gap_high: float | None = None
+
+
+class StoredTaskPolicy(_StoredLimits, frozen=True, kw_only=True):
+    task: str
+
+
+class StoredPolicy(_StoredLimits, frozen=True, kw_only=True):
+    max_flags_per_100_cases: float | None
+    max_cost_per_case_usd: float | None
+    required_replays: int | None
+    min_eligible_fraction: float | None
+    require_complete: bool
+    require_artifact_verification: bool
+    by_task: tuple[StoredTaskPolicy, ...]
+
+
+class StoredCheck(Stored, frozen=True):
+    schema_version: str
+    name: str
+    passed: bool
+    observed: float | str
+    expected: float | str
+
+
+class StoredGateResult(Stored, frozen=True):
+    schema_version: str
+    passed: bool
+    checks: tuple[StoredCheck, ...]
+
+
+class StoredGateRecord(Stored, frozen=True):
+    schema_version: str
+    report_id: str
+    manifest_hash: str
+    mode: ReplayMode
+    policy: StoredPolicy
+    policy_sha256: str
+    result: StoredGateResult
+    evaluated_at: datetime

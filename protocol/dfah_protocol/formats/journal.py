@@ -1,0 +1,108 @@
+"""A run's journal. Each entry is appended before it is acted on."""
+
+from enum import StrEnum, auto
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from dfah_protocol.formats.plan import Attempt, Controls
+
+JOURNAL_FORMAT = 1
+
+
+class _Entry(
+    Struct, frozen=True, tag_field="kind", tag=str.lower, omit_defaults=True, kw_only=True
+):
+    pass
+
+
+class Open(_Entry, frozen=True):
+    """The first entry. A local run is driven by its own command, never by a coordinator service."""
+
+    run_id: str
+    plan_sha256: str
+    controls: Controls
+    local: bool = False
+    # The W3C trace context of whoever submitted it, if that was traced.
+    traceparent: str | None = None
+
+
+class Release(_Entry, frozen=True):
+    """Sets money aside for the first attempts of some groups, and for some refills."""
+
+    first_group: int
+    groups: int
+    reservation_micros: int
+    refills: tuple[Attempt, ...] = ()
+
+    def first_episodes(self, replays: int) -> range:
+        return range(self.first_group * replays, (self.first_group + self.groups) * replays)
+
+    def attempts(self, replays: int) -> list[Attempt]:
+        return [*self.refills, *map(Attempt, self.first_episodes(replays))]
+
+
+class WriteOff(_Entry, frozen=True):
+    """Ends attempts that have no result.
+
+    An interrupted one was claimed by a worker, so it is charged its reservation. A withdrawn one
+    was claimed by the coordinator, so it never ran and is free.
+    """
+
+    interrupted: tuple[Attempt, ...] = ()
+    withdrawn: tuple[Attempt, ...] = ()
+
+
+class Resume(_Entry, frozen=True):
+    """Replaces the controls, lifts a halt, and reopens a sealed run."""
+
+    controls: Controls
+
+
+class NextRound(_Entry, frozen=True, tag="pace"):
+    """Replaces the controls for a study's next round. Unlike Resume, it lifts no halt."""
+
+    controls: Controls
+
+
+class Halt(_Entry, frozen=True):
+    """Stops the run until it is resumed."""
+
+    reason: str
+
+
+class Cancel(_Entry, frozen=True):
+    """Stops the run for good."""
+
+
+class Stop(StrEnum):
+    """Why a run was sealed."""
+
+    FINISHED = auto()
+    BUDGET = auto()
+    OVERRUN = auto()
+    HALTED = auto()
+    CANCELLED = auto()
+
+
+class Seal(_Entry, frozen=True):
+    """Fixes which packs count, as hashes by block, and the measures that follow from them."""
+
+    stop: Stop
+    packs: tuple[tuple[str, ...], ...]
+    measures: dict[str, Any]
+
+
+Entry = Open | Release | WriteOff | Resume | NextRound | Halt | Cancel | Seal
+
+
+class JournalRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An entry as stored. `previous` is the hash of the record before it."""
+
+    format: int
+    number: int
+    previous: str
+    at_us: int
+    entry: Entry
+    sha256: str = ""

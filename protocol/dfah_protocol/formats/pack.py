@@ -1,0 +1,122 @@
+"""A pack holds outcomes. An outcome is the result of one attempt, without what the plan says.
+
+Outcomes are stored as arrays, so a new field goes last, with a default, or into `Extras`.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from dfah_protocol.formats.plan import Attempt
+from dfah_protocol.scores import Scores
+from dfah_protocol.states import ChannelState, EpisodeStatus, ToolExecutionState
+
+PACK_FORMAT = 1
+
+TIMED_OUT = "episode_timeout"
+TOO_MANY_CALLS = "tool_call_limit"
+INTERRUPTED = "unknown_after_dispatch"
+RATE_LIMITED = "rate_limited"
+PROVIDER_UNAVAILABLE = "provider_unavailable"
+# Failures that say nothing about the agent's behaviour. Only these are ever refilled.
+LOST_TO_INFRASTRUCTURE = frozenset({INTERRUPTED, RATE_LIMITED, PROVIDER_UNAVAILABLE})
+
+# A call's identity is 65 bytes: a state code, the arguments' hash, and the result's hash.
+_IDENTITY_BYTES = 65
+_NO_HASH = bytes(32)
+_STATES = list(
+    product(
+        map(ToolExecutionState, ("executed", "error", "rejected", "requested")),
+        map(ChannelState, ("observed_nonempty", "observed_empty", "malformed", "unavailable")),
+    )
+)
+_STATE_CODES = {states: bytes([code]) for code, states in enumerate(_STATES)}
+
+
+class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Fields that most episodes leave empty. They are stored by name, and only when set."""
+
+    arguments_json: tuple[str | None, ...] | None = None
+    call_ids: tuple[str | None, ...] | None = None
+    provider_usage_json: str | None = None
+    # The decision came as a typed value, not from a line of text.
+    typed_decision: bool = False
+    # The pause that a provider asked for, or the status with which it refused the account.
+    retry_after_s: float | None = None
+    refused_status: int | None = None
+    scores: Scores | None = None
+    # Only on its way to the committer, which stores it apart from the evidence.
+    transcript: bytes | None = None
+
+
+class Step(NamedTuple):
+    """One tool call of a stored path."""
+
+    name: str
+    arguments_hash: str
+    output_hash: str | None
+    execution_state: ToolExecutionState
+    result_state: ChannelState
+
+
+class Outcome(Struct, frozen=True, array_like=True, gc=False):
+    episode: int
+    attempt_number: int
+    status: EpisodeStatus
+    started_us: int
+    latency_us: int
+    # What the budget was charged: the reported cost or, when that is unknown, the reservation.
+    cost_usd: float
+    cost_known: bool
+    error_kind: str | None = None
+    decision: str | None = None
+    trajectory_state: ChannelState = ChannelState.UNAVAILABLE
+    tool_names: tuple[str, ...] = ()
+    tool_identities: bytes = b""
+    tool_latencies_us: tuple[int | None, ...] = ()
+    payload_hash: bytes | None = None
+    # Input, output, cached input, reasoning. None when the agent reported nothing.
+    tokens: tuple[int, int, int, int] | None = None
+    extras: Extras | None = None
+
+    @property
+    def attempt(self) -> Attempt:
+        return Attempt(self.episode, self.attempt_number)
+
+    @property
+    def lost(self) -> bool:
+        return self.error_kind in LOST_TO_INFRASTRUCTURE or self.refused_status is not None
+
+    @property
+    def refused_status(self) -> int | None:
+        return None if self.extras is None else self.extras.refused_status
+
+    def steps(self) -> Iterator[Step]:
+        for position, name in enumerate(self.tool_names):
+            start = position * _IDENTITY_BYTES
+            identity = self.tool_identities[start : start + _IDENTITY_BYTES]
+            output = identity[33:]
+            output_hash = None if output == _NO_HASH else output.hex()
+            execution_state, result_state = _STATES[identity[0]]
+            if execution_state is ToolExecutionState.EXECUTED:
+                output_hash = output.hex()
+            yield Step(name, identity[1:33].hex(), output_hash, execution_state, result_state)
+
+
+def call_identity(
+    execution: ToolExecutionState,
+    result: ChannelState,
+    arguments_hash: str,
+    output_hash: str | None,
+) -> bytes:
+    output = bytes.fromhex(output_hash) if output_hash else _NO_HASH
+    return _STATE_CODES[execution, result] + bytes.fromhex(arguments_hash) + output
+
+
+class PackContents(msgspec.Struct, array_like=True):
+    format: int
+    run_id: str
+    outcomes: list[Outcome]

@@ -1,0 +1,106 @@
+"""The plan of a run, which is frozen and hashed, and its controls, which may change."""
+
+from decimal import Decimal
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta, Struct, field
+
+from dfah_protocol.formats.base import Stored
+from dfah_protocol.formats.manifest import StoredManifest
+from dfah_protocol.states import ReplayMode
+
+PLAN_FORMAT = 1
+MAX_REPLAYS = 10_000
+DEFAULT_MAX_TOOL_CALLS = 1000
+_Positive = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class Attempt(NamedTuple):
+    """One paid call. `episode` is group × replays + replay; `number` is 0 unless it is a refill."""
+
+    episode: int
+    number: int = 0
+
+
+class Scorer(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """It names no code to import: a worker scores only with what it was started with."""
+
+    name: str
+    version: str
+    higher_is_better: bool = True
+    # Whether every score lies between 0 and 1.
+    is_share: bool = False
+
+
+class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How the cases are replayed. Fields at their default are not stored."""
+
+    replays: Annotated[int, Meta(ge=2, le=MAX_REPLAYS)]
+    seed: int
+    sample_rate: Annotated[float, Meta(gt=0, le=1)]
+    episode_timeout_s: _Positive | None
+    capture_tool_arguments: bool = False
+    # Left out of a call's identity: NAME for every tool, or TOOL.NAME.
+    ignore_arguments: tuple[str, ...] = ()
+    # Whether a failed call that the agent got past is a step, or spoils the episode.
+    tool_errors_as_steps: bool = False
+    max_tool_calls: Annotated[int, Meta(ge=1)] = DEFAULT_MAX_TOOL_CALLS
+    scorers: tuple[Scorer, ...] = ()
+    transcripts: bool = False
+    # The frozen tool responses that a study gives all of its variants.
+    snapshot_sha256: str | None = None
+
+
+class Rates(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """US dollars for a million tokens, in a request with more input than `above_input_tokens`."""
+
+    input: Decimal
+    cached_input: Decimal
+    output: Decimal
+    above_input_tokens: int = 0
+
+
+class Price(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    source: str
+    # By rising threshold; the first has none.
+    tiers: tuple[Rates, ...]
+
+
+class ProductionRun(Struct, frozen=True, forbid_unknown_fields=True):
+    decision: str
+    tool_names: tuple[str, ...]
+    calls_sha256: str
+
+
+class Production(Struct, frozen=True, forbid_unknown_fields=True):
+    # How many runs the whole suite stands for. An estimate, if its traces were sampled.
+    traffic_runs: float
+    # In the order of the plan's cases. None for a case that did not come from production.
+    runs: tuple[ProductionRun | None, ...]
+
+
+class StoredPlan(Stored, frozen=True):
+    format: int
+    manifest: StoredManifest
+    design: Design
+    suite_cases_total: int
+    case_ids: tuple[str, ...]
+    tasks: tuple[str, ...]
+    price: Price | None
+    production: Production | None
+
+
+class Controls(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Limits and gating. They live in the journal, so changing them keeps the plan's hash."""
+
+    budget_micros: Annotated[int, Meta(ge=0)] | None = None
+    reservation_micros: Annotated[int, Meta(ge=0)] = 0
+    refill: Annotated[int, Meta(ge=0)] = 0
+    max_rate: _Positive | None = None
+    max_in_flight: Annotated[int, Meta(ge=1)] | None = None
+    mode: ReplayMode = ReplayMode.SHADOW
+    policy: dict[str, Any] | None = None
+    # How many groups a study has let the run reach so far.
+    max_groups: Annotated[int, Meta(ge=0)] | None = None
+    # Whether the run then waits for the study's next round, instead of being sealed.
+    waits_for_round: bool = field(default=False, name="is_paced")

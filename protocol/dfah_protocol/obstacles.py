@@ -1,0 +1,30 @@
+"""What keeps a run from going on: a reason for programs, and a sentence for people."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class WaitReason(StrEnum):
+    NO_WORKER = auto()
+    OTHER_BUILD = auto()
+    LACKS_INPUTS = auto()
+    # Every worker of the build refuses the run, for another cause than the inputs.
+    REFUSED = auto()
+    PROVIDER = auto()
+    BROKER = auto()
+    NO_COORDINATOR = auto()
+    NO_PROCESS = auto()
+    DISK_FULL = auto()
+    NEXT_ROUND = auto()
+    REPAIR = auto()
+
+
+class Obstacle(NamedTuple):
+    """`reason` is None if it was reported by a release that gives none, or one unknown here."""
+
+    reason: WaitReason | None
+    text: str
+
+
+def known_reason(name: str | None) -> WaitReason | None:
+    return next((reason for reason in WaitReason if reason == name), None)

@@ -1,1 +1,0 @@
-"""Reads OpenTelemetry spans, as agent frameworks emit them, into agent runs."""

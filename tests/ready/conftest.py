@@ -1,1 +1,0 @@
-from support.user_modules import forget_modules_of_the_test  # noqa: F401

@@ -1,0 +1,1 @@
+"""OpenTelemetry: reads agents' spans into runs, and emits our own spans and metrics."""

@@ -1,0 +1,99 @@
+"""What one way of writing spans has to tell the reader. Each file in `dialects/` is one."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from dfah_tracing.messages import Message
+from dfah_tracing.spans import Span, SpanKind
+
+
+class Keys(NamedTuple):
+    """The attributes that hold each thing, the preferred one first."""
+
+    agent_name: tuple[str, ...] = ()
+    tool_name: tuple[str, ...] = ()
+    tool_call_id: tuple[str, ...] = ()
+    tool_arguments: tuple[str, ...] = ()
+    tool_result: tuple[str, ...] = ()
+    provider: tuple[str, ...] = ()
+    response_model: tuple[str, ...] = ()
+    instructions: tuple[str, ...] = ()
+    input_tokens: tuple[str, ...] = ()
+    output_tokens: tuple[str, ...] = ()
+    cached_tokens: tuple[str, ...] = ()
+    reasoning_tokens: tuple[str, ...] = ()
+    # The beginnings of attributes that only a model call has.
+    model_call_prefixes: tuple[str, ...] = ()
+
+
+class ToolFields(NamedTuple):
+    """What a tool's span says so far. Arguments and a result that it lacks are UNSET."""
+
+    call_id: str | None
+    arguments: Any
+    result: Any
+    failed: bool
+
+
+class Dialect:
+    """Subclass it, and override what the dialect has. Every dialect is asked about every span,
+    because one trace, and even one span, can mix several. The first that answers is believed.
+    """
+
+    # A lower one is asked first.
+    order: ClassVar[int] = 100
+    keys: ClassVar[Keys] = Keys()
+    # The attributes that say what a span is, and what each of their values means.
+    kinds: ClassVar[Mapping[str, Mapping[str, SpanKind]]] = {}
+
+    def corrected_kind(self, span: Span, declared: SpanKind) -> SpanKind:
+        """For a span whose kind came from this dialect's `kinds`."""
+        return declared
+
+    def implied_kind(self, span: Span) -> SpanKind | None:
+        """For a span that declares none."""
+        return None
+
+    def given(self, span: Span) -> list[Message]:
+        """What a model or an agent was given. Raises CutShortError."""
+        return []
+
+    def made(self, span: Span) -> list[Message]:
+        """What a model or an agent answered. Raises CutShortError."""
+        return []
+
+    def request_settings(self, span: Span) -> Mapping[str, Any]:
+        """The `model` that was asked for, and settings such as `temperature`."""
+        return {}
+
+    def tools_offered(self, span: Span) -> list[Any]:
+        """Each is a name, or an object that describes the tool."""
+        return []
+
+    def read_tool(self, span: Span, found: ToolFields) -> ToolFields:
+        """Take off the dialect's wrappings, or fill in what `keys` did not find."""
+        return found
+
+    def is_call_id(self, call_id: str) -> bool:
+        """False for an id that the dialect gives a call, but that its result will not repeat."""
+        return True
+
+    def run_input(self, root: Span) -> list[Message]:
+        """What the agent's own span says that it started from, beyond `given`."""
+        return []
+
+    def run_history(self, root: Span) -> list[Message]:
+        """Every message of the run. It is the last resort for finding the input."""
+        return []
+
+    def run_output(self, root: Span) -> list[Message]:
+        """What the agent's own span says that it ended with, beyond `made`."""
+        return []
+
+    def is_output_tool(self, name: str) -> bool:
+        """Whether a call of this name is how a model gives a typed answer."""
+        return False
+
+    def has_typed_output(self, root: Span) -> bool:
+        """Whether the run gave a typed answer through a tool of any name."""
+        return False

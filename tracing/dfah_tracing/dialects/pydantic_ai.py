@@ -1,0 +1,45 @@
+"""What Pydantic AI adds to the GenAI conventions."""
+
+from dfah_tracing.dialect import Dialect, Keys
+from dfah_tracing.dialects.genai_events import given_in, made_in
+from dfah_tracing.messages import Message, read_messages
+from dfah_tracing.spans import Event, Span, SpanKind
+from dfah_tracing.values import decoded, first_text, items, members
+
+
+class PydanticAI(Dialect):
+    order = 20
+    keys = Keys(
+        agent_name=("agent_name",),
+        tool_arguments=("tool_arguments",),
+        tool_result=("tool_response",),
+        cached_tokens=("gen_ai.usage.details.cache_read_tokens",),
+        reasoning_tokens=("gen_ai.usage.details.reasoning_tokens",),
+    )
+
+    def implied_kind(self, span: Span) -> SpanKind | None:
+        is_agent = "agent_name" in span.attributes and "model_name" in span.attributes
+        return SpanKind.AGENT if is_agent else None
+
+    def given(self, span: Span) -> list[Message]:
+        return given_in(_events(span))
+
+    def made(self, span: Span) -> list[Message]:
+        return made_in(_events(span))
+
+    def run_history(self, root: Span) -> list[Message]:
+        listed = items(decoded(root.attributes.get("pydantic_ai.all_messages")))
+        return read_messages(listed, "user")
+
+    def run_output(self, root: Span) -> list[Message]:
+        text = first_text(root.attributes, "final_result")
+        return [Message("assistant", [text])] if text else []
+
+    def is_output_tool(self, name: str) -> bool:
+        return name == "final_result" or name.startswith("final_result_")
+
+
+def _events(span: Span) -> list[Event]:
+    """Early releases kept their events in an attribute."""
+    bodies = map(members, items(decoded(span.attributes.get("events"))))
+    return [Event(first_text(body, "event.name") or "", body) for body in bodies]

@@ -1,0 +1,66 @@
+"""The two ends of a run: what the user said, and what the agent answered."""
+
+from dfah_protocol.canonical import canonical_json
+from dfah_tracing.dialects import DIALECTS
+from dfah_tracing.messages import Message
+from dfah_tracing.model_spans import ModelSpan, first_found
+from dfah_tracing.path import PathEntry
+from dfah_tracing.spans import Span
+
+
+def is_output_tool(name: str) -> bool:
+    return any(dialect.is_output_tool(name) for dialect in DIALECTS)
+
+
+def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:
+    """The user's messages at the start of the run. The last is its input.
+
+    The agent's own span comes first, since a prompt template may stand between it and the model.
+    """
+    sources = [turn.given if turn and not turn.is_cut else []]
+    if root is not None:
+        own = ModelSpan.of(root)
+        state = first_found(dialect.run_input(root) for dialect in DIALECTS)
+        sources.insert(0, state or ([] if own.is_cut else own.given))
+        sources.append(first_found(dialect.run_history(root) for dialect in DIALECTS))
+    found = [[message for message in source if message.is_from_user] for source in sources]
+    found = [each for each in found if each and (each[-1].texts or each[-1].has_media)]
+    if not found:
+        return []
+    # A graph with memory is handed only the newest message, but its model sees them all.
+    same = [each for each in found[:2] if each[-1].text == found[0][-1].text]
+    return max(same, key=len)
+
+
+def output_tool(
+    root: Span | None, turn: ModelSpan | None, steps: list[PathEntry]
+) -> PathEntry | None:
+    """The call that is no tool call but the way in which the model gave a typed answer."""
+    if root is None or turn is None:
+        return None
+    is_declared = any(dialect.has_typed_output(root) for dialect in DIALECTS)
+    for step in reversed(steps):
+        is_output = is_output_tool(step.request.name)
+        if step.request in turn.requests and (is_output or (is_declared and step.is_unanswered)):
+            return step
+    return None
+
+
+def final_output(root: Span | None, turn: ModelSpan | None, typed: PathEntry | None) -> str | None:
+    """Text that came with tool calls is no answer, whatever it says."""
+    said = turn.text if turn and not turn.is_cut and not turn.requests else None
+    if typed is not None and typed.request.arguments is not None:
+        said = canonical_json(typed.request.arguments).decode()
+    declared = None if root is None else _declared_output(root)
+    if declared is None or (said is not None and (typed or declared.strip() == said.strip())):
+        return said
+    return declared
+
+
+def _declared_output(root: Span) -> str | None:
+    made = first_found(dialect.run_output(root) for dialect in DIALECTS)
+    if not made and not (own := ModelSpan.of(root)).is_cut:
+        made = own.made
+    if made and made[-1].role == "assistant" and not made[-1].requests:
+        return made[-1].text
+    return None

@@ -1,0 +1,181 @@
+"""Turns spans into an agent run, or says why they are none."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import UNSET
+
+from dfah_tracing import ends
+from dfah_tracing.dialects import KEYS
+from dfah_tracing.model_spans import ModelSpan, read_model_spans, request_hash, tools_offered
+from dfah_tracing.path import PathEntry, mark_side_conversations, read_steps
+from dfah_tracing.runs import AgentRun, Channel, TracedCall, Unavailable
+from dfah_tracing.spans import Span, SpanKind
+from dfah_tracing.tool_spans import read_tool_spans
+from dfah_tracing.tree import Tree
+from dfah_tracing.values import first_text
+
+
+def read_trace(spans: Iterable[Span]) -> AgentRun | Unavailable:
+    """Read one trace of production traffic. Its spans may come in any order, and repeated."""
+    return _read(Tree(spans), is_traffic=True)
+
+
+def read_episode(spans: Iterable[Span]) -> AgentRun | Unavailable:
+    """Read spans that are known to be one run, however many traces and agents they cover."""
+    return _read(Tree(spans), is_traffic=False)
+
+
+def _read(tree: Tree, *, is_traffic: bool) -> AgentRun | Unavailable:
+    if not tree.spans:
+        return Unavailable.NO_SPANS
+    if is_traffic and any(span.is_replay for span in tree.spans):
+        return Unavailable.REPLAY
+    try:
+        reading = _Trace(tree)
+        if not reading.work:
+            is_agent = any(map(_is_finished_agent, tree.spans))
+            return Unavailable.NO_MODEL_SPANS if is_agent else Unavailable.NOT_AN_AGENT
+        return (reading.doubt() if is_traffic else None) or reading.run()
+    except (RecursionError, UnicodeError):  # Values that no instrumentation writes.
+        return Unavailable.NOT_AN_AGENT
+
+
+class _Trace:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.work = [
+            span
+            for span in tree.spans
+            if tree.kind(span) in (SpanKind.MODEL, SpanKind.TOOL) and not tree.is_nested(span)
+        ]
+        self.executions = read_tool_spans(tree)
+        self.all_turns = read_model_spans(tree)
+        if not self.executions:
+            mark_side_conversations(self.all_turns)
+        self.turns = [turn for turn in self.all_turns if not turn.is_nested]
+        self.first = self.turns[0] if self.turns else None
+        self.last = self.turns[-1] if self.turns else None
+        outermost = (agents[-1] for agents in map(tree.agents_over, self.work) if agents)
+        self.roots = list({id(span): span for span in outermost}.values())
+
+    def doubt(self) -> Unavailable | None:
+        """Why the trace is not exactly one run."""
+        if self.roots:
+            names = Counter((root.name, _agent_name(root)) for root in self.roots)
+            return Unavailable.SEVERAL_RUNS if max(names.values()) > 1 else None
+        openings = {_opening(turn) for turn in self.turns} - {None}
+        if len(openings) > len({opening[0] for opening in openings if opening}):
+            return Unavailable.SEVERAL_RUNS
+        # With no span around the loop, each model call is a trace. The last holds the whole run.
+        if self.last and self.last.span.parent_id is None and self.last.requests:
+            return Unavailable.PARTIAL_RUN
+        return None
+
+    def has_failed(self) -> bool:
+        latest = self.work[-1]
+        if latest.failed and self.tree.kind(latest) is SpanKind.MODEL:
+            return True
+        # The Agents SDK leaves its outermost span unmarked when a run crashes.
+        around = self.tree.agents_over(latest) or self.tree.ancestors(latest)
+        return any(span.failed for span in around)
+
+    def run(self) -> AgentRun:
+        first_root, last_root = (self.roots[0], self.roots[-1]) if self.roots else (None, None)
+        failed = self.has_failed()
+        steps = read_steps(self.turns, self.executions)
+        typed = None if failed else ends.output_tool(last_root, self.last, steps)
+        if typed is not None:
+            steps = [step for step in steps if step.request.name != typed.request.name]
+        offered = self._tools_offered(typed)
+        calls = tuple(step.call(offered) for step in steps)
+        said = ends.user_messages(first_root, self.first)
+        output = None if failed else ends.final_output(last_root, self.last, typed)
+        model_calls = tuple(turn.model_call() for turn in self.all_turns)
+
+        unfinished = Unavailable.RUN_FAILED if failed else Unavailable.PARTIAL_RUN
+        missing = self._path_gaps(
+            calls, unfinished if any(s.is_unanswered for s in steps) else None
+        )
+        if not said or said[-1].has_media:
+            missing["input"] = Unavailable.NOT_TEXT if said else self._absence(self.first)
+        if output is None:
+            stopped = failed or (self.last and self.last.requests and typed is None)
+            missing["output"] = unfinished if stopped else self._absence(self.last)
+        if any(step.is_recalled for step in steps):
+            missing["tokens"] = Unavailable.PARTIAL_RUN
+        elif not model_calls or any(call.tokens is None for call in model_calls):
+            is_cut = any(turn.is_cut for turn in self.all_turns)
+            missing["tokens"] = Unavailable.DROPPED_ATTRIBUTES if is_cut else Unavailable.NO_USAGE
+        names = map(_agent_name, reversed(self.tree.agents_over(self.work[0])))
+        return AgentRun(
+            trace_id=self.work[-1].trace_id,
+            started_ns=min(span.start_ns for span in self.roots or self.work),
+            ended_ns=max(span.end_ns for span in self.roots or self.work),
+            agent_name=next(filter(None, names), first_root.name if first_root else None),
+            input=None if "input" in missing else said[-1].text,
+            calls=None if "path" in missing else calls,
+            output=output,
+            failed=failed,
+            model_calls=model_calls,
+            missing=missing,
+            earlier_turns=max(0, len(said) - 1),
+            tools_offered=offered,
+            request_hash=request_hash(self.turns),
+        )
+
+    def _tools_offered(self, typed: PathEntry | None) -> tuple[str, ...]:
+        spans = [*self.roots, *(turn.span for turn in self.turns)]
+        names = {name for span in spans for name in tools_offered(span)}
+        names -= {typed.request.name} if typed else set()
+        return tuple(sorted(name for name in names if not ends.is_output_tool(name)))
+
+    def _path_gaps(
+        self, calls: tuple[TracedCall, ...], stop: Unavailable | None
+    ) -> dict[Channel, Unavailable]:
+        """`stop` is why some call that was asked for has no result, if one has none."""
+        hidden = None
+        if any(turn.is_cut for turn in self.turns):
+            hidden = Unavailable.DROPPED_ATTRIBUTES
+        elif not self.executions and not all(turn.made for turn in self.turns):
+            hidden = self._absence(self.last)
+        elif not self.executions and not self.turns:
+            hidden = Unavailable.RUN_FAILED
+        if hidden is not None:
+            return {"path": hidden, "arguments": hidden, "results": hidden}
+        is_cut = any(each.span.dropped_attributes for each in self.executions)
+        absence = Unavailable.DROPPED_ATTRIBUTES if is_cut else self._absence(None)
+        gaps: dict[Channel, Unavailable] = {}
+        if any(call.arguments is None for call in calls):
+            gaps["arguments"] = absence
+        if any(call.result is UNSET and not call.failed for call in calls):
+            gaps["results"] = gaps.get("arguments") or stop or absence
+        return gaps
+
+    def _absence(self, turn: ModelSpan | None) -> Unavailable:
+        if turn and turn.is_cut:
+            return Unavailable.DROPPED_ATTRIBUTES
+        if self.turns:
+            # OpenLLMetry's Agents SDK spans show only what a Chat Completions model was given.
+            is_one_sided = all(
+                any(message.texts for message in each.given) and not each.made
+                for each in self.turns
+            )
+            return Unavailable.NO_MODEL_SPANS if is_one_sided else Unavailable.NO_CONTENT
+        has_content = any(each.arguments is not None for each in self.executions)
+        return Unavailable.NO_MODEL_SPANS if has_content else Unavailable.NO_CONTENT
+
+
+def _is_finished_agent(span: Span) -> bool:
+    return span.attributes.get("gen_ai.operation.name") == "invoke_agent" and not span.failed
+
+
+def _agent_name(span: Span) -> str | None:
+    return first_text(span.attributes, *KEYS.agent_name)
+
+
+def _opening(turn: ModelSpan) -> tuple[str | None, str] | None:
+    """The instructions and the first words of the user, which tell conversations apart."""
+    system = next((message.text for message in turn.given if message.role == "system"), None)
+    user = next((message.text for message in turn.given if message.is_from_user), None)
+    return None if user is None or turn.is_cut else (system, user)

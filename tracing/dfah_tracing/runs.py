@@ -1,0 +1,137 @@
+"""What a trace says of one agent run. A channel that it does not show is missing, never empty."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct
+
+Channel = Literal["input", "path", "arguments", "results", "output", "tokens"]
+
+
+class Unavailable(StrEnum):
+    """Why a trace, or one of its channels, cannot be read."""
+
+    NO_SPANS = "no_spans"
+    NOT_AN_AGENT = "not_an_agent"
+    REPLAY = "replay"
+    SEVERAL_RUNS = "several_runs"
+    PARTIAL_RUN = "partial_run"
+    NO_MODEL_SPANS = "no_model_spans"
+    NO_CONTENT = "no_content"
+    DROPPED_ATTRIBUTES = "dropped_attributes"
+    NOT_TEXT = "not_text"
+    RUN_FAILED = "run_failed"
+    NO_USAGE = "no_usage"
+
+    @property
+    def remedy(self) -> str:
+        """What happened and what to do about it, in a sentence or two."""
+        return _REMEDIES[self]
+
+
+_TURN_ON = (
+    "Turn instrumentation on: `Agent.instrument_all()` for Pydantic AI, "
+    "`LangChainInstrumentor().instrument()` for LangGraph, "
+    "`OpenAIAgentsInstrumentor().instrument()` for the OpenAI Agents SDK, "
+    "or an OpenTelemetry instrumentation of your model client."
+)
+_REMEDIES = {
+    Unavailable.NO_SPANS: f"No spans were emitted. {_TURN_ON}",
+    Unavailable.NOT_AN_AGENT: f"No span is a model call or a tool call. {_TURN_ON}",
+    Unavailable.REPLAY: (
+        "These spans come from a dfah replay, not from traffic. Nothing needs to change."
+    ),
+    Unavailable.SEVERAL_RUNS: (
+        "The trace holds several separate agent runs. Give each its own trace."
+    ),
+    Unavailable.PARTIAL_RUN: (
+        "The trace holds only part of a run. Wrap the agent's whole loop in one span of your own, "
+        "and export every span of a trace."
+    ),
+    Unavailable.NO_MODEL_SPANS: (
+        "The spans show an agent, but not what its model answered. Instrument the model's client "
+        "too, with content capture on. For OpenAI's that is "
+        "opentelemetry-instrumentation-genai-openai or, beside OpenLLMetry, "
+        "opentelemetry-instrumentation-openai."
+    ),
+    Unavailable.NO_CONTENT: (
+        "The spans carry no message content. Turn content capture on: "
+        "`include_content=True` for Pydantic AI; "
+        "no OPENINFERENCE_HIDE_* for OpenInference; TRACELOOP_TRACE_CONTENT=true for "
+        "OpenLLMetry; OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental with "
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only for OpenTelemetry's own."
+    ),
+    Unavailable.DROPPED_ATTRIBUTES: (
+        "The tracing SDK dropped or cut attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT "
+        "(128 by default) and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
+    ),
+    Unavailable.NOT_TEXT: (
+        "The input holds an image, audio or a file. Only text is read from a trace."
+    ),
+    Unavailable.RUN_FAILED: ("The run ended before it gave an answer. See the error in the trace."),
+    Unavailable.NO_USAGE: (
+        "A model call reported no tokens. When streaming, ask the provider for usage."
+    ),
+}
+
+
+class TracedCall(Struct, frozen=True, kw_only=True):
+    name: str
+    call_id: str | None = None
+    # None when the trace does not show them.
+    arguments: Mapping[str, Any] | None = None
+    # UNSET when the trace does not show it. JSON text, and the Python repr of a dict or a list,
+    # are parsed; other text stays text. For a failed call, what the model was told, if anything.
+    result: Any = UNSET
+    # Chat-only instrumentations cannot tell: there an error is a result like any other.
+    failed: bool = False
+    error_type: str | None = None
+    error_message: str | None = None
+    # Both None when the call has no span of its own.
+    started_ns: int | None = None
+    latency_ms: float | None = None
+
+
+class ModelCall(Struct, frozen=True, kw_only=True):
+    provider: str | None = None
+    # The model that was asked for, and the one that answered.
+    model: str | None = None
+    response_model: str | None = None
+    # Such as temperature, top_p, max_tokens and seed, where the span has them.
+    parameters: Mapping[str, Any] = {}
+    # Input (cached included), output (reasoning included), cached input, reasoning.
+    tokens: tuple[int, int, int, int] | None = None
+    # Made by a sub-agent or inside a tool: it costs money, but is no turn of this run.
+    nested: bool = False
+
+
+class AgentRun(Struct, frozen=True, kw_only=True):
+    trace_id: str
+    started_ns: int
+    ended_ns: int
+    agent_name: str | None
+    # The user's message that the run answered.
+    input: str | None
+    # In the order in which the model asked for them. A sub-agent's calls are left out.
+    calls: tuple[TracedCall, ...] | None
+    output: str | None
+    failed: bool
+    model_calls: tuple[ModelCall, ...]
+    # Each channel that is unavailable, with the reason.
+    missing: Mapping[Channel, Unavailable]
+    # User messages before `input`: the run continued a conversation, so `input` is not all it saw.
+    earlier_turns: int = 0
+    # The tools that the model could have called. Empty when the trace does not list them.
+    tools_offered: tuple[str, ...] = ()
+    # Of what the model was first sent, as far as the trace shows it.
+    request_hash: str | None = None
+
+    @property
+    def tokens(self) -> tuple[int, int, int, int] | None:
+        """The sum over all model calls, nested ones too. None unless each reported its own."""
+        known = [call.tokens for call in self.model_calls if call.tokens is not None]
+        if "tokens" in self.missing:
+            return None
+        given, made, cached, reasoning = map(sum, zip(*known, strict=True))
+        return given, made, cached, reasoning

@@ -1,0 +1,1 @@
+"""An agent that its author wrote against our interface, as for dfah-bench."""

@@ -1,0 +1,46 @@
+"""Puts any object with the public interface behind the worker's own."""
+
+from msgspec.structs import replace
+
+from dfah_protocol.agent_kinds import Abilities
+from dfah_protocol.errors import AgentContractError
+from dfah_protocol.records.episode import AgentResult
+from dfah_protocol.records.manifest import Manifest
+from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.agents.interface import Agent, BaseAgent, RunContext
+
+
+class AdapterAgent(BaseAgent):
+    def __init__(self, adapter: Agent) -> None:
+        self._adapter = adapter
+        self.tools = getattr(adapter, "tools", None)
+        suite = getattr(adapter, "suite", None)
+        self.suite = suite if isinstance(suite, Suite) else None
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._adapter.manifest
+
+    @property
+    def abilities(self) -> Abilities:
+        if getattr(self._adapter, "replays_any_suite", False):
+            return replace(super().abilities, takes_any_suite=True)
+        return super().abilities
+
+    async def arun(self, case: Case, context: RunContext) -> AgentResult:
+        return await self._adapter.arun(case, context)
+
+
+def require_agent(candidate: object) -> Agent:
+    if not isinstance(candidate, Agent) or not isinstance(candidate.manifest, Manifest):
+        raise AgentContractError(
+            f"{type(candidate).__name__} is not an agent: it needs `manifest` and `arun`; "
+            "wrap a function with dfah.agent, or one that runs a framework's agent with "
+            "dfah.traced_agent"
+        )
+    return candidate
+
+
+def as_base_agent(candidate: object) -> BaseAgent:
+    checked = require_agent(candidate)
+    return checked if isinstance(checked, BaseAgent) else AdapterAgent(checked)

@@ -1,0 +1,70 @@
+"""The interfaces of an agent: the public one, and the one that every kind has inside the worker."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from dfah_protocol.agent_kinds import Abilities, kind_of_adapter
+from dfah_protocol.records.episode import AgentResult
+from dfah_protocol.records.manifest import Manifest
+from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.tools.call_limit import CallLimit
+from dfah_worker.tools.registry import ToolRegistry
+from dfah_worker.tools.session import ToolSession
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What an agent knows about its episode. Give `idempotency_key` to providers that take one."""
+
+    manifest_hash: str
+    case_id: str
+    replay_index: int
+    seed: int
+    idempotency_key: str
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    tools: ToolSession | None = None
+    # The labels of the suite that is being replayed.
+    decisions: tuple[str, ...] = ()
+    # For adapters that watch an agent run its own tools. `tools` counts its calls itself.
+    _call_limit: CallLimit | None = field(default=None, repr=False, compare=False)
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """An agent may also have the attributes `tools` and `suite`."""
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    async def arun(self, case: Case, context: RunContext) -> AgentResult: ...
+
+
+class BaseAgent(ABC):
+    """One kind of agent. Other code knows it by its description, and never asks for its class."""
+
+    # The tools that we run for it, and the suite that it is bound to.
+    tools: ToolRegistry | None = None
+    suite: Suite | None = None
+
+    @property
+    @abstractmethod
+    def manifest(self) -> Manifest: ...
+
+    @property
+    def abilities(self) -> Abilities:
+        return kind_of_adapter(self.manifest.adapter).abilities
+
+    async def start(self) -> None:  # noqa: B027 (most kinds need neither)
+        """Get what episodes share, such as connections, in the process that will play them.
+
+        Runs may overlap, so it can be called again before `stop`.
+        """
+
+    async def stop(self) -> None:  # noqa: B027
+        """Called once for each `start` that returned, after the last episode."""
+
+    @abstractmethod
+    async def arun(self, case: Case, context: RunContext) -> AgentResult:
+        """Play one episode. A kind that knows more than an AgentResult returns a DetailedResult."""

@@ -1,0 +1,1 @@
+"""The ready agent: a tool loop for any OpenAI-compatible endpoint, set up in a file."""

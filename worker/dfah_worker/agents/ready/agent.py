@@ -1,0 +1,201 @@
+"""The ready agent's loop: ask the model, run the tools that it calls, and ask again."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from dfah_protocol import __version__
+from dfah_protocol.agent_kinds import READY
+from dfah_protocol.canonical import canonical_json, content_hash, to_plain
+from dfah_protocol.errors import AgentContractError, ToolExecutionError
+from dfah_protocol.price import FIRST_TOKEN_MS, LARGEST_INPUT, MODEL_CALLS
+from dfah_protocol.records.episode import Usage
+from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest, WireRequest
+from dfah_protocol.records.suite import Case, Suite, ToolSpec, suite_fields, value_type
+from dfah_protocol.redaction import mask
+from dfah_worker.agents.interface import BaseAgent, RunContext
+from dfah_worker.agents.ready.functions import Tool
+from dfah_worker.agents.ready.settings import ReadyAgentSettings
+from dfah_worker.agents.results import CutShort, DetailedResult
+from dfah_worker.tools.registry import ToolRegistry
+from dfah_worker.tools.session import ToolSession
+
+if TYPE_CHECKING:
+    from dfah_worker.agents.ready.chat import ChatClient, Reply, RequestedTool
+
+_ADAPTER = str(READY.adapter)
+# Raise it with any change to what is sent, since runs on either side would not be comparable.
+_ADAPTER_VERSION = "1"
+_NO_SUITE = {
+    "suite_id": "unbound",
+    "suite_version": "0.0.0",
+    "decision_ontology": (),
+    "fixture_hash": "0" * 64,
+}
+_LONGEST_ERROR_TEXT = 500
+# The session rejects arguments that have no JSON form, and records the call as it does so.
+_UNREADABLE_ARGUMENTS = {"arguments": object()}
+
+
+class ReadyAgent(BaseAgent):
+    def __init__(
+        self,
+        settings: ReadyAgentSettings,
+        tools: Sequence[Tool],
+        suite: Suite | None,
+        client: "ChatClient | None",
+    ) -> None:
+        self._settings = settings
+        self._client = client
+        self.tools = ToolRegistry()
+        for tool in tools:
+            self.tools.register(tool.spec, tool.function)
+        specs = tuple(tool.spec for tool in tools)
+        self.suite = suite and suite.model_copy(update={"tools": specs})
+        self._options = _request_options(settings, specs)
+        behaviour = [settings.prompt, settings.max_turns, settings.stream, specs]
+        self._manifest = Manifest.model_validate(
+            {
+                **(suite_fields(suite) if suite else _NO_SUITE),
+                **{name: settings.settings.get(name) for name in SAMPLING_FIELDS},
+                "provider": settings.provider,
+                "model": settings.model,
+                "endpoint": settings.base_url,
+                "tool_schema_hash": self.tools.schema_hash,
+                "request_parameters": settings.settings,
+                "adapter": _ADAPTER,
+                "adapter_version": _ADAPTER_VERSION,
+                "library_version": __version__,
+                "implementation_hash": content_hash([*behaviour, [t.source_hash for t in tools]]),
+            }
+        )
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._manifest
+
+    async def start(self) -> None:
+        if self._client is not None:
+            self._client.hold()
+
+    async def stop(self) -> None:
+        if self._client is not None:
+            await self._client.release()
+
+    async def arun(self, case: Case, context: RunContext) -> DetailedResult:
+        if self._client is None or context.tools is None:
+            raise AgentContractError("a ready agent needs its endpoint and a tool session to run")
+        messages = [
+            {"role": "system", "content": self._instructions(case, context)},
+            {"role": "user", "content": _as_text(case.input)},
+        ]
+        payload = {**self._options, "messages": messages}
+        first_request = self._attest(payload)
+        replies = []
+        while True:
+            reply = await self._client.complete(payload)
+            replies.append(reply)
+            messages.append(reply.as_message())
+            cut_short = self._cut_short(reply, len(replies))
+            if cut_short or not reply.calls:
+                break
+            # Tasks start in order, so parallel calls are recorded as the model listed them.
+            messages += await asyncio.gather(
+                *(_answer(call, context.tools) for call in reply.calls)
+            )
+        return DetailedResult(
+            output_text=reply.text,
+            trajectory=context.tools.trajectory(),
+            wire_request=first_request,
+            usage=_usage(replies),
+            cost_usd=None,
+            cut_short=cut_short,
+            messages=messages,
+        )
+
+    def _instructions(self, case: Case, context: RunContext) -> str:
+        prompt, kind = self._settings.prompt.strip(), value_type(case)
+        if ("ANSWER:" if kind else "DECISION:") in prompt:
+            return prompt
+        labels = ", ".join(context.decisions)
+        line = f"`ANSWER: <{kind}>`" if kind else f"`DECISION: <label>`. The labels are: {labels}"
+        return f"{prompt}\n\nEnd your answer with one line {line}.".lstrip()
+
+    def _attest(self, payload: dict[str, Any]) -> WireRequest:
+        return WireRequest.from_payload(
+            provider=self.manifest.provider,
+            model=payload["model"],
+            endpoint=self.manifest.endpoint,
+            payload=payload,
+            parameters=self.manifest.request_parameters,
+            adapter=_ADAPTER,
+            adapter_version=_ADAPTER_VERSION,
+        )
+
+    def _cut_short(self, reply: "Reply", turns: int) -> CutShort | None:
+        if reply.finish_reason == "length":
+            return "token_limit"
+        return "turn_limit" if reply.calls and turns >= self._settings.max_turns else None
+
+
+def _request_options(settings: ReadyAgentSettings, specs: Sequence[ToolSpec]) -> dict[str, Any]:
+    options: dict[str, Any] = {"model": settings.model}
+    if specs:
+        options["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": spec.name,
+                    "description": spec.description,
+                    "parameters": to_plain(spec.input_schema) or {"type": "object"},
+                },
+            }
+            for spec in specs
+        ]
+    if settings.stream:
+        options |= {"stream": True, "stream_options": {"include_usage": True}}
+    return options | settings.settings
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else canonical_json(value).decode()
+
+
+def _parsed(arguments: str) -> dict[str, Any]:
+    try:
+        parsed = json.loads(arguments.strip() or "{}")
+    except (ValueError, RecursionError):
+        parsed = None
+    return parsed if isinstance(parsed, dict) else _UNREADABLE_ARGUMENTS
+
+
+async def _answer(call: "RequestedTool", session: ToolSession) -> dict[str, str]:
+    """The message that answers a call. The model is told of an error, and may recover from it."""
+    arguments = _parsed(call.arguments)
+    try:
+        content = _as_text(await session.call(call.name, **arguments))
+    except ToolExecutionError as error:
+        cause = f"{error}: {error.__cause__}" if error.__cause__ else str(error)
+        if arguments is _UNREADABLE_ARGUMENTS:
+            cause = "the arguments are not a JSON object"
+        content = f"Error: {mask(cause)[:_LONGEST_ERROR_TEXT]}"
+    return {"role": "tool", "tool_call_id": call.id, "content": content}
+
+
+def _usage(replies: "list[Reply]") -> Usage:
+    details: dict[str, float] = {MODEL_CALLS: len(replies)}
+    if replies[0].first_token_ms is not None:
+        details[FIRST_TOKEN_MS] = round(replies[0].first_token_ms, 3)
+    counted = [reply.tokens for reply in replies if reply.tokens and reply.tokens.is_whole]
+    if len(counted) < len(replies):
+        # The sum of some turns would pass for the whole, and understate the cost.
+        return Usage(provider_usage=details)
+    inputs = [tokens.prompt_tokens or 0 for tokens in counted]
+    return Usage(
+        input_tokens=sum(inputs),
+        output_tokens=sum(tokens.completion_tokens or 0 for tokens in counted),
+        cached_input_tokens=sum(tokens.cached for tokens in counted),
+        reasoning_tokens=sum(tokens.reasoning for tokens in counted),
+        provider_usage=details | {LARGEST_INPUT: max(inputs)},
+    )

@@ -1,0 +1,73 @@
+"""What a ready agent's file says."""
+
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct, convert
+
+from dfah_protocol.records.base import Text
+
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# The loop sets these itself, or could not read the answer that they ask for.
+_NOT_SETTINGS = ("model", "messages", "tools", "functions", "stream", "n", "api_key")
+# Options of the SDK. In a request's body a server would refuse them or, worse, pass over them.
+_SDK_OPTIONS = ("extra_body", "extra_headers", "extra_query", "max_retries")
+# They may be in quotes, and YAML reads 1e-3 as text.
+_NUMERIC_SETTINGS = ("temperature", "top_p", "seed", "max_tokens", "max_completion_tokens")
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        number: float = convert(text.strip(), int | float, strict=False)
+    except ValueError:
+        raise ValueError(f"settings: {name} must be a number") from None
+    return number
+
+
+class ToolEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What is left out comes from the function: its name, docstring and annotations."""
+
+    function: Text
+    name: Text | None = None
+    description: str | None = None
+    input_schema: dict[str, Any] | None = None
+
+
+class ReadyAgentSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    endpoint: Text
+    model: Text
+    provider: Text = "openai-compatible"
+    api_key_env: Text | None = None
+    prompt: str = ""
+    settings: dict[str, Any] = {}
+    tools: tuple[str | ToolEntry, ...] = ()
+    max_turns: Annotated[int, Meta(ge=1, le=10_000)] = 10
+    stream: bool = False
+    suite: Text | None = None
+
+    def __post_init__(self) -> None:
+        # No message repeats the value, which may be a key in the wrong place.
+        url = urlsplit(self.endpoint)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("endpoint must be a URL such as https://api.openai.com/v1")
+        if "@" in url.netloc or url.query:
+            raise ValueError("endpoint is stored, so it takes no login or query; use api_key_env")
+        if self.api_key_env and not _VARIABLE_NAME.fullmatch(self.api_key_env):
+            raise ValueError("api_key_env takes the name of a variable, not the key itself")
+        for name in _NOT_SETTINGS:
+            if name in self.settings:
+                raise ValueError(f"settings cannot hold {name!r}; remove it there")
+        for name in _SDK_OPTIONS:
+            if name in self.settings:
+                raise ValueError(
+                    f"settings cannot hold {name!r}, which is the SDK's; "
+                    "put fields of the request's body directly under settings"
+                )
+        for name in _NUMERIC_SETTINGS:
+            if isinstance(text := self.settings.get(name), str):
+                self.settings[name] = _number(name, text)
+
+    @property
+    def base_url(self) -> str:
+        return self.endpoint.strip().rstrip("/").removesuffix("/chat/completions")

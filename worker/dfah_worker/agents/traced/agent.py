@@ -1,0 +1,175 @@
+"""`traced_agent`: an agent made of a function from a case's input to its answer."""
+
+import re
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, overload
+
+from msgspec.structs import replace
+
+from dfah_protocol.agent_kinds import TRACED
+from dfah_protocol.canonical import to_plain
+from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
+from dfah_protocol.records.episode import AgentResult
+from dfah_protocol.records.manifest import Manifest
+from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.agents.interface import BaseAgent, RunContext
+from dfah_worker.agents.manifests import build_manifest
+from dfah_worker.agents.traced.results import UNSPECIFIED, observed_result
+from dfah_worker.threads import in_thread, is_async
+from dfah_worker.tools.recorded_tool import follows_unrecorded_call
+from dfah_worker.tools.spans import note_tool_starts
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
+_Function = Callable[[Any], Any]
+# As frameworks name a model. Elsewhere a colon is part of the name, as in llama3:8b.
+_WITH_PROVIDER = re.compile(
+    r"(openai|anthropic|google|azure|bedrock|groq|ollama|openrouter)(?:[-_][a-z_-]+)?:(.+)"
+)
+_ONE_LOOP_REMEDY = (
+    "the agent's client was used from several event loops, as asyncio.run does; "
+    "make the function `async def`, and await the framework's own async call, "
+    "or create the client inside the function"
+)
+# Stands in a manifest until the agent is given a suite.
+_NO_SUITE = Suite(
+    suite_id="unbound",
+    suite_version="0.0.0",
+    decisions=("yes", "no"),
+    cases=(Case(case_id="none", input=None),),
+)
+
+
+class TracedAgent(BaseAgent):
+    """It can still be called like the function that it wraps."""
+
+    def __init__(
+        self,
+        function: _Function,
+        manifest: Callable[[], Manifest],
+        suite: Suite | None,
+        tracer_provider: "TracerProvider | None",
+    ) -> None:
+        update_wrapper(self, function, updated=())
+        self.suite = suite
+        self._function = function
+        self._build_manifest = manifest
+        self._manifest: Manifest | None = None
+        self._tracer_provider = tracer_provider
+
+    @property
+    def manifest(self) -> Manifest:
+        # Built on first use, so that a program which only calls the function pays nothing.
+        if self._manifest is None:
+            self._manifest = self._build_manifest()
+        return self._manifest
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+    async def arun(self, case: Case, context: RunContext) -> AgentResult:
+        from dfah_tracing.capture import capturing
+        from dfah_tracing.reader import read_episode
+        from dfah_tracing.runs import Unavailable
+        from dfah_worker.agents.traced.guard import ToolCallGuard, ended_in_tool_error
+        from dfah_worker.agents.traced.shared_loop import call_with_shared_loop
+
+        # A copy of its own, which the agent may change without touching the next replay.
+        function, given = self._function, to_plain(case.input)
+        with capturing(self._tracer_provider, ToolCallGuard(context._call_limit)) as capture:
+            try:
+                if is_async(function):
+                    answer = await function(given)
+                else:
+                    answer = await in_thread(call_with_shared_loop, function, given)
+            except Exception as error:
+                if follows_unrecorded_call(error):
+                    seen = observed_result(self.manifest, "", read_episode(capture.spans))
+                    if seen.problem is None:
+                        return replace(seen, cut_short="left_recording")
+                if ended_in_tool_error(capture.spans):
+                    raise ToolExecutionError(f"a tool failed: {type(error).__name__}") from error
+                if _mixed_event_loops(error):
+                    raise AgentContractError(_ONE_LOOP_REMEDY) from error
+                raise
+        run = Unavailable.PARTIAL_RUN if capture.has_work_under_way else read_episode(capture.spans)
+        if not isinstance(run, Unavailable):
+            note_tool_starts([call.started_ns for call in run.calls or ()])
+        return observed_result(self.manifest, answer, run)
+
+
+def _mixed_event_loops(error: BaseException) -> bool:
+    causes = filter(None, (error, error.__cause__, error.__cause__ and error.__cause__.__cause__))
+    signs = ("different event loop", "different loop", "Event loop is closed")
+    return any(
+        isinstance(cause, RuntimeError) and sign in str(cause) for cause in causes for sign in signs
+    )
+
+
+@overload
+def traced_agent(
+    function: _Function,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    suite: Suite | None = None,
+    implementation_hash: str | None = None,
+    tracer_provider: "TracerProvider | None" = None,
+) -> TracedAgent: ...
+
+
+@overload
+def traced_agent(
+    function: None = None,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    suite: Suite | None = None,
+    implementation_hash: str | None = None,
+    tracer_provider: "TracerProvider | None" = None,
+) -> Callable[[_Function], TracedAgent]: ...
+
+
+def traced_agent(
+    function: _Function | None = None,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    suite: Suite | None = None,
+    implementation_hash: str | None = None,
+    tracer_provider: "TracerProvider | None" = None,
+) -> TracedAgent | Callable[[_Function], TracedAgent]:
+    """Make an agent of a function from a case's input to text or a typed label.
+
+    The tool path is read from the OpenTelemetry spans that the function causes. `provider` and
+    `model` are pinned, and select the price. Give `tracer_provider` only if the instrumentation
+    writes to another than the global one.
+    """
+    if suite is not None and not isinstance(suite, Suite):
+        raise ConfigurationError("traced_agent takes a Suite; read a file with dfah.Suite.load")
+    if named := _WITH_PROVIDER.fullmatch(model or ""):
+        provider, model = provider or named[1], named[2]
+
+    def manifest(wrapped: _Function) -> Manifest:
+        from dfah_worker.agents.traced import code
+
+        return build_manifest(
+            suite or _NO_SUITE,
+            provider=provider or UNSPECIFIED,
+            model=model or UNSPECIFIED,
+            adapter=str(TRACED.adapter),
+            request_parameters={},
+            implementation_hash=implementation_hash or code.implementation_hash(wrapped),
+        )
+
+    def wrap(wrapped: _Function) -> TracedAgent:
+        if not callable(wrapped):
+            raise ConfigurationError(
+                f"traced_agent takes a function, not {type(wrapped).__name__}; "
+                "write one that runs your agent on an input and returns its answer"
+            )
+        return TracedAgent(wrapped, partial(manifest, wrapped), suite, tracer_provider)
+
+    return wrap if function is None else wrap(function)

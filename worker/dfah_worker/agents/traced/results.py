@@ -1,0 +1,147 @@
+"""Turns an answer, and the run that its spans show, into an agent's result."""
+
+from msgspec import UNSET
+
+from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain
+from dfah_protocol.errors import AgentContractError
+from dfah_protocol.price import LARGEST_INPUT, MODEL_CALLS, OTHER_MODELS
+from dfah_protocol.records.episode import ToolCall, Trajectory, Usage
+from dfah_protocol.records.manifest import Manifest, WireRequest
+from dfah_protocol.states import ChannelState, ToolExecutionState
+from dfah_tracing.runs import AgentRun, ModelCall, TracedCall, Unavailable
+from dfah_worker.agents.results import DetailedResult
+from dfah_worker.answers.labels import typed_label
+from dfah_worker.tools.exchanges import ToolExchange
+
+UNSPECIFIED = "unspecified"
+_EMPTY_RESULTS: tuple[object, ...] = (None, "", [], {})
+_UNREADABLE_ARGUMENTS = content_hash("arguments with no JSON form")
+
+
+def observed_result(
+    manifest: Manifest, answer: object, run: AgentRun | Unavailable
+) -> DetailedResult:
+    label = typed_label(answer)
+    if label is None and not isinstance(answer, str):
+        raise AgentContractError(
+            f"the function returned {type(answer).__name__}; return the answer's text, a label, "
+            "an Enum member, or an object with a field `decision` or `label`"
+        )
+    problem = _problem(manifest, run)
+    seen = run if isinstance(run, AgentRun) else None
+    calls = tuple(map(_tool_call, seen.calls or ())) if seen and not problem else ()
+    state = ChannelState.OBSERVED_NONEMPTY if calls else ChannelState.OBSERVED_EMPTY
+    return DetailedResult(
+        output_text=str(answer) if label is None else f"DECISION: {label}",
+        is_typed=label is not None,
+        trajectory=Trajectory(
+            state=ChannelState.UNAVAILABLE if problem else state, tool_calls=calls
+        ),
+        wire_request=WireRequest(
+            provider=manifest.provider,
+            model=manifest.model,
+            adapter=manifest.adapter,
+            payload_hash=(seen and seen.request_hash) or content_hash(None),
+        ),
+        usage=_usage(manifest, seen) if seen else Usage(),
+        cost_usd=None,
+        problem=problem,
+        exchanges=None if problem else tuple(map(_exchange, (seen and seen.calls) or ())),
+    )
+
+
+def _exchange(call: TracedCall) -> ToolExchange:
+    exchange = ToolExchange(call.name, call.arguments)
+    if call.arguments is None:
+        exchange.error = ToolExecutionState.REJECTED
+    elif call.failed:
+        exchange.error, exchange.error_message = (
+            call.error_type or "Exception",
+            call.error_message or "",
+        )
+    elif call.result is UNSET:
+        exchange.error = ToolExecutionState.REQUESTED
+    else:
+        exchange.result = call.result
+    return exchange
+
+
+def _problem(manifest: Manifest, run: AgentRun | Unavailable) -> tuple[str, str] | None:
+    if gap := (run if isinstance(run, Unavailable) else _path_gap(run)):
+        return f"trace_{gap}", f"the tool path is unavailable. {gap.remedy}"
+    named = [call for call in run.model_calls if call.model] if isinstance(run, AgentRun) else []
+    if manifest.model != UNSPECIFIED and named and not any(_is(manifest, c) for c in named):
+        return "trace_other_model", (
+            f"the spans show the model {named[0].model!r}, but traced_agent was given "
+            f"model={manifest.model!r}; name the model that the agent calls"
+        )
+    return None
+
+
+def _path_gap(run: AgentRun) -> Unavailable | None:
+    if run.calls is None:
+        return run.missing["path"]
+    # With content on, a call that never ran and has no readable arguments is the model's doing.
+    if "arguments" in run.missing and any(
+        call.arguments is None and (run.input is None or not _was_refused(call))
+        for call in run.calls
+    ):
+        return run.missing["arguments"]
+    gap = run.missing.get("results")
+    return None if gap in (Unavailable.PARTIAL_RUN, Unavailable.RUN_FAILED) else gap
+
+
+def _was_refused(call: TracedCall) -> bool:
+    return call.failed or call.started_ns is None
+
+
+def _is(manifest: Manifest, call: ModelCall) -> bool:
+    """Gateways put a prefix before a model's name, and providers a date after it."""
+    pinned = manifest.model.lower().rpartition("/")[2]
+    for seen in filter(None, (call.model, call.response_model)):
+        name = seen.lower().rpartition("/")[2]
+        if name == pinned or name.removeprefix(f"{pinned}-").replace("-", "").isdecimal():
+            return True
+    return False
+
+
+def _tool_call(call: TracedCall) -> ToolCall:
+    execution, result, output_hash = ToolExecutionState.ERROR, ChannelState.MALFORMED, None
+    if call.arguments is None:
+        execution = ToolExecutionState.REJECTED
+    elif not call.failed and call.result is UNSET:
+        execution, result = ToolExecutionState.REQUESTED, ChannelState.UNAVAILABLE
+    elif not call.failed:
+        is_empty = call.result in _EMPTY_RESULTS
+        execution, output_hash = ToolExecutionState.EXECUTED, bytes_hash(encode_plain(call.result))
+        result = ChannelState.OBSERVED_EMPTY if is_empty else ChannelState.OBSERVED_NONEMPTY
+    return ToolCall(
+        name=call.name,
+        arguments=call.arguments or {},
+        arguments_hash=_UNREADABLE_ARGUMENTS if call.arguments is None else None,
+        arguments_redacted=call.arguments is None,
+        call_id=call.call_id,
+        output_hash=output_hash,
+        result_state=result,
+        execution_state=execution,
+        latency_ms=call.latency_ms,
+    )
+
+
+def _usage(manifest: Manifest, run: AgentRun) -> Usage:
+    if run.tokens is None:
+        return Usage()
+    given, made, cached, reasoning = run.tokens
+    details = {
+        MODEL_CALLS: len(run.model_calls),
+        LARGEST_INPUT: max(call.tokens[0] for call in run.model_calls if call.tokens),
+    }
+    if others := sum(bool(call.model) and not _is(manifest, call) for call in run.model_calls):
+        details[OTHER_MODELS] = others
+    return Usage(
+        input_tokens=given,
+        output_tokens=made,
+        cached_input_tokens=cached,
+        reasoning_tokens=reasoning,
+        provider_usage=details,
+    )

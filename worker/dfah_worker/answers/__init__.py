@@ -1,0 +1,1 @@
+"""Reads the decision or the value out of an agent's answer."""

@@ -1,0 +1,1 @@
+"""Plays one claimed attempt: its timeout, its isolation, and the outcome that it gives."""

@@ -1,0 +1,60 @@
+"""Tells the operator why episodes fail, without flooding the log."""
+
+import traceback
+from collections import Counter
+
+from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.log import log
+from dfah_worker.execution.jobs import Job
+
+_LOGGED_IN_FULL = 3
+_MOST_CAUSES = 10_000
+_HINTS = {
+    "parse_failure": (
+        "the answer needs exactly one line `DECISION: <label>` with an allowed label or, for a "
+        "value, `ANSWER: <value>`"
+    ),
+    "tool_capture_incomplete": (
+        "the agent answered although a tool call failed or was rejected; "
+        "--tool-errors-as-steps measures such episodes"
+    ),
+    "left_recording": "the agent raised after a call that its recording lacks",
+    "turn_limit": "the model was still calling tools at `max_turns`",
+    "token_limit": "the model's answer was cut off; allow more tokens in `settings`",
+}
+
+
+def _origin(error: BaseException | None) -> tuple[str, int] | None:
+    frames = list(traceback.walk_tb(error.__traceback__)) if error else []
+    return (frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else None
+
+
+class FailureLog:
+    """Logs the first few failures of each cause in a run, and then every doubling."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[object] = Counter()
+
+    def note(self, job: Job, outcome: Outcome, error: BaseException | None) -> None:
+        if len(self._seen) > _MOST_CAUSES:
+            self._seen.clear()
+        cause = (job.setup.run_id, outcome.error_kind, _origin(error))
+        self._seen[cause] += 1
+        times = self._seen[cause]
+        if times > _LOGGED_IN_FULL and times.bit_count() > 1:
+            return
+        detail = {}
+        if error is not None and times <= _LOGGED_IN_FULL:
+            detail["exception"] = "".join(traceback.format_exception(error)).rstrip()
+        if outcome.error_kind in _HINTS:
+            detail["hint"] = _HINTS[outcome.error_kind]
+        log.warning(
+            "episode_failed",
+            run=job.setup.run_name,
+            case=job.case.effective_case_id,
+            replay=job.replay_index,
+            status=str(outcome.status),
+            kind=outcome.error_kind,
+            times=times,
+            **detail,
+        )

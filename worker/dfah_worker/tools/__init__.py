@@ -1,0 +1,1 @@
+"""Runs an agent's tools, or answers them from a recording, and notes each call."""
