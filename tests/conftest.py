@@ -8,6 +8,7 @@ from support.fixtures import *  # noqa: F403
 from support.fleet import Fleet
 from support.minio_server import bucket, minio  # noqa: F401 (fixtures)
 from support.nats_server import NatsServer
+from support.processes import TESTS
 from support.user_modules import forget_modules_of_the_test  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -44,3 +45,14 @@ def dead_port():
 @pytest.fixture
 def nats_url(nats_server):
     return nats_server.url
+
+
+_SERVERS = {"nats_server", "minio", "bucket", "jetstream"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
+        if TESTS / "system" in item.path.parents or _SERVERS & {*item.fixturenames, *parameters}:
+            item.add_marker(pytest.mark.slow)

@@ -18,15 +18,12 @@ from dfah.cli._summary import conclude
 from dfah.cli._waiting import run_service, wait_for
 from dfah_coordinator.planning.names import new_run_name
 from dfah_coordinator.planning.settings import worst_case_micros
-from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import format_usd, to_usd
 from dfah_protocol.plan import PreparedRun
 from dfah_protocol.queue.settings import NatsSettings
-from dfah_protocol.waiting import SYSTEM
 from dfah_storage.frozen_plans import encode_frozen_plan, plan_hash
 from dfah_storage.locations import open_store
-from dfah_storage.store import probe
 
 _file_argument = click.argument("file", required=False, type=click.Path(path_type=Path))
 
@@ -100,12 +97,8 @@ def submit_command(
     """Hand a run to the fleet. FILE is a run spec, or a plan from `dfah plan`."""
     prepared = _prepare(file, flags)
 
-    async def submit() -> RunView:
-        await probe(runs := open_store(store), SYSTEM.nonce())
-        chosen = name or new_run_name(prepared.suite.suite_id)
-        return await run_service(nats).submit(runs, chosen, prepared)
-
-    view = run_blocking(submit())
+    name = name or new_run_name(prepared.suite.suite_id)
+    view = run_blocking(run_service(nats).submit(open_store(store), name, prepared))
     if not as_json:
         say(f"run={view.run.url}")
     elif wait:

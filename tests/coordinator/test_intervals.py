@@ -25,6 +25,7 @@ from support.tabled import command
     ("model", "replays"),
     [("gpt-oss_20b", 8), ("gemini-2.0-flash", 3), ("claude-sonnet-4-20250514", 3)],
 )
+@pytest.mark.slow
 def test_intervals_match_the_published_ones(tmp_path, model, replays):
     recording = {"RECITE_FILE": shared("data/paper/episodes.jsonl"), "RECITE_MODEL": model}
     flags = ("--agent", "examples.recite:agent", "--replays", replays, "--concurrency", 32)

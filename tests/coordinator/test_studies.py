@@ -117,6 +117,7 @@ def test_variants_stay_within_a_round_of_each_other_across_an_interruption(write
         assert Counter(call[0] for call in agents().calls[start : start + 24]) == {"a": 12, "b": 12}
 
 
+@pytest.mark.slow
 def test_private_workers_play_variants_whose_tools_differ(write, server):
     variants = {"with": {}, "without": {"tools": []}}
     spec = write(cases=2, agent="agent.yaml", variants=variants, scorers=["accuracy"])

@@ -153,7 +153,7 @@ def long_names():
 def test_the_page_is_bounded_and_says_what_it_leaves_out(tmp_path, groups):
     small, tally, details = run_table(tmp_path, TABLE), Tally(), Details()
     for each in groups():
-        for observe in (tally.add, details.queue, details.habits, details.usage):
+        for observe in (tally.add, details.queue, details.variations, details.usage):
             observe(each)
     report = small.model_copy(update=tally.report_fields())
     page = report_page(Analysis(report, reading=small.__dict__["_reading"], details=details))

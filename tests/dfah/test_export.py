@@ -69,6 +69,7 @@ def test_an_export_holds_the_measures_and_no_content(tmp_path):
 
 
 @pytest.mark.parametrize("schema", ["0.2.2", "0.3.0"])
+@pytest.mark.slow
 def test_each_schema_passes_its_validator(tmp_path, bench_runs, schema):
     need_validator(schema)
     awkward = make_run(tmp_path / "run", suite_id="../x", provider="data", model="../org/m:8b?.")

@@ -1,5 +1,9 @@
+import pytest
+
 from support.processes import dfah
 from support.tabled import command
+
+pytestmark = pytest.mark.slow
 
 AGENT = """
 import dfah

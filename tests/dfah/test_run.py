@@ -17,6 +17,8 @@ from support.processes import DFAH, REPOSITORY, dfah, dfah_json, environment, ev
 from support.runs import snapshot, stored_text
 from support.scripted import AGENT, read_calls
 
+pytestmark = pytest.mark.slow
+
 BOTH_WAYS = pytest.mark.parametrize(
     "parallelism",
     [("--concurrency", 4), ("--workers", 2, "--concurrency", 2)],

@@ -11,8 +11,8 @@ import dfah
 from dfah._files import traces as trace_files
 from dfah.cli import cli
 from dfah_protocol.recording import recording_of
-from dfah_protocol.records.base import Gap
 from dfah_tracing.replays import REPLAY_MARK
+from dfah_tracing.runs import Unavailable
 from support.processes import DATA
 from support.traffic import as_json, as_protobuf, request, run_spans, runs, span, trace_id
 
@@ -69,7 +69,7 @@ def test_recorded_traces_give_the_runs_that_their_programs_logged(run_import, fo
 def test_traces_without_content_give_the_reason_and_no_suite(run_import, folder, tmp_path):
     done = run_import((DATA / f"traces/{folder}/traces.pb").read_bytes())
     assert done.exit_code == 1
-    assert f"no_content: {Gap.NO_CONTENT.remedy}" in done.stdout
+    assert f"no_content: {Unavailable.NO_CONTENT.remedy}" in done.stdout
     assert not (tmp_path / "shadow-suite.json").exists()
 
 

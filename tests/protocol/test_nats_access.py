@@ -17,6 +17,8 @@ from support.nats_credentials import make_certificates, make_operator
 from support.nats_server import NatsServer, configured_nats
 from support.queues import take, until
 
+pytestmark = pytest.mark.slow
+
 SECRET = "correct-horse"
 WRONG = "wrong-battery"
 

@@ -7,6 +7,8 @@ from dfah_storage import journal, keys
 from dfah_storage.claims import ClaimBatch
 from simulation.chaos import run_seed, run_seeds
 
+pytestmark = pytest.mark.slow
+
 SEEDS, BATCH = 240, 40
 
 
@@ -71,7 +73,7 @@ def with_one_nonce_for_all_claims(monkeypatch):
 
 def without_the_journals_conflict_check(monkeypatch):
     async def assume_it_was_heard(self, entry, at_us):
-        page = journal.Page(journal.JOURNAL_FORMAT, *self.head, at_us, entry)
+        page = journal.JournalRecord(journal.JOURNAL_FORMAT, *self.head, at_us, entry)
         ours = journal._encode_record(page)
         await self._run.create_checked(keys.journal_entry(page.number), ours)
         self._take(ours)

@@ -124,5 +124,5 @@ async def test_a_journal_knows_whose_entry_took_the_number(stores, has_rival):
     assert await patiently(lambda: ours.append(Cancel(), 2)) is not has_rival
 
     await patiently(rival.catch_up)
-    assert ours.pages == rival.pages
-    assert [page.entry for page in ours.pages] == [Halt("rival") if has_rival else Cancel()]
+    assert ours.records == rival.records
+    assert [record.entry for record in ours.records] == [Halt("rival") if has_rival else Cancel()]

@@ -110,7 +110,7 @@ def test_a_worker_that_was_stopped_does_not_time_out_its_episodes(tmp_path):
 def test_the_watchdog_ends_a_stuck_worker_and_the_run_resumes(tmp_path, deed, exit_code):
     arguments = [*RUN, "--episode-timeout-s", 1, "--refill", 1]
     impatient = (
-        "import dfah_worker.watchdog as watchdog; watchdog.STUCK_GRACE_S = 0.5; "
+        "import dfah_worker.execution.watchdog as watchdog; watchdog.STUCK_GRACE_S = 0.5; "
         "from dfah.cli import main; main()"
     )
     stuck = subprocess.run(

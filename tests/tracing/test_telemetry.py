@@ -19,6 +19,8 @@ from support import planted
 from support.listeners import OtlpCollector, attributes_of
 from support.processes import dfah, environment, eventually
 
+pytestmark = pytest.mark.slow
+
 AGENT = "support.planted:agent"
 CALLER = "00-" + "ab" * 16 + "-" + "cd" * 8 + "-01"
 

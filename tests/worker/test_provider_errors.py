@@ -140,6 +140,7 @@ def test_a_tools_own_server_error_is_behaviour_and_a_cycle_of_causes_ends():
     assert provider_failure(cycle) is None
 
 
+@pytest.mark.slow
 def test_five_seconds_of_429s_slow_dispatch_and_the_losses_are_counted(tmp_path):
     refused = []
 
@@ -158,6 +159,7 @@ def test_five_seconds_of_429s_slow_dispatch_and_the_losses_are_counted(tmp_path)
     assert f"{len(refused)} attempts were lost (rate_limited={len(refused)})" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_wrong_key_stops_the_run_and_the_printed_command_completes_it(tmp_path):
     def script(request):
         return "fine" if request.headers["authorization"] == "Bearer right" else Failure(401)

@@ -160,6 +160,7 @@ def test_a_run_pins_the_version_of_its_scorer(tmp_path, monkeypatch):
         replay(tmp_path, scorers=[abstains])
 
 
+@pytest.mark.slow
 def test_scores_and_transcripts_come_back_from_child_processes(tmp_path):
     (tmp_path / "rubric.py").write_text(JUDGE)
     flags = ["--scorer", "rubric:judge", "--transcripts", "--workers", 1, "--isolation", "process"]
@@ -182,6 +183,7 @@ def test_scores_and_transcripts_come_back_from_child_processes(tmp_path):
     ("scorer", "limit"),
     [("blocks", ["--episode-timeout-s", 2]), ("crashes", ["--isolation", "process"])],
 )
+@pytest.mark.slow
 def test_a_scorer_that_holds_the_loop_or_ends_its_process_costs_only_its_score(
     tmp_path, scorer, limit
 ):

@@ -29,7 +29,7 @@ from dfah_storage.locations import split_run
 from dfah_storage.lock import RunBusyError, hold_run, is_held
 from dfah_storage.open_runs import mark_open
 from dfah_storage.plans import refuse_foreign_files, write_inputs
-from dfah_storage.store import Store
+from dfah_storage.store import Store, probe
 from dfah_storage.unwritten import restore_unwritten
 
 Connect = Callable[[], AbstractAsyncContextManager[Queue]]
@@ -64,6 +64,7 @@ class RunService:
                 "letters, digits, dots, dashes and underscores"
             )
         async with self._connect() if self._connect else nullcontext() as queue:
+            await probe(store, self._sources.nonce())
             await refuse_foreign_files(store.child(name))
             if send_inputs is None:
                 send_inputs = queue is None or not await workers_hold_inputs(prepared, queue)

@@ -7,8 +7,7 @@ from typing import Protocol
 from dfah_coordinator.runs.service import Connect
 from dfah_protocol.queue import Queue
 from dfah_protocol.records.suite import Suite
-from dfah_protocol.waiting import SYSTEM
-from dfah_storage.store import Store, probe
+from dfah_storage.store import Store
 
 
 class StudyRuntime(Protocol):
@@ -42,6 +41,6 @@ class FleetStudyRuntime:
         suites: Sequence[Suite],
         job: Callable[[Queue], Awaitable[None]],
     ) -> None:
-        await probe(self.store, SYSTEM.nonce())
+
         async with self.connect() as queue:
             await job(queue)
