@@ -13,6 +13,8 @@ import pytest
 
 from support.golden import GOLDEN, RELEASES, Project
 
+pytestmark = pytest.mark.slow
+
 CURRENT = GOLDEN / "current-surface.txt"
 # Lists that may grow. Any fact with no rule of its own must stay as it is.
 MAY_GROW = ("bases", "choices", "fields", "labels", "variables")

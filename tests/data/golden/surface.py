@@ -18,6 +18,7 @@ sys.path.append(str(Path(__file__).parents[2]))
 
 import click
 import msgspec
+import msgspec
 import pytest
 
 import dfah
@@ -55,11 +56,21 @@ def shown(value):
     return str(value) if isinstance(value, Path) else "<computed>"
 
 
+def default_of(function, parameter):
+    """A record's default may come from a factory, which can still give one value every time."""
+    fields = msgspec.structs.fields(function) if hasattr(function, "__struct_fields__") else ()
+    for field in fields:
+        if field.name == parameter.name and field.default_factory is not msgspec.NODEFAULT:
+            first, second = field.default_factory(), field.default_factory()
+            return first if first is second else parameter.default
+    return parameter.default
+
+
 def parameters(function):
     """[name, kind] for each required parameter, and [name, kind, default] for the others."""
     return [
         [each.name, each.kind.name.lower()]
-        + ([] if each.default is each.empty else [shown(each.default)])
+        + ([] if each.default is each.empty else [shown(default_of(function, each))])
         for each in inspect.signature(function).parameters.values()
         if not each.name.startswith("_") and each.name not in ("self", "cls")
     ]
