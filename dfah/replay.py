@@ -5,7 +5,7 @@ import inspect
 import os
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from dfah._loading.runs import load_design, load_settings
 from dfah._loading.scorers import reference_of
@@ -18,7 +18,7 @@ from dfah_coordinator.evidence.locations import read_report
 from dfah_coordinator.gates.records import apply_own_policy
 from dfah_coordinator.planning.prepare import prepare_run
 from dfah_coordinator.planning.settings import controls_for
-from dfah_protocol.options import OPTIONS, Scope, make_options, option_names
+from dfah_protocol.options import OPTIONS, ReplayKeywords, Scope, make_options, option_names
 from dfah_protocol.records import suite as records
 from dfah_protocol.records.gate import GatePolicy, GateResult
 from dfah_protocol.records.manifest import Manifest
@@ -45,7 +45,7 @@ def _plain(name: str, value: Any) -> Any:
         return list(map(reference_of, value))
     if name == "mode":
         return ReplayMode(value)
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    return os.fspath(value) if name in ("out", "prices") and value is not None else value
 
 
 def _attribute(option: str) -> Any:
@@ -82,7 +82,7 @@ class Replay:
         gate: GatePolicy | None = None,
         otel: bool = False,
         tools: ToolRegistry | None = None,
-        **options: Any,
+        **options: Unpack[ReplayKeywords],
     ) -> None:
         for name in sorted(options.keys() - set(_OPTIONS)):
             raise TypeError(f"Replay.__init__() got an unexpected keyword argument {name!r}")
@@ -147,7 +147,11 @@ def _show_options_in_signature() -> None:
     # None stands for an option's default, and is what this one has always shown.
     defaults = {name: OPTIONS[name].default for name in _OPTIONS} | {"max_tool_calls": None}
     named = list(signature.parameters.values())[:-1]
-    named += [inspect.Parameter(name, keyword, default=value) for name, value in defaults.items()]
+    types = ReplayKeywords.__annotations__
+    named += [
+        inspect.Parameter(name, keyword, default=value, annotation=types.get(name, Any))
+        for name, value in defaults.items()
+    ]
     Replay.__init__.__signature__ = signature.replace(parameters=named)  # type: ignore[attr-defined]
 
 

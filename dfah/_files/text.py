@@ -119,10 +119,3 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := get_close_matches(normal_name(name[:100]), names, n=1):
         return f"did you mean {close[0]!r}?"
     return f"use one of {', '.join(names)}"
-
-
-def write_text(path: str | os.PathLike[str], text: str) -> Path:
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(text, encoding="utf-8")
-    return target

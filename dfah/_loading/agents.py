@@ -1,11 +1,12 @@
-"""Finds the agent that a user names, and its suite."""
+"""Finds the agent that a user names, and its suite.
+
+The readers of files are slow to import, so they are imported only for a file.
+"""
 
 import os
 import re
 
 from dfah._loading.modules import AgentImportError, import_object, is_file
-from dfah._loading.ready_agent import load_ready_agent
-from dfah._loading.variants import agents_of_study, load_variant
 from dfah.suite import Suite as SuiteFile
 from dfah_protocol.errors import AgentContractError, ConfigurationError
 from dfah_protocol.records.suite import Suite
@@ -22,16 +23,24 @@ def serve_agent(reference: str, *, to_run: bool = True) -> ServedAgent:
 
 def serve_agents(reference: str) -> list[ServedAgent]:
     """What a worker serves: one agent, or every variant of a study."""
-    is_whole_file = is_file(reference) and not _VARIANT.fullmatch(reference)
-    return (agents_of_study(reference) if is_whole_file else None) or [serve_agent(reference)]
+    if is_file(reference) and not _VARIANT.fullmatch(reference):
+        from dfah._loading.variants import agents_of_study
+
+        if (agents := agents_of_study(reference)) is not None:
+            return agents
+    return [serve_agent(reference)]
 
 
 def load_agent(reference: str | os.PathLike[str], *, to_run: bool = True) -> Agent:
     """The agent in `module:name` or in a ready agent's file. Only running one needs its key."""
     reference = os.fspath(reference)
     if variant := _VARIANT.fullmatch(reference):
+        from dfah._loading.variants import load_variant
+
         return load_variant(variant[1], variant[2], to_run=to_run)
     if is_file(reference):
+        from dfah._loading.ready_agent import load_ready_agent
+
         return load_ready_agent(reference, to_run=to_run)
     try:
         return require_agent(import_object(reference))

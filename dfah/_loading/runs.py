@@ -5,8 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dfah._files.prices import read_price_table
-from dfah._files.specs import read_spec
 from dfah._loading.agents import find_suite, serve_agent
 from dfah._loading.scorers import load_scorers
 from dfah.gate import GatePolicy
@@ -42,8 +40,11 @@ def load_settings(options: RunOptions, controls: Controls, suite: Suite) -> RunS
     """Call it after the agent is loaded, whose folder may hold the scorers."""
     design = load_design(options)
     check_truth(design.scorers, suite)
-    prices = {} if options.prices is None else read_price_table(Path(options.prices))
-    return RunSettings(design, controls, prices)
+    if options.prices is None:
+        return RunSettings(design, controls, {})
+    from dfah._files.prices import read_price_table  # The YAML parser is slow to import.
+
+    return RunSettings(design, controls, read_price_table(Path(options.prices)))
 
 
 def load_run(options: RunOptions, *, for_fleet: bool) -> tuple[PreparedRun, ServedAgent]:
@@ -76,6 +77,8 @@ def load_fleet_run(path: Path | None, flags: dict[str, Any]) -> PreparedRun:
 
 
 def _spec_options(path: Path, stored: bytes, flags: dict[str, Any]) -> RunOptions:
+    from dfah._files.specs import read_spec
+
     if stored.startswith(b'{"case_ids":'):
         raise ConfigurationError(
             f"{path} belongs to a run and holds no inputs; continue that run with "

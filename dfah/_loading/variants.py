@@ -1,6 +1,6 @@
 """The agents of a study. `STUDY#VARIANT` names one wherever an agent is named."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from dfah_protocol.errors import AgentContractError, ConfigurationError
 from dfah_protocol.options import listed_names
 from dfah_worker.agents.adapter.agent import require_agent
 from dfah_worker.agents.interface import Agent
-from dfah_worker.agents.served import ServedAgent
+from dfah_worker.agents.served import ServedAgent, one_for_each_build
 
 
 def load_variants(
@@ -41,10 +41,6 @@ def load_variants(
             )
         loaded.append((agent, served))
     return loaded
-
-
-def one_for_each_build(agents: Iterable[ServedAgent]) -> list[ServedAgent]:
-    return list({served.route: served for served in agents}.values())
 
 
 def _load(study: StudyFile, variant: VariantEntry, to_run: bool) -> Agent:

@@ -30,7 +30,7 @@ from dfah_storage.locations import open_store
 MOST_QUEUED = 1000
 
 
-class Details:
+class PageDetails:
     """What only a page, Markdown or JSON shows."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class Analysis:
     warnings: list[str] = field(default_factory=list)
     reading: Reading | None = None
     pairwise: PairwiseTally = field(default_factory=PairwiseTally)
-    details: Details | None = None
+    details: PageDetails | None = None
     gate: GateRecord | None = None
     sections: list[ExtraSection] = field(default_factory=list)
 
@@ -105,7 +105,7 @@ async def analyze(
     observers: Sequence[Observer] = (),
     report_id: str | None = None,
 ) -> Analysis:
-    pairwise, details = PairwiseTally(), Details() if detailed else None
+    pairwise, details = PairwiseTally(), PageDetails() if detailed else None
     watching: list[Observer] = [pairwise, *observers]
     if details is not None:
         watching += [details.queue, details.variations, details.usage]

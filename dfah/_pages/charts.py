@@ -8,7 +8,7 @@ from dfah_coordinator.measures.intervals import Interval
 
 
 @dataclass(frozen=True)
-class Row:
+class ChartRow:
     """A line of an interval chart, with an interval for each series. None is missing."""
 
     label: str

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dfah._pages.charts import Row
+from dfah._pages.charts import ChartRow
 from dfah._pages.templating import render
 from dfah._pages.text import contrasted
 from dfah._pages.wording import MEASURE_NAMES, Said, coverage
@@ -127,7 +127,7 @@ def comparison_page(compared: Compared) -> str:
         result=compared.result,
         names=NAMES,
         tones=_TONES,
-        rows=[Row(NAMES[n], [d], tone=_TONES[d.verdict]) for n, d in differences.items()],
+        rows=[ChartRow(NAMES[n], [d], tone=_TONES[d.verdict]) for n, d in differences.items()],
         cases=compared.result.changed_cases[:_MOST_CASES],
         coverage=coverage,
         usual_decisions=usual_decisions,

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 
 from dfah._pages import wording
 from dfah._pages.analysis import MOST_QUEUED, Analysis
-from dfah._pages.charts import Row
+from dfah._pages.charts import ChartRow
 from dfah._pages.templating import render
 from dfah_coordinator.measures.estimates import coin_score, task_estimates
 from dfah_coordinator.measures.groups import Group
@@ -94,7 +94,7 @@ def report_page(analysis: Analysis) -> str:
         details=analysis.details,
         intervals=analysis.intervals,
         coin=coin_score(report.replays_requested),
-        tasks=[Row(t.task, (t.dar, t.tar_seq), counted(t.cases, "case")) for t in tasks],
+        tasks=[ChartRow(t.task, (t.dar, t.tar_seq), counted(t.cases, "case")) for t in tasks],
         task_count=task_count,
         queue=_queue(analysis),
         provenance=_provenance(analysis),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dfah._pages.charts import Row
+from dfah._pages.charts import ChartRow
 from dfah._pages.templating import render
 from dfah_coordinator.measures.intervals import Interval, Verdict
 from dfah_coordinator.studies.results import Paired, VariantResult
@@ -87,8 +87,8 @@ def _label_rows(points: list[_Point]) -> list[int]:
 
 
 def study_page(summary: Summary) -> str:
-    def agreement(variant: VariantResult) -> Row:
-        return Row(variant.name, [variant.agreement["dar"], variant.agreement["tar_seq"]])
+    def agreement(variant: VariantResult) -> ChartRow:
+        return ChartRow(variant.name, [variant.agreement["dar"], variant.agreement["tar_seq"]])
 
     points = list(_points(summary))
     return render(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dfah._pages.analysis import Analysis
 from dfah._pages.text import contrasted, format_metric, shortened
-from dfah_coordinator.measures.alignment import Cell, Change, Lane, Row
+from dfah_coordinator.measures.alignment import AlignedStep, Cell, Change, Lane
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.review import Finding, decision_counts
@@ -146,13 +146,13 @@ def lane_name(lane: Lane) -> str:
     return f"Replay{'s' if len(lane.replays) > 1 else ''} {named}"
 
 
-def _argument(name: str, value: str | None, row: Row) -> str:
+def _argument(name: str, value: str | None, row: AlignedStep) -> str:
     others = filter(None, (cell.arguments.get(name) for cell in row.cells))
     shown = "(not passed)" if value is None else contrasted(value, others, 80)
     return f"{shortened(name, 40)} = {shown}"
 
 
-def cell_notes(cell: Cell, row: Row) -> list[str]:
+def cell_notes(cell: Cell, row: AlignedStep) -> list[str]:
     """How a call differs: the arguments themselves, where they were captured."""
     notes = [_argument(*pair, row) for pair in list(cell.arguments.items())[:_MOST_NAMED]]
     if (more := len(cell.arguments) - _MOST_NAMED) > 0:

@@ -1,45 +1,19 @@
 """One child process of `--isolation process`."""
 
 import sys
-from collections.abc import Sequence
 
 import msgspec
 
 from dfah._loading.agents import serve_agent
 from dfah._loading.scorers import load_scorers
 from dfah._loops import run_blocking
+from dfah._runtime.workers import ChildConfig
 from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.log import log
 from dfah_worker.agents.served import ServedAgent, started
 from dfah_worker.execution.children import serve_parent, tie_to_parent
 from dfah_worker.execution.episodes import InProcessRunner
 from dfah_worker.execution.watchdog import Watchdog
-from dfah_worker.scoring.scorers import own_references
-
-
-class ChildConfig(msgspec.Struct, frozen=True):
-    # The reference of each agent, and the route that it must turn out to have.
-    agents: list[tuple[str, str]]
-    path: list[str]
-    logs_json: bool
-    scorers: list[str]
-
-
-def child_command(agents: Sequence[ServedAgent], isolation: str) -> list[str] | None:
-    """What starts a child of a worker with these agents. None if it is to have no children."""
-    if isolation != "process":
-        return None
-    named = [(served.reference, served.route) for served in agents if served.reference]
-    if len(named) != len(agents):
-        raise ConfigurationError("process isolation needs an agent that is named as module:name")
-    config = ChildConfig(named, list(map(str, sys.path)), log.as_json, own_references())
-    return [
-        sys.executable,
-        "-P",
-        "-m",
-        "dfah._runtime.isolated_child",
-        msgspec.json.encode(config).decode(),
-    ]
 
 
 def _load(reference: str, route: str) -> ServedAgent:

@@ -1,21 +1,15 @@
 """The local runtime: a run or a study on this machine, with workers that end with it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from dfah._loading.variants import one_for_each_build
-from dfah._runtime.isolated_child import child_command
 from dfah._runtime.last_command import remember_command
-from dfah._runtime.workers import LOCAL_STORE_RETRY_S, LocalWorkers, run_folders
+from dfah._runtime.workers import LOCAL_STORE_RETRY_S, LocalWorkers, child_command, run_folders
 from dfah_coordinator.planning.names import default_folders
-from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.local import (
     local_driver,
-    local_settings,
     refuse_to_strand,
     require_usable_folder,
 )
@@ -26,7 +20,6 @@ from dfah_protocol.formats.plan import Design
 from dfah_protocol.log import log
 from dfah_protocol.options import RunOptions
 from dfah_protocol.plan import PreparedRun
-from dfah_protocol.queue import Queue
 from dfah_protocol.queue.memory import MemoryQueue
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
@@ -68,7 +61,7 @@ async def local_workers(
             yield ready
 
 
-async def _work_during(
+async def work_during(
     workers: LocalWorkers, job: Callable[[], Awaitable[None]], stop: asyncio.Event | None = None
 ) -> None:
     """Play episodes until the job ends or `stop` is set. However it ends, the workers drain."""
@@ -122,29 +115,6 @@ async def run_locally(
             on_open(view)
             driver = await local_driver(view, ready.queue, ready.is_gone)
             if view.history.seal is None or not await driver.step():
-                await _work_during(ready, driver.drive, stop)
+                await work_during(ready, driver.drive, stop)
             # A drain may have cut the driver off between the seal and the report.
             return view.history.seal is not None and await driver.step()
-
-
-@dataclass(frozen=True)
-class LocalStudyRuntime:
-    store: DirectoryStore
-    # By variant.
-    agents: Mapping[str, ServedAgent]
-    options: RunOptions
-    needs_inputs = False
-
-    async def play(
-        self,
-        variants: Sequence[str],
-        suites: Sequence[Suite],
-        job: Callable[[Queue], Awaitable[None]],
-    ) -> None:
-        agents = one_for_each_build(self.agents[name] for name in variants)
-        workers = local_workers(self.store, agents, suites, self.options, is_one_run=False)
-        async with workers as ready, task_group() as tasks:
-            coordinator = Coordinator(self.store, ready.queue, local_settings(ready.is_gone))
-            tasks.start_soon(coordinator.run)
-            await _work_during(ready, partial(job, ready.queue))
-            tasks.cancel_scope.cancel()

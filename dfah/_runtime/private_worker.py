@@ -11,8 +11,7 @@ import msgspec
 from dfah._loading.agents import serve_agent
 from dfah._loading.scorers import load_scorers
 from dfah._loops import run_until_stopped
-from dfah._runtime.isolated_child import child_command
-from dfah._runtime.workers import LOCAL_STORE_RETRY_S, run_folders
+from dfah._runtime.workers import LOCAL_STORE_RETRY_S, child_command, run_folders
 from dfah._tuning import tune_process
 from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
 from dfah_protocol.log import log

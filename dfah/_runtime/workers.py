@@ -1,11 +1,18 @@
 """The workers of this machine, as whoever drives their runs sees them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import sys
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
+from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.log import log
 from dfah_protocol.queue import Queue
 from dfah_storage.store import Store
+from dfah_worker.agents.served import ServedAgent
+from dfah_worker.scoring.scorers import own_references
 
 # Unlike a service, a command gives up on a store that fails.
 LOCAL_STORE_RETRY_S = 3.0
@@ -22,3 +29,28 @@ class LocalWorkers(NamedTuple):
 def run_folders(store: Store, *, is_one_run: bool) -> Callable[[str], Store]:
     """`store` is the folder of one run, or else holds the runs of a study."""
     return (lambda _name: store) if is_one_run else store.child
+
+
+class ChildConfig(msgspec.Struct, frozen=True):
+    # The reference of each agent, and the route that it must turn out to have.
+    agents: list[tuple[str, str]]
+    path: list[str]
+    logs_json: bool
+    scorers: list[str]
+
+
+def child_command(agents: Sequence[ServedAgent], isolation: str) -> list[str] | None:
+    """What starts a child of a worker with these agents. None if it is to have no children."""
+    if isolation != "process":
+        return None
+    named = [(served.reference, served.route) for served in agents if served.reference]
+    if len(named) != len(agents):
+        raise ConfigurationError("process isolation needs an agent that is named as module:name")
+    config = ChildConfig(named, list(map(str, sys.path)), log.as_json, own_references())
+    return [
+        sys.executable,
+        "-P",
+        "-m",
+        "dfah._runtime.isolated_child",
+        msgspec.json.encode(config).decode(),
+    ]

@@ -14,7 +14,7 @@ from dfah.cli._options import json_option, run_argument
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah_coordinator.evidence.locations import read_case, read_report
 from dfah_coordinator.evidence.warnings import warnings_of
-from dfah_coordinator.measures.alignment import Alignment, Cell, Change, Lane, Row
+from dfah_coordinator.measures.alignment import AlignedStep, Alignment, Cell, Change, Lane
 from dfah_coordinator.measures.episodes import explain
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
@@ -51,7 +51,7 @@ def _print_replays(case: CaseExplanation) -> None:
     print_table(("Replay", "Status", "Decision", "Tool sequence", "Strong identities"), rows)
 
 
-def _cell_text(row: Row, cell: Cell, lane: Lane) -> str:
+def _cell_text(row: AlignedStep, cell: Cell, lane: Lane) -> str:
     if not lane.captured:
         return "?"
     text, notes = shortened(cell.tool or "—", 60), wording.cell_notes(cell, row)

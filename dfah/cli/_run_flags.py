@@ -1,4 +1,7 @@
-"""Makes flags of the table of run options. One that is left out is None, so a spec's key shows."""
+"""Makes flags of the table of run options.
+
+A flag that is left out has the value None, so that it does not override the same key in a spec.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any

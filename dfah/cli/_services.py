@@ -10,7 +10,7 @@ import click
 from dfah._loading.agents import serve_agents
 from dfah._loading.scorers import load_scorers
 from dfah._loops import run_until_stopped
-from dfah._runtime.isolated_child import child_command
+from dfah._runtime.workers import child_command
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import store_option
 from dfah.cli._run_flags import run_flag

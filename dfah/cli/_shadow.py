@@ -209,10 +209,10 @@ def report_command(
     store: str, name: str | None, last: int, page: Path | None, as_json: bool
 ) -> None:
     """Print the trend over a stream's windows. Each sealed run is verified on the way."""
-    from dfah._files.text import write_text
     from dfah._loops import run_blocking
     from dfah._pages import shadow_text as text
     from dfah._pages.shadow import render_trend
+    from dfah._pages.writing import write_text
     from dfah_coordinator.shadow.trend import read_trend
     from dfah_storage.locations import open_store
 

@@ -16,7 +16,7 @@ from dfah._loading.studies import load_study
 from dfah._loops import run_blocking, run_until_stopped
 from dfah._pages.study import changes, mean_of, study_page
 from dfah._pages.text import format_metric
-from dfah._runtime.local import LocalStudyRuntime
+from dfah._runtime.local_study import LocalStudyRuntime
 from dfah.cli._exit_codes import EXIT_INTERRUPTED, EXIT_NO_USABLE_GROUP
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import json_option
@@ -43,20 +43,20 @@ from dfah_storage.locations import open_store
 from dfah_worker.service.hosting import DEFAULT_CONCURRENCY
 
 
-def _progress(study: Study, played: StudyRuns) -> Progress | None:
-    if not (each := [progress_of(view) for view in played.runs or played.recordings]):
+def _progress(study: Study, study_runs: StudyRuns) -> Progress | None:
+    if not (each := [progress_of(view) for view in study_runs.runs or study_runs.snapshot_runs]):
         return None
     return Progress(
         planned=sum(progress.planned for progress in each),
         done=sum(progress.done for progress in each),
         failed=sum(progress.failed for progress in each),
         outstanding=sum(progress.outstanding for progress in each),
-        spent_usd=to_usd(played.spent_micros),
+        spent_usd=to_usd(study_runs.spent_micros),
         budget_usd=study.budget_usd,
     )
 
 
-def _play(study: Study, runtime: StudyRuntime) -> StudyRuns:
+def _run_study(study: Study, runtime: StudyRuntime) -> StudyRuns:
     loggers: defaultdict[str, WaitLogger] = defaultdict(WaitLogger)
 
     async def tell_obstacles(view: RunView) -> None:
@@ -67,7 +67,7 @@ def _play(study: Study, runtime: StudyRuntime) -> StudyRuns:
 
     running = StudyRunner(study, runtime, tell_obstacles)
 
-    async def play(stop: asyncio.Event) -> bool:
+    async def run(stop: asyncio.Event) -> bool:
         async with showing_progress(lambda: _progress(study, running.so_far)):
             try:
                 await running.run(stop)
@@ -75,7 +75,7 @@ def _play(study: Study, runtime: StudyRuntime) -> StudyRuns:
                 return False
         return True
 
-    if not run_until_stopped(play):
+    if not run_until_stopped(run):
         click.echo("Interrupted; nothing was lost. The same command resumes the study.", err=True)
         raise click.exceptions.Exit(EXIT_INTERRUPTED)
     return running.so_far
@@ -168,8 +168,8 @@ def study_command(
             if store and nats
             else LocalStudyRuntime(local_store, agents, file.run)
         )
-        played = _play(study, runtime)
-    summary = run_blocking(summarise(study, played))
+        study_runs = _run_study(study, runtime)
+    summary = run_blocking(summarise(study, study_runs))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "study.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     (folder / "study.html").write_text(study_page(summary), encoding="utf-8")

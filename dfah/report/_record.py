@@ -7,8 +7,8 @@ from typing import Self
 
 from msgspec.structs import asdict
 
-from dfah._files.text import write_text
 from dfah._loops import run_blocking
+from dfah._pages.writing import write_text
 from dfah.report._renderings import render_html
 from dfah_coordinator.evidence.locations import Location, locate, read_case, read_report
 from dfah_coordinator.evidence.reading import NoRunError, Reading

@@ -1,12 +1,14 @@
 """The one table of run options. Flags, spec and study files, `Replay` and shadow are made from it.
 
-A design or limit option reaches the field of the same name in `Design` or `Controls`.
+An option is copied to the field of the same name in `Design` or `Controls`, if there is one. Money
+and prices are converted on the way, in the coordinator's `planning` folder.
 """
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -39,7 +41,7 @@ class About:
     # It may name a file, which a spec gives relative to itself.
     is_path: bool = False
     # A cap on all workers together, which a study divides among its variants.
-    is_shared: bool = False
+    is_divided: bool = False
 
 
 _Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -110,11 +112,12 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         About(_LIMIT, "New attempts for an episode lost to infrastructure.", "N"),
     ] = 0
     max_rate: Annotated[
-        _Positive | None, About(_LIMIT, "Most episodes a second, over all workers.", is_shared=True)
+        _Positive | None,
+        About(_LIMIT, "Most episodes a second, over all workers.", is_divided=True),
     ] = None
     max_in_flight: Annotated[
         Annotated[int, Meta(ge=1)] | None,
-        About(_LIMIT, "Most episodes open at once, over all workers.", is_shared=True),
+        About(_LIMIT, "Most episodes open at once, over all workers.", is_divided=True),
     ] = None
 
     mode: Annotated[ReplayMode, About(_GATE, "Whether a failed policy fails the command.")] = (
@@ -143,8 +146,31 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             _LOCAL, "With process, a hang or crash costs one episode. It is no security boundary."
         ),
     ] = "none"
-    # It does nothing, and has no help. dfah-bench needs it after a crash.
+    # Accepted because dfah-bench has it, and ignored. With no help text, its flag is hidden.
     recover_stale_lease: Annotated[bool | None, About(_LOCAL, "")] = False
+
+
+class ReplayKeywords(TypedDict, total=False):
+    """For type checkers and editors, which cannot read the table. A test keeps the two in step."""
+
+    replays: int
+    seed: int
+    sample_rate: float
+    episode_timeout_s: float | None
+    capture_tool_arguments: bool
+    ignore_arguments: Sequence[str]
+    tool_errors_as_steps: bool
+    max_tool_calls: int | None
+    prices: str | os.PathLike[str] | None
+    scorers: Sequence[str | Callable[[Any], Any]]
+    transcripts: bool
+    budget_usd: float | None
+    refill: int
+    max_rate: float | None
+    max_in_flight: int | None
+    mode: ReplayMode | str
+    out: str | os.PathLike[str] | None
+    recover_stale_lease: bool
 
 
 class RunOption(NamedTuple):

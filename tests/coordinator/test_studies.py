@@ -15,7 +15,7 @@ from dfah._files.study import read_study
 from dfah._loading.studies import load_study
 from dfah._loops import run_blocking
 from dfah._pages.study import study_page
-from dfah._runtime.local import LocalStudyRuntime
+from dfah._runtime.local_study import LocalStudyRuntime
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.studies.rounds import RoundState, next_round
 from dfah_coordinator.studies.running import StudyInterrupted, StudyRunner

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import dfah
-from dfah._pages.analysis import Analysis, Details
+from dfah._pages.analysis import Analysis, PageDetails
 from dfah._pages.report import report_page
 from dfah.report import render_html, render_markdown
 from dfah_coordinator.measures.tally import Tally
@@ -151,7 +151,7 @@ def long_names():
 
 @pytest.mark.parametrize("groups", [many_cases, long_names])
 def test_the_page_is_bounded_and_says_what_it_leaves_out(tmp_path, groups):
-    small, tally, details = run_table(tmp_path, TABLE), Tally(), Details()
+    small, tally, details = run_table(tmp_path, TABLE), Tally(), PageDetails()
     for each in groups():
         for observe in (tally.add, details.queue, details.variations, details.usage):
             observe(each)

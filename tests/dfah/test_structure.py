@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from graphlib import TopologicalSorter
+from typing import Any
 
 import grimp
 import pytest
@@ -15,7 +16,14 @@ from dfah.cli import cli
 from dfah_protocol.options import Scope, option_names
 from support.processes import REPOSITORY
 
-PACKAGES = "dfah dfah_coordinator dfah_worker dfah_storage dfah_tracing dfah_protocol".split()
+PACKAGES = [
+    "dfah",
+    "dfah_coordinator",
+    "dfah_worker",
+    "dfah_storage",
+    "dfah_tracing",
+    "dfah_protocol",
+]
 A_DIALECT = """
 from dfah_tracing.dialect import Dialect, Keys
 from dfah_tracing.spans import SpanKind
@@ -56,7 +64,8 @@ def test_an_option_reaches_every_way_to_start_a_run(name, tmp_path):
     for command in ("run", "plan", "submit"):
         assert name in [each.name for each in cli.get_command(None, command).params]
     in_python = name.replace("max_episode", "estimated_max_episode")
-    assert in_python in inspect.signature(dfah.Replay).parameters
+    annotation = inspect.signature(dfah.Replay).parameters[in_python].annotation
+    assert annotation is not Any, "add it to ReplayKeywords"
     (tmp_path / "study.yaml").write_text("suite: s\nagent: a\nvariants: {v: null}\n\u00e9: 1")
     with pytest.raises(dfah.ConfigurationError, match=name):  # Among the keys that it knows.
         read_study(tmp_path / "study.yaml")

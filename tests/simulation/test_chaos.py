@@ -76,7 +76,7 @@ def without_the_journals_conflict_check(monkeypatch):
         page = journal.JournalRecord(journal.JOURNAL_FORMAT, *self.head, at_us, entry)
         ours = journal._encode_record(page)
         await self._run.create_checked(keys.journal_entry(page.number), ours)
-        self._take(ours)
+        self._take(self.head.number, ours)
         return True
 
     monkeypatch.setattr(journal.Journal, "append", assume_it_was_heard)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 
-from dfah_coordinator.evidence.bench_runs import is_bench_run, read_bench_group, read_bench_run
 from dfah_coordinator.evidence.reading import NoRunError, Observer, Reading, read_group, read_run
 from dfah_coordinator.measures.groups import Group
 from dfah_storage import keys
@@ -30,9 +29,11 @@ async def read_report(
     try:
         return await read_run(store, observers, report_id=report_id)
     except NoRunError:
-        if not await is_bench_run(store):
+        from dfah_coordinator.evidence import bench_runs  # Slow to import, and rarely needed.
+
+        if not await bench_runs.is_bench_run(store):
             raise
-        return await read_bench_run(store, observers, report_id=report_id)
+        return await bench_runs.read_bench_run(store, observers, report_id=report_id)
 
 
 async def read_case(run: Location, case_id: str, *, report_id: str | None = None) -> Group:
@@ -41,6 +42,8 @@ async def read_case(run: Location, case_id: str, *, report_id: str | None = None
     try:
         return await read_group(store, case_id, report_id=report_id)
     except NoRunError:
-        if not await is_bench_run(store):
+        from dfah_coordinator.evidence import bench_runs  # Slow to import, and rarely needed.
+
+        if not await bench_runs.is_bench_run(store):
             raise
-        return await read_bench_group(store, case_id, report_id=report_id)
+        return await bench_runs.read_bench_group(store, case_id, report_id=report_id)

@@ -52,7 +52,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Row:
+class AlignedStep:
     step: int
     cells: list[Cell]
 
@@ -62,7 +62,7 @@ class Alignment:
     """The first lane has the usual decision. `first_divergence` is a step, counted from 1."""
 
     lanes: list[Lane]
-    rows: list[Row]
+    rows: list[AlignedStep]
     first_divergence: int | None
     replays_left_out: int
     later_steps_left_out: bool
@@ -216,11 +216,11 @@ def align(
     start = _window_start(paths, most_steps)
     stop = start + most_steps
     cut = [lane for lane, path in enumerate(paths) if len(path) > stop]
-    rows: list[Row] = []
+    rows: list[AlignedStep] = []
     for positions in _compacted(_merged([each.tool_names[start:stop] for each in outcomes], start)):
         cells = _cells(positions, outcomes, paths, identifying)
         cells += [Cell(None)] * (len(lanes) - len(outcomes))
-        rows.append(Row(start + len(rows) + 1, cells))
+        rows.append(AlignedStep(start + len(rows) + 1, cells))
         # Past the end of a path that was cut, its calls would look skipped.
         if any(positions[lane] == stop - 1 for lane in cut):
             break

@@ -34,18 +34,18 @@ class RunSettings(NamedTuple):
     prices: Mapping[str, Price]
 
 
-def _shared_fields(source: Struct, names: Iterable[str]) -> dict[str, Any]:
+def _fields_named(source: Struct, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names if name in source.__struct_fields__}
 
 
 def design_for(options: RunOptions, scorers: tuple[Scorer, ...]) -> Design:
-    fields = _shared_fields(options, Design.__struct_fields__)
+    fields = _fields_named(options, Design.__struct_fields__)
     fields.update(ignore_arguments=listed_names(options.ignore_arguments), scorers=scorers)
     return Design(**fields)
 
 
 def controls_for(options: RunOptions, policy: GatePolicy | None = None) -> Controls:
-    fields = _shared_fields(options, Controls.__struct_fields__)
+    fields = _fields_named(options, Controls.__struct_fields__)
     fields.update(
         budget_micros=None if options.budget_usd is None else cap_micros(options.budget_usd),
         reservation_micros=cost_micros(options.max_episode_cost_usd or 0.0),
@@ -60,22 +60,22 @@ def controls_for(options: RunOptions, policy: GatePolicy | None = None) -> Contr
 def with_limits(controls: Controls, limits: Mapping[str, Any]) -> Controls:
     """A limit that is None stays as it was, and so does everything that is no limit."""
     names, cap = option_names(Scope.LIMIT), controls.budget_micros
-    current = _shared_fields(controls, names) | {
+    current = _fields_named(controls, names) | {
         "budget_usd": None if cap is None else to_usd(cap),
         "max_episode_cost_usd": to_usd(controls.reservation_micros),
     }
     given = {name: value for name, value in limits.items() if value is not None}
     changed = controls_for(make_options(current | given))
     return replace(
-        controls, **_shared_fields(changed, [*names, "budget_micros", "reservation_micros"])
+        controls, **_fields_named(changed, [*names, "budget_micros", "reservation_micros"])
     )
 
 
-def shared_among(controls: Controls, runs: int) -> Controls:
+def divided_among(controls: Controls, runs: int) -> Controls:
     """Each run's part of the caps that hold for several runs together."""
     parts = {}
     for name, option in OPTIONS.items():
-        if option.about.is_shared and (cap := getattr(controls, name)) is not None:
+        if option.about.is_divided and (cap := getattr(controls, name)) is not None:
             parts[name] = cap // runs if isinstance(cap, int) else cap / runs
             if not parts[name]:
                 raise ConfigurationError(f"{name} is divided among {runs} runs; give at least that")

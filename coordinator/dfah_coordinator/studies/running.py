@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.planning.prepare import prepare_run, with_tools
-from dfah_coordinator.planning.settings import shared_among
+from dfah_coordinator.planning.settings import divided_among
 from dfah_coordinator.runs.ledger import AttemptState
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.studies.runtime import StudyRuntime
@@ -29,7 +29,7 @@ from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
 
 # The fewest that a run may have. A second replay also meets calls that the first did not make.
-_RECORDING_REPLAYS = 2
+_SNAPSHOT_REPLAYS = 2
 
 
 class StudyInterrupted(Exception):
@@ -40,12 +40,12 @@ class StudyInterrupted(Exception):
 class StudyRuns:
     """The runs of a study so far. Those of the variants are in the order of the file."""
 
-    recordings: list[RunView] = field(default_factory=list)
+    snapshot_runs: list[RunView] = field(default_factory=list)
     runs: list[RunView] = field(default_factory=list)
 
     @property
     def spent_micros(self) -> int:
-        return sum(view.ledger.spent_micros for view in self.recordings + self.runs)
+        return sum(view.ledger.spent_micros for view in self.snapshot_runs + self.runs)
 
 
 class StudyRunner:
@@ -75,7 +75,7 @@ class StudyRunner:
         else:
             self._require_money(_one_case_micros(runs), "one case of every variant")
         budget = self._budget_micros and self._budget_micros - self.so_far.spent_micros
-        await self._play(study.variants, runs, budget, self.so_far.runs, stop)
+        await self._run_all(study.variants, runs, budget, self.so_far.runs, stop)
 
     def _prepare(
         self, variants: Sequence[Variant], design: Design, suite: Suite, prefix: str = ""
@@ -85,7 +85,9 @@ class StudyRunner:
         if not design.scorers:
             suite = suite.model_copy(update={"cases": list(map(without_truth, suite.cases))})
         # The budget is the whole study's, and each run gets its part round by round.
-        controls = replace(shared_among(study.settings.controls, len(variants)), budget_micros=None)
+        controls = replace(
+            divided_among(study.settings.controls, len(variants)), budget_micros=None
+        )
         settings = study.settings._replace(design=design, controls=controls)
         for variant in variants:
             # Variants may differ in their tools, so each run's suite lists its own agent's.
@@ -115,24 +117,26 @@ class StudyRunner:
         study, store, recorders = self._study, self._runtime.store, settings.recorders
         self._check_live_tools(settings, runs)
         design = replace(
-            study.settings.design, replays=_RECORDING_REPLAYS, scorers=(), transcripts=True
+            study.settings.design, replays=_SNAPSHOT_REPLAYS, scorers=(), transcripts=True
         )
-        recording = self._prepare(recorders, design, study.suite, "snapshot.")
-        folders = list(map(store.child, recording))
+        to_record = self._prepare(recorders, design, study.suite, "snapshot.")
+        folders = list(map(store.child, to_record))
         if (kept := await kept_snapshot(settings.file, store, study.slug)) is not None:
             for run in folders:  # If this study recorded it, that came out of its budget.
                 with suppress(NoRunError):
-                    self.so_far.recordings.append(view := await RunView.open(run))
+                    self.so_far.snapshot_runs.append(view := await RunView.open(run))
                     await view.refresh()
             self._require_money(_one_case_micros(runs), "one case of every variant")
             return kept
         # Half a snapshot is of no use, and adding to it later would change every plan.
         self._require_money(
-            _one_case_micros(recording) * plan.groups + _one_case_micros(runs),
+            _one_case_micros(to_record) * plan.groups + _one_case_micros(runs),
             "recording the snapshot (see record_with) and then one case of every variant",
         )
-        await self._play(recorders, recording, self._budget_micros, self.so_far.recordings, stop)
-        _require_complete(self.so_far.recordings)
+        await self._run_all(
+            recorders, to_record, self._budget_micros, self.so_far.snapshot_runs, stop
+        )
+        _require_complete(self.so_far.snapshot_runs)
         snapshot = await snapshot_of(folders, plan, study.suite)
         return await keep_snapshot(settings.file, store, study.slug, snapshot)
 
@@ -144,7 +148,7 @@ class StudyRunner:
             cause = f"no variant has a tool named {name!r}"
             raise self._study.error(("snapshot", "live_tools"), cause)
 
-    async def _play(
+    async def _run_all(
         self,
         variants: Sequence[Variant],
         runs: Mapping[str, PreparedRun],
@@ -177,7 +181,7 @@ class StudyRunner:
                 tasks.cancel_scope.cancel()
 
         names, suites = [each.name for each in variants], [run.suite for run in runs.values()]
-        await runtime.play(names, suites, schedule)
+        await runtime.with_workers(names, suites, schedule)
         if not is_done:
             raise StudyInterrupted
 
@@ -189,19 +193,19 @@ def _one_case_micros(runs: Mapping[str, PreparedRun]) -> int:
     )
 
 
-def _require_complete(recordings: list[RunView]) -> None:
-    for view in recordings:
+def _require_complete(snapshot_runs: list[RunView]) -> None:
+    for view in snapshot_runs:
         seal, history = view.history.seal, view.history
         if seal is not None and seal.stop not in (Stop.FINISHED, Stop.BUDGET):
             raise ConfigurationError(
                 f"the snapshot is not complete: {view.run.url} stopped "
                 f"({history.halt_reason or seal.stop}); mend that, and run the study again"
             )
-    for view in recordings:
+    for view in snapshot_runs:
         seal = view.history.seal
         if seal is None or seal.stop is not Stop.FINISHED:
             raise ConfigurationError("the budget ran out while the snapshot was recorded; raise it")
-    if not any(view.ledger.episodes_by_state[AttemptState.VALID] for view in recordings):
+    if not any(view.ledger.episodes_by_state[AttemptState.VALID] for view in snapshot_runs):
         raise ConfigurationError(
             "every episode failed while the snapshot was recorded, so none was kept; mend the "
             "cause above, and start the study under another --name"

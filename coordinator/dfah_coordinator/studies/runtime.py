@@ -20,7 +20,7 @@ class StudyRuntime(Protocol):
     def needs_inputs(self) -> bool:
         """Whether its workers get the suites through the store."""
 
-    async def play(
+    async def with_workers(
         self,
         variants: Sequence[str],
         suites: Sequence[Suite],
@@ -35,7 +35,7 @@ class FleetStudyRuntime:
     connect: Connect
     needs_inputs = True
 
-    async def play(
+    async def with_workers(
         self,
         variants: Sequence[str],
         suites: Sequence[Suite],

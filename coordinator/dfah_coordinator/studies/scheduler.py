@@ -81,19 +81,19 @@ class RoundScheduler:
         for name, prepared in self._runs.items():
             self.views.append(await self._open(name, prepared))
         # What an earlier command left open ends first, so that its cost is known.
-        await self._play_round(None)
+        await self._run_round(None)
         while not any(map(_was_stopped, self.views)):
             target = next_round([_round_state(view) for view in self.views], self._budget_micros)
             if target is None:
                 break
-            await self._play_round(target)
-        await self._play_round(None, is_last=True)
+            await self._run_round(target)
+        await self._run_round(None, is_last=True)
         for view in self.views:  # A coordinator writes a run's report just after its seal.
             while await unwritten_reports(view):
                 await asyncio.sleep(_PAUSE_S)
 
     async def _open(self, name: str, prepared: PreparedRun) -> RunView:
-        # It may release nothing until its first round. Its cap only has to pass for a valid one.
+        # It releases nothing before its first round, but a budget below one group is refused.
         cap = prepared.plan.design.replays * prepared.controls.reservation_micros
         controls = replace(
             prepared.controls,
@@ -112,7 +112,7 @@ class RoundScheduler:
         await view.refresh()
         return view
 
-    async def _play_round(self, target: int | None, *, is_last: bool = False) -> None:
+    async def _run_round(self, target: int | None, *, is_last: bool = False) -> None:
         """Play one round, up to this many cases. With None, nothing new is paid for."""
         runs = list(zip(self._runs.items(), self.views, strict=True))
         # So that no variant is always the first to reach the workers.

@@ -41,11 +41,11 @@ class Summary:
     warnings: list[str]
 
 
-async def summarise(study: Study, played: StudyRuns) -> Summary:
-    plan = played.runs[0].plan
-    cases = min(view.history.released_groups for view in played.runs)
+async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
+    plan = study_runs.runs[0].plan
+    cases = min(view.history.released_groups for view in study_runs.runs)
     tallies, readings, results = [], [], []
-    for variant, view in zip(study.variants, played.runs, strict=True):
+    for variant, view in zip(study.variants, study_runs.runs, strict=True):
         tallies.append(tally := VariantTally(view.plan, cases))
         readings.append(await read_run(view.run, [tally]))
         results.append(tally.result(variant.name, view.run.url, view.stored.sha256))
@@ -68,7 +68,7 @@ async def summarise(study: Study, played: StudyRuns) -> Summary:
         cases=cases,
         snapshot_sha256=plan.design.snapshot_sha256,
         budget_usd=study.budget_usd,
-        charged_usd=to_usd(played.spent_micros),
+        charged_usd=to_usd(study_runs.spent_micros),
         comparisons=comparisons,
         interval_level=corrected_level(comparisons),
         variants=results,

@@ -18,7 +18,6 @@ sys.path.append(str(Path(__file__).parents[2]))
 
 import click
 import msgspec
-import msgspec
 import pytest
 
 import dfah

@@ -69,3 +69,7 @@ async def started(agents: Iterable[ServedAgent]) -> AsyncIterator[None]:
 async def _stop(agent: BaseAgent) -> None:
     with anyio.move_on_after(_STOP_S, shield=True):
         await agent.stop()
+
+
+def one_for_each_build(agents: Iterable[ServedAgent]) -> list[ServedAgent]:
+    return list({served.route: served for served in agents}.values())

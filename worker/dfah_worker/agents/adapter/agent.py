@@ -23,6 +23,7 @@ class AdapterAgent(BaseAgent):
 
     @property
     def abilities(self) -> Abilities:
+        # Programs written for 0.2.0 may set this attribute.
         if getattr(self._adapter, "replays_any_suite", False):
             return replace(super().abilities, takes_any_suite=True)
         return super().abilities
