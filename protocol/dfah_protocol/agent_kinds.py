@@ -15,6 +15,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
     is_observed: bool = False
     # Its manifest covers all that it does. Otherwise the manifest is its author's word.
     is_fully_pinned: bool = False
+    # Its answer is a model's own text, so a decision is read through Markdown and code fences.
+    reads_decorated_answers: bool = False
 
 
 class AgentKind(Struct, frozen=True):
@@ -27,9 +29,18 @@ class AgentKind(Struct, frozen=True):
 
 
 ADAPTER = AgentKind("adapter", None, Abilities())
-TRACED = AgentKind("traced", "dfah.traced_agent", Abilities(takes_any_suite=True, is_observed=True))
+TRACED = AgentKind(
+    "traced",
+    "dfah.traced_agent",
+    Abilities(takes_any_suite=True, is_observed=True, reads_decorated_answers=True),
+    changed_in=("0.3.0",),
+)
 READY = AgentKind(
-    "ready", "dfah-ready", Abilities(takes_any_suite=True, brings_tools=True, is_fully_pinned=True)
+    "ready",
+    "dfah-ready",
+    Abilities(
+        takes_any_suite=True, brings_tools=True, is_fully_pinned=True, reads_decorated_answers=True
+    ),
 )
 KINDS = {kind.adapter: kind for kind in (ADAPTER, TRACED, READY)}
 

@@ -128,7 +128,7 @@ class Project:
             **more,
         }
 
-    def python(self, *words, exits=(0,), **env):
+    def _finished(self, words, exits, env):
         done = subprocess.run(
             [sys.executable, *words],
             cwd=self.folder,
@@ -138,7 +138,14 @@ class Project:
             timeout=_PATIENCE_S,
         )
         assert done.returncode in exits, f"{words} exited {done.returncode}:\n{done.stderr}"
-        return done.stdout.replace(str(self.folder), WRITTEN_IN)
+        return done
+
+    def python(self, *words, exits=(0,), **env):
+        return self._finished(words, exits, env).stdout.replace(str(self.folder), WRITTEN_IN)
+
+    def refusal(self, command):
+        """What a command that must fail says, on one line."""
+        return " ".join(self._finished(("-m", "dfah", *command.split()), (1,), {}).stderr.split())
 
     def dfah(self, command, **options):
         """In a process of its own, since an agent's manifest depends on where it is imported."""

@@ -1,8 +1,9 @@
-"""Work that a release left half paid is finished by this one, and nothing is paid for twice."""
+"""Work that a release left half paid is finished by this one, or refused if this one would
+measure it in another way. Nothing is paid for twice.
+"""
 
 import json
 import shutil
-from collections import Counter
 from contextlib import nullcontext
 
 import pytest
@@ -22,13 +23,28 @@ from support.golden import (
 
 every_release = pytest.mark.parametrize("release", RELEASES)
 ALERTS = ("Listed Ltd", "Müller", "Listed Bank", "Plain Co")
+# The releases whose traced agents were measured in another way, and the release that changed it.
+TRACED_CHANGED_IN = {"0.2.0": "0.3.0"}
+HALF_PAID = each_expected("half-paid")
+REFUSED = [
+    (release, name)
+    for release, name in HALF_PAID
+    if release in TRACED_CHANGED_IN and "traced:" in expected(release, "half-paid")[name]["finish"]
+]
+
+
+def change_of_method(release):
+    return (
+        f"planned with dfah-fleet {release}, and release {TRACED_CHANGED_IN[release]} "
+        f"changed the way in which traced agents are measured; finish it with {release}"
+    )
 
 
 def folders_of_runs(project):
     return {plan.parent for plan in project.folder.rglob("plan.json")}
 
 
-@pytest.mark.parametrize(("release", "name"), each_expected("half-paid"))
+@pytest.mark.parametrize(("release", "name"), [run for run in HALF_PAID if run not in REFUSED])
 def test_the_same_command_finishes_a_half_paid_run(release, name, tmp_path):
     project, then = Project(tmp_path, release), expected(release, "half-paid")[name]
     evidence, runs = project.evidence(then["run"]), folders_of_runs(project)
@@ -44,6 +60,17 @@ def test_the_same_command_finishes_a_half_paid_run(release, name, tmp_path):
     assert differences(then["measures"], report) == []
     assert evidence.items() < project.evidence(then["run"]).items()
     assert project.read(f"verify {then['run']}")["report_id"] == report["report_id"]
+
+
+@pytest.mark.parametrize(("release", "name"), REFUSED)
+def test_a_run_that_would_be_measured_in_two_ways_is_refused(release, name, tmp_path):
+    project, then = Project(tmp_path, release), expected(release, "half-paid")[name]
+    evidence, runs = project.evidence(then["run"]), folders_of_runs(project)
+
+    assert change_of_method(release) in project.refusal(then["finish"])
+
+    assert project.take_calls() == []
+    assert (project.evidence(then["run"]), folders_of_runs(project)) == (evidence, runs)
 
 
 @every_release
@@ -114,7 +141,7 @@ def test_a_lost_snapshot_is_rebuilt_from_the_stored_transcripts(release, tmp_pat
 
 
 @every_release
-def test_a_fleet_finishes_a_killed_run_and_plays_a_frozen_plan(release, nats_url, tmp_path):
+def test_a_fleet_plays_a_frozen_plan_and_says_why_a_traced_run_waits(release, nats_url, tmp_path):
     fleet = f"--store fleet --nats {nats_url}"
     frozen = json.loads((GOLDEN / release / "stored/frozen.plan.json").read_bytes())
     with Project(tmp_path, release) as project:
@@ -123,36 +150,38 @@ def test_a_fleet_finishes_a_killed_run_and_plays_a_frozen_plan(release, nats_url
         project.start(f"worker {fleet} --agent traced:triage --agent adapter:agent")
 
         project.dfah(f"submit frozen.plan.json {fleet} --name frozen --wait")
-        eventually(lambda: project.read("status fleet/killed")["state"] == "sealed", "the seal")
+        eventually(lambda: waits_for_its_release(project, "fleet/killed", release), "the reason")
 
-    planned, killed = (dfah.Report.from_json(tmp_path / "fleet" / n) for n in ("frozen", "killed"))
+    planned = dfah.Report.from_json(tmp_path / "fleet/frozen")
     assert (planned.run_plan_sha256, planned.episodes_eligible) == (frozen["plan_sha256"], 12)
     assert project.read("analyze fleet/frozen")["gate"]["passed"]
-    # The episode whose worker was killed is written off, and takes its group with it.
-    assert (killed.episodes_completed, killed.episodes_eligible) == (12, 9)
-    assert evidence.items() < project.evidence("fleet/killed").items()
+    assert evidence.items() <= project.evidence("fleet/killed").items()
     each_once = [f"rules-1 {alert} {replay}" for alert in ALERTS for replay in range(3)]
-    calls = expected(release, "fleet")["paid"] + project.take_calls()
-    assert Counter(calls) == Counter([*each_once, *ALERTS * 3])
+    assert project.take_calls() == sorted(each_once)
 
 
 @every_release
-def test_a_shadow_stream_plays_its_open_window_and_closes_its_intake(release, nats_url, tmp_path):
+def test_a_shadow_stream_closes_its_intake_and_says_why_a_window_waits(release, nats_url, tmp_path):
     fleet = f"--store shadow --nats {nats_url}"
     with Project(tmp_path, release) as project:
+        left_open = max(path.name for path in (tmp_path / "shadow").glob("shadow-*"))
         project.start(f"coordinator {fleet}")
         project.start(f"worker {fleet} --agent traced:triage")
         project.start(f"{SHADOW_SERVE} --store shadow --settle-s 0")
 
-        def sealed_windows():
+        def all_windows():
             windows = project.read("shadow report --store shadow")
-            return [window["state"] for window in windows] == ["sealed"] * 3 and windows
+            return len(windows) == 3 and windows[2]["state"] == "sealed" and windows
 
-        windows = eventually(sealed_windows, "three sealed windows")
+        first, waiting, new = eventually(all_windows, "the intake to become a sealed window")
+        eventually(lambda: waits_for_its_release(project, f"shadow/{left_open}", release), "why")
 
-    assert differences(expected(release, "shadow")[0], windows[0]) == []
-    assert [window["cases_measured"] for window in windows] == [2, 1, 3]
-    assert [window["production"]["calls"]["point"] for window in windows] == [1, 1, 1]
-    assert [window["policy_passed"] for window in windows] == [True] * 3
-    unplayed = ["Listed Three", "Plain Four", "Listed Five", "Plain Six"]
-    assert project.take_calls() == sorted(unplayed * 2)
+    assert differences(expected(release, "shadow")[0], first) == []
+    assert waiting["state"] != "sealed"
+    assert (new["cases_measured"], new["production"]["calls"]["point"]) == (3, 1)
+    assert new["policy_passed"]
+    assert project.take_calls() == sorted(["Plain Four", "Listed Five", "Plain Six"] * 2)
+
+
+def waits_for_its_release(project, run, release):
+    return change_of_method(release) in json.dumps(project.read(f"status {run}"))
