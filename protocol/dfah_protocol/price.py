@@ -9,6 +9,9 @@ MODEL_CALLS = "model_calls"
 LARGEST_INPUT = "largest_input_tokens"
 # Calls to another model than the manifest's, to which its price does not apply.
 OTHER_MODELS = "other_model_calls"
+# Input tokens that were written to the provider's cache, and those of them kept for an hour.
+CACHE_WRITES = "cache_write_tokens"
+LONG_CACHE_WRITES = "cache_write_1h_tokens"
 FIRST_TOKEN_MS = "time_to_first_token_ms"
 
 

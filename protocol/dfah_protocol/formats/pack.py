@@ -50,6 +50,8 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     scores: Scores | None = None
     # Only on its way to the committer, which stores it apart from the evidence.
     transcript: bytes | None = None
+    # Short hashes of the parts of the first request. See `request_parts`.
+    request_parts: bytes | None = None
 
 
 class Step(NamedTuple):

@@ -30,6 +30,9 @@ class Scorer(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     higher_is_better: bool = True
     # Whether every score lies between 0 and 1.
     is_share: bool = False
+    # The range that the scorer declares for its scores, if it declares one.
+    lowest: float | None = None
+    highest: float | None = None
 
 
 class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

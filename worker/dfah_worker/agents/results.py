@@ -20,3 +20,5 @@ class DetailedResult(AgentResult, frozen=True, kw_only=True):
     is_typed: bool = False
     # Why the episode cannot be measured: a stable name, and what to tell the operator.
     problem: tuple[str, str] | None = None
+    # From `part_hashes`, for a request that was observed rather than attested.
+    request_parts: bytes | None = None

@@ -195,4 +195,6 @@ def _extras(
         fields["provider_usage_json"] = _clean_json(result.usage.provider_usage)
     if isinstance(result, DetailedResult) and result.is_typed:
         fields["typed_decision"] = True
+    if isinstance(result, DetailedResult) and result.request_parts:
+        fields["request_parts"] = result.request_parts
     return Extras(**fields) if fields else None
