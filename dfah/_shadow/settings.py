@@ -13,15 +13,9 @@ from dfah_protocol.options import listed_names
 from dfah_protocol.records.suite import Case, Suite, normal_label
 from dfah_protocol.redaction import remember_secret
 from dfah_worker.answers.decisions import marked_label
-from dfah_worker.answers.labels import typed_label
 from dfah_worker.threads import is_async
 
 _LARGEST_SECRET_BYTES = 4096
-
-
-def _decision(labels: tuple[str, ...], answer: str) -> str | None:
-    label = marked_label(answer, labels) or typed_label(answer)
-    return label if label in labels else None
 
 
 def case_rules(
@@ -39,7 +33,8 @@ def case_rules(
         )
     except ValueError as error:
         raise ConfigurationError(f"--decisions: {str(error).removeprefix('Suite: ')}") from None
-    return CaseRules(labels, partial(_decision, labels), listed_names(read_only), service)
+    decide = partial(marked_label, labels=labels, decorated=True)
+    return CaseRules(labels, decide, listed_names(read_only), service)
 
 
 def load_hook(reference: str | None) -> Hook | None:

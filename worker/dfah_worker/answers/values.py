@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from dfah_protocol.canonical import bytes_hash
 from dfah_worker.answers.numbers import sole_number
+from dfah_worker.answers.reasoning import without_reasoning
 
 _MARKER = re.compile(
     r"^[ \t*_`#>]*(?:ANSWER|DECISION)[ \t*_`]*:(.*)$", re.IGNORECASE | re.MULTILINE
@@ -22,7 +23,7 @@ def normal_value(text: str, kind: str) -> Decimal | str | None:
 
 def marked_value(output: str, kind: str) -> Decimal | str | None:
     """The value on the one line that reads `ANSWER: value`."""
-    markers = _MARKER.findall(output)
+    markers = _MARKER.findall(without_reasoning(output))
     return normal_value(markers[0], kind) if len(markers) == 1 else None
 
 

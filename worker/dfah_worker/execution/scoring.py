@@ -20,6 +20,7 @@ from dfah_protocol.records.suite import value_type
 from dfah_protocol.scores import Scores
 from dfah_protocol.states import EpisodeStatus
 from dfah_worker.agents.results import DetailedResult
+from dfah_worker.answers.reasoning import without_reasoning
 from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.jobs import Finish, Job
 from dfah_worker.execution.transcripts import transcript_of
@@ -140,7 +141,7 @@ def _answer(
         exchanges = ()
     return Answer(
         case=without_recording(job.case),
-        text=result.output_text,
+        text=without_reasoning(result.output_text),
         decision=outcome.decision,
         tool_calls=None if exchanges is None else tuple(exchanges),
         tool_names=outcome.tool_names,
