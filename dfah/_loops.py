@@ -85,6 +85,19 @@ def _signals_calling(handle: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+async def unless_stopped(stop: asyncio.Event, start: Awaitable[_Result]) -> _Result | None:
+    """Wait for a start that may take minutes, or give it up with None once `stop` is set."""
+    starting, stopping = asyncio.ensure_future(start), asyncio.ensure_future(stop.wait())
+    try:
+        await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        stopping.cancel()
+        # The NATS client swallows some cancellations, so one is not always enough.
+        while starting.cancel():
+            await asyncio.wait([starting], timeout=0.1)
+    return None if starting.cancelled() else starting.result()
+
+
 def run_until_stopped(
     main: Callable[[asyncio.Event], Awaitable[_Result]], *, keep_loop: bool = False
 ) -> _Result:

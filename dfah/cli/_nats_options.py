@@ -1,6 +1,7 @@
 """The options that say where the broker is, and how to get in."""
 
 import os
+import time
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -12,7 +13,7 @@ from dfah_protocol.queue.settings import NatsSettings
 
 _Command = Callable[..., Any]
 _FILE = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
-# By field of NatsSettings. No flag takes a secret, since anyone can read a command line.
+# No flag takes a secret, since anyone can read a command line.
 _ACCESS: dict[str, dict[str, Any]] = {
     "token_file": {**_FILE, "help": "A token. Or put it in DFAH_NATS_TOKEN."},
     "user": {"metavar": "NAME", "help": "A user's name."},
@@ -21,6 +22,11 @@ _ACCESS: dict[str, dict[str, Any]] = {
     "ca": {**_FILE, "help": "Require TLS, and trust these authorities."},
     "cert": {**_FILE, "help": "A client certificate."},
     "key": {**_FILE, "help": "The client certificate's key."},
+    "wait_s": {
+        "type": click.FloatRange(0, 86_400),
+        "default": 0,
+        "help": "How long to wait for a NATS that is not up yet.",
+    },
 }
 _STREAM: dict[str, dict[str, Any]] = {
     "replicas": {
@@ -49,11 +55,13 @@ def nats_options(*, required: bool = True, stream: bool = False) -> Callable[[_C
             servers = tuple((nats or "").replace(",", " ").split())
             if required and not servers:
                 raise click.UsageError("--nats needs a URL, such as nats://127.0.0.1:4222")
+            given = {name: options.pop(f"nats_{name}") for name in fields}
             settings = NatsSettings(
                 servers,
                 token=os.environ.get("DFAH_NATS_TOKEN"),
                 password=os.environ.get("DFAH_NATS_PASSWORD"),
-                **{name: options.pop(f"nats_{name}") for name in fields},
+                awaited_until=time.monotonic() + given.pop("wait_s"),
+                **given,
             )
             return command(nats=settings if servers else None, **options)
 

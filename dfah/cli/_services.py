@@ -3,13 +3,13 @@
 import asyncio
 import re
 import secrets
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import click
 
 from dfah._loading.agents import serve_agents
 from dfah._loading.scorers import load_scorers
-from dfah._loops import run_until_stopped
+from dfah._loops import run_until_stopped, unless_stopped
 from dfah._runtime.workers import child_command
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import store_option
@@ -70,7 +70,10 @@ def coordinator_command(
     async def serve(stop: asyncio.Event) -> None:
         runs = open_store(store)
         await probe(runs, secrets.token_hex(8))
-        async with open_jetstream(nats) as queue, task_group() as tasks:
+        async with AsyncExitStack() as opened, task_group() as tasks:
+            queue = await unless_stopped(stop, opened.enter_async_context(open_jetstream(nats)))
+            if queue is None:
+                return
             await queue.prepare_stream()
             coordinator = Coordinator(runs, queue, DriverSettings(grace_s=grace_s))
             with ExitStack() as http:
@@ -141,7 +144,10 @@ def worker_command(
     async def serve(stop: asyncio.Event) -> None:
         runs = open_store(store)
         await probe(runs, secrets.token_hex(8))
-        async with open_jetstream(nats) as queue:
+        async with AsyncExitStack() as opened:
+            queue = await unless_stopped(stop, opened.enter_async_context(open_jetstream(nats)))
+            if queue is None:
+                return
             host = WorkerHost(agents, queue, runs.child, settings, child_command(agents, isolation))
             worker = host.worker
             with ExitStack() as http:

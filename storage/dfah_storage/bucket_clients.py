@@ -1,4 +1,4 @@
-"""Makes obstore clients from the services' usual environment variables."""
+"""Makes obstore clients from environment variables."""
 
 import atexit
 import os
@@ -10,16 +10,19 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, UnknownConfigurationKeyError
 from obstore.store import AzureStore, GCSStore, S3Store
 
 from dfah_protocol.errors import ConfigurationError
-from dfah_storage.bucket_errors import SERVICES, explain_settings
+from dfah_protocol.log import log
+from dfah_storage.bucket_errors import explain_settings
+from dfah_storage.bucket_settings import OWN_PREFIX, SERVICES, Service, variable_for
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
 
 Client = S3Store | GCSStore | AzureStore
+_CLIENTS: dict[str, Any] = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.ASCII)
 # Only enough for a hiccup. Services retry by themselves, and a command must say what is wrong soon.
 _RETRIES: "RetryConfig" = {
@@ -34,22 +37,58 @@ _RETRIES: "RetryConfig" = {
 
 
 def make_client(scheme: str, bucket: str) -> Client:
-    settings = {"client_options": _options(scheme), "retry_config": _RETRIES, **_trimmed(scheme)}
-    try:
-        if scheme == "gs":
-            return GCSStore(bucket, **settings)
-        if scheme == "az":
-            return AzureStore(bucket, **settings)
+    settings = {"client_options": _options(scheme), "retry_config": _RETRIES, **_overrides(scheme)}
+    if scheme == "s3":
         # Not every S3 look-alike has the bulk call, and we delete one key at a time.
-        return S3Store(bucket, disable_bulk_delete=True, **settings)
+        settings["aws_disable_bulk_delete"] = True
+    try:
+        client: Client = _CLIENTS[scheme](bucket, **settings)
     except (BaseError, ValueError) as error:
         raise ConfigurationError(explain_settings(f"{scheme}://{bucket}", error)) from None
+    return client
 
 
-def _trimmed(scheme: str) -> dict[str, Any]:
-    """A secret that came from a file often ends in a newline, at which the client panics."""
-    given = {name: os.environ.get(name, "") for name in SERVICES[scheme].secret_variables}
-    return {name.lower(): text.strip() for name, text in given.items() if text != text.strip()}
+def _overrides(scheme: str) -> dict[str, Any]:
+    """obstore reads the usual variables by itself. These arguments go before them."""
+    service = SERVICES[scheme]
+    # A secret that came from a file often ends in a newline, at which the client panics.
+    usual = {
+        name: text.strip()
+        for name in (*service.usual_credentials, *service.secret_variables)
+        if (text := os.environ.get(name, "")) != text.strip()
+    }
+    settings: dict[str, Any] = {name.lower(): text for name, text in usual.items()}
+    for name, text in service.own_settings().items():
+        if name in (*service.endpoint_variables, *service.secret_variables, "AWS_CA_BUNDLE"):
+            continue
+        if _is_a_setting(scheme, name):
+            settings[name.lower()] = text
+        else:
+            log.warning("store_setting_ignored", variable=OWN_PREFIX + name, cause="unknown name")
+    if variable := service.endpoint_variable():
+        settings[service.endpoint_variables[0].lower()] = os.environ[variable]
+    if credential := _own_credential(service):
+        # Given whole, or obstore would complete it with parts of the agent's, such as its token.
+        settings["credential_provider"] = lambda: credential
+    return settings
+
+
+def _is_a_setting(scheme: str, name: str) -> bool:
+    try:
+        _CLIENTS[scheme](config={name.lower(): ""})
+    except (BaseError, ValueError) as error:  # With no bucket it fails in any case.
+        return not isinstance(error, UnknownConfigurationKeyError)
+    return True
+
+
+def _own_credential(service: Service) -> dict[str, str | None] | None:
+    own, parts = service.own_settings(), service.secret_variables
+    if not own.keys() & parts.keys():
+        return None
+    if service is SERVICES["s3"] and not own.keys() >= set(service.usual_credentials):
+        raise ConfigurationError(f"the store needs both {service.credentials}")
+    given = {part: own[name] for name, part in parts.items() if name in own}
+    return {"token": None, "expires_at": None, **given}
 
 
 def _options(scheme: str) -> "ClientConfig":
@@ -63,10 +102,11 @@ def _options(scheme: str) -> "ClientConfig":
         if not _ENDPOINT.fullmatch(os.environ[variable]):
             raise ConfigurationError(f"{variable} must be a URL, such as http://minio:9000")
         options["allow_http"] = os.environ[variable].startswith("http://")
-    if scheme == "s3" and (path := os.environ.get("AWS_CA_BUNDLE")):
+    variable = variable_for("AWS_CA_BUNDLE") if scheme == "s3" else None
+    if variable and (path := os.environ[variable]):
         authorities = Path(path).read_bytes() if os.path.isfile(path) else b""
         if b"BEGIN CERTIFICATE" not in authorities:
-            raise ConfigurationError(f"AWS_CA_BUNDLE must be a PEM file; {path} is not")
+            raise ConfigurationError(f"{variable} must be a PEM file; {path} is not")
         options["root_certificate"] = authorities
     return options
 

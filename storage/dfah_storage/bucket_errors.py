@@ -5,34 +5,10 @@ Its text is never passed on whole: a server's answer may quote keys and signatur
 
 import os
 import re
-from typing import NamedTuple
 
 from dfah_protocol.redaction import mask
+from dfah_storage.bucket_settings import OWN_PREFIX, SERVICES, Service, variable_for
 
-
-class Service(NamedTuple):
-    credentials: str
-    # In order of precedence.
-    endpoint_variables: tuple[str, ...]
-    secret_variables: tuple[str, ...]
-
-    def endpoint_variable(self) -> str | None:
-        return next((name for name in self.endpoint_variables if name in os.environ), None)
-
-
-SERVICES = {
-    "s3": Service(
-        "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-        ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
-        ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
-    ),
-    "gs": Service("GOOGLE_APPLICATION_CREDENTIALS", ("GOOGLE_BASE_URL",), ("GOOGLE_BEARER_TOKEN",)),
-    "az": Service(
-        "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
-        ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
-        ("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_SAS_TOKEN"),
-    ),
-}
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 _STATUS = re.compile(r"status code: (\d{3})")
 _REQUEST = re.compile(r"Error performing [A-Z]+ (https?://[^/\s]+)([^\s?]*)")
@@ -69,6 +45,12 @@ def is_hang_up(error: Exception) -> bool:
 
 def explain_settings(url: str, error: Exception) -> str:
     service = SERVICES[url.partition(":")[0]]
+    if "external_account" in str(error):
+        return (
+            f"cannot open {url}: `external_account` credentials (workload identity federation) are "
+            f"not supported; put a service account's key file in {OWN_PREFIX}"
+            "GOOGLE_APPLICATION_CREDENTIALS, or use instance identity"
+        )
     return f"cannot open {url} ({_first_line(error)}); check {service.credentials}"
 
 
@@ -89,7 +71,8 @@ def _cause(service: Service, error: Exception) -> str:
     if code == "RequestTimeTooSkewed":
         return f"{host} finds this machine's clock wrong; set the clock"
     if code == "AuthorizationHeaderMalformed" or "configured region" in text:
-        return "the bucket is in another region; set AWS_REGION"
+        region = variable_for("AWS_REGION") or "AWS_REGION"
+        return f"the bucket is in another region; set {region}"
     if status in ("401", "403") or code in ("ExpiredToken", "InvalidToken"):
         return f"{host} refused access ({code or status}); check {service.credentials}"
     if status:

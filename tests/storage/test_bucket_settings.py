@@ -1,6 +1,7 @@
 """Bucket URLs, settings from the environment, and what a wrong one is told."""
 
 import base64
+import os
 import socket
 
 import pytest
@@ -135,3 +136,65 @@ def test_a_url_that_is_no_store_is_refused_without_its_secret(url):
         open_store(url)
 
     assert "hush" not in str(raised.value)
+
+
+async def test_the_stores_own_settings_go_before_the_agents(bucket, monkeypatch, dead_port, capsys):
+    for name, value in {**bucket.env, "AWS_NO_SUCH_SETTING": "1"}.items():
+        monkeypatch.setenv(f"DFAH_STORE_{name}", value)
+    for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{dead_port}")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"):
+        monkeypatch.setenv(name, "of-the-agent")
+    before = dict(os.environ)
+
+    assert await open_store(bucket.url).create("key", b"1")
+
+    assert os.environ == before
+    assert "DFAH_STORE_AWS_NO_SUCH_SETTING" in capsys.readouterr().err
+    monkeypatch.setenv("DFAH_STORE_AWS_SECRET_ACCESS_KEY", "not-the-key")
+    assert "check DFAH_STORE_AWS_ACCESS_KEY_ID and" in await complaints(bucket.url)
+
+
+def test_half_of_the_stores_key_is_not_completed_with_the_agents(bucket, monkeypatch):
+    monkeypatch.setenv("DFAH_STORE_AWS_ACCESS_KEY_ID", "own")
+
+    with pytest.raises(ConfigurationError, match="needs both .*DFAH_STORE_AWS_SECRET_ACCESS_KEY"):
+        open_store(bucket.url)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "endpoint", "secret", "sent"),
+    [
+        ("gs", "GOOGLE_BASE_URL", "GOOGLE_BEARER_TOKEN", "Bearer sig=own"),
+        ("az", "AZURE_STORAGE_ENDPOINT", "AZURE_STORAGE_SAS_TOKEN", "?sig=own None"),
+    ],
+)
+async def test_gcs_and_azure_have_their_own_settings_too(
+    monkeypatch, dead_port, scheme, endpoint, secret, sent
+):
+    seen = []
+
+    def respond(request):
+        seen.append(f"{request.path} {request.headers['Authorization']}")
+        request.answer(200, headers=[("ETag", "1")])
+
+    monkeypatch.setenv("GOOGLE_BEARER_TOKEN", "of-the-agent")
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", base64.b64encode(b"of-the-agent").decode())
+    monkeypatch.setenv(endpoint, f"http://127.0.0.1:{dead_port}")
+    monkeypatch.setenv("DFAH_STORE_AZURE_STORAGE_ACCOUNT_NAME", "account")
+    monkeypatch.setenv(f"DFAH_STORE_{secret}", "sig=own")
+    with http_stub(respond) as url:
+        monkeypatch.setenv(f"DFAH_STORE_{endpoint}", url)
+
+        assert await open_store(f"{scheme}://runs").create("key", b"1")
+
+    assert len(seen) == 1 and sent in seen[0]
+
+
+def test_federated_google_credentials_are_named_as_unsupported(monkeypatch, tmp_path, dead_port):
+    (tmp_path / "adc.json").write_text('{"type": "external_account"}')
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "adc.json"))
+    monkeypatch.setenv("GOOGLE_BASE_URL", f"http://127.0.0.1:{dead_port}")
+
+    with pytest.raises(ConfigurationError, match="`external_account` .* not supported"):
+        open_store("gs://runs")

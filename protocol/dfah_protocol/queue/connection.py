@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -30,6 +31,10 @@ _WATCH_S = 1.0
 _WATCHES_BEFORE_REPLACING = 10
 # The client lowers the case of what a server says, but a subject's case matters.
 _CAPITALS = re.compile(r"_inbox|\$js(\.(?!build-)[a-z]+)*")
+
+
+class _UnreachableError(QueueError):
+    """No server answered. Unlike a refusal, that may change by waiting."""
 
 
 class Connection:
@@ -76,6 +81,17 @@ class Connection:
         for subject, receive in list(self._receivers):
             with suppress(*BROKER_ERRORS):
                 self._subscriptions[subject] = await self.client.subscribe(subject, cb=receive)
+
+    async def open_when_up(self) -> None:
+        """`open`, with as much patience for a late server as the settings give."""
+        while True:
+            try:
+                return await self.open()
+            except _UnreachableError as error:
+                if (left_s := self.settings.awaited_until - time.monotonic()) <= 0:
+                    raise
+                log.warning("nats_awaited", cause=str(error), seconds_left=round(left_s))
+            await asyncio.sleep(min(_WATCH_S, left_s))
 
     async def keep_open(self) -> None:
         watches_down, told = 0, None
@@ -133,7 +149,9 @@ class Connection:
                     reconnected_cb=note_reconnect,
                 )
         except (*BROKER_ERRORS, ValueError) as error:
-            raise QueueError(mask(_explain(addresses, errors or [error]))) from None
+            causes = errors or [error]
+            kind = QueueError if any(map(_refusal, causes)) else _UnreachableError
+            raise kind(mask(_explain(addresses, causes))) from None
         finally:
             deadline = None
             if not client.is_connected:
@@ -190,7 +208,7 @@ async def connected(settings: NatsSettings) -> AsyncIterator[Connection]:
     """A connection that comes back for ever, once it has worked."""
     logging.getLogger("asyncio").addFilter(_is_not_tls_noise)
     connection = Connection(settings)
-    await connection.open()
+    await connection.open_when_up()
     keeper = asyncio.create_task(connection.keep_open())
     try:
         yield connection

@@ -5,6 +5,7 @@ to meet a wiped server cannot bring the stream back with the wrong settings.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -75,8 +76,8 @@ class JetStreamQueue:
 
     async def _after_election(self, request: Callable[[], Awaitable[object]]) -> None:
         """A cluster that is choosing a leader refuses requests, or drops them."""
-        now = asyncio.get_running_loop().time
-        deadline = now() + _ELECTION_S
+        now = time.monotonic
+        deadline = max(now() + _ELECTION_S, self._settings.awaited_until)
         while True:
             try:
                 await request()

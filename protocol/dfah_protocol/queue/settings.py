@@ -19,7 +19,7 @@ _SEED = re.compile(r"BEGIN USER NKEY SEED-+\s+(SU[A-Z2-7]{56})\s")
 
 @dataclass(frozen=True)
 class NatsSettings:
-    """The last three say how tickets are kept, and matter only to a coordinator."""
+    """`replicas`, `in_memory` and `ack_wait_s` say how a coordinator has tickets kept."""
 
     servers: tuple[str, ...] = field(repr=False)
     token: str | None = field(default=None, repr=False)
@@ -34,6 +34,8 @@ class NatsSettings:
     replicas: int = 1
     in_memory: bool = False
     ack_wait_s: float = 10.0
+    # Until this time on the monotonic clock, a server that does not answer may only be late.
+    awaited_until: float = 0.0
 
     def addresses(self) -> str:
         """The servers without their logins, fit to print."""
