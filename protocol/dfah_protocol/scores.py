@@ -1,6 +1,9 @@
-"""Where a case keeps what is needed to score it."""
+"""Where a case keeps what is needed to score it, and what can make a score doubtful."""
+
+from collections.abc import Mapping
 
 ACCURACY = "accuracy"
+UNSUPPORTED_NUMBERS = "unsupported_numbers"
 # Keys of a case's metadata. The agent sees the first, and none of the ground truth.
 ANSWER_TYPE = "answer_type"
 VALUE_TYPES = ("number", "text")
@@ -12,3 +15,35 @@ TRUTH_KEYS = frozenset({EXPECTED, EXPECTED_TOOLS, TOLERANCE, RELATIVE_TOLERANCE}
 
 # By scorer. None if it failed; left out if it has nothing to say about the episode.
 Scores = dict[str, float | None]
+
+# Why a score may mislead. An outcome stores the name, and a warning gives the text.
+DENSE_RESULTS = "dense_results"
+UNCLEAR_TOLERANCE = "unclear_tolerance"
+SCORE_DOUBTS = {
+    DENSE_RESULTS: (
+        "the tool results hold so many numbers that chance would support most figures like the "
+        "answer's, so unsupported_numbers may be too low; return fewer rows, or ask for more digits"
+    ),
+    UNCLEAR_TOLERANCE: (
+        "the tolerance does not fit the expected answer, so accuracy may be wrong; write its unit, "
+        "as in `tolerance: 0.5%` for 12.5%, `tolerance: 0.1bn` or `relative_tolerance: 2%`"
+    ),
+}
+# The versions of built-in scorers that have been replaced, and what was wrong with each.
+REPLACED_SCORERS = {
+    (ACCURACY, "1"): "misread the sign, scale or currency of some values",
+    (UNSUPPORTED_NUMBERS, "1"): "let dates and figures in other units support a number",
+}
+
+
+def replaced_scorer(pinned: Mapping[str, str], current: Mapping[str, str]) -> str | None:
+    """Why a run cannot go on with today's scorers, if it cannot. Both give versions by name."""
+    for name, version in pinned.items():
+        if current.get(name, version) != version and (name, version) in REPLACED_SCORERS:
+            return (
+                f"it pinned version {version} of the scorer {name}, which "
+                f"{REPLACED_SCORERS[name, version]}, and its scores cannot be mixed with those of "
+                f"version {current[name]}. Finish it with the release that began it, or start a "
+                "new run"
+            )
+    return None
