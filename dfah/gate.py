@@ -41,5 +41,4 @@ class Gate:
 
     def evaluate(self, report: ReportRecord) -> GateResult:
         reading = report.__dict__.get("_reading")
-        unpriced = 0 if reading is None else reading.tally.unpriced_episodes
-        return evaluate(self.policy, report, unpriced_episodes=unpriced)
+        return evaluate(self.policy, report, reading and reading.tally)

@@ -12,8 +12,9 @@ from dfah._pages.report import report_page
 from dfah._pages.text import coverage_line, metrics_line
 from dfah._pages.wording import OBSERVED, headline, span
 from dfah.cli._documents import refuse_evidence_folders, write_document
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah.report import Report
 from dfah_coordinator.evidence.locations import locate
 
@@ -36,7 +37,7 @@ def _print_summary(analysis: Analysis) -> None:
 
 
 @click.command("analyze")
-@run_argument
+@run_arguments()
 @click.option("--report", "page", metavar="FILE", help="Write the report as one HTML page.")
 @click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
 @click.option("--csv", metavar="FILE", help="Write a row for every case.")

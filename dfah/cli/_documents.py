@@ -1,6 +1,8 @@
-"""Writes the files that `analyze` and `compare` are asked for."""
+"""Writes the documents that commands are asked for, to files or to stdout."""
 
+import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 
 import click
@@ -8,15 +10,21 @@ import click
 from dfah_coordinator.evidence.locations import locate
 from dfah_storage import keys
 
+STDOUT = "-"
 _EVIDENCE = (keys.PLAN, *keys.EVIDENCE_FOLDERS)
 
 
-def refuse_evidence_folders(paths: Iterable[str | None], runs: Iterable[str]) -> None:
+def refuse_evidence_folders(
+    paths: Iterable[str | None], runs: Iterable[str], *, as_json: bool = False
+) -> None:
     """Before any work. A stray file among a run's evidence would stop it from verifying."""
     folders = [Path(locate(run)[0]).resolve() for run in runs]
+    named = list(filter(None, paths))
+    if named.count(STDOUT) + as_json > 1:
+        raise click.UsageError("stdout takes one document, or --json; name a file for the others")
     targets: set[Path] = set()
-    for path in filter(None, paths):
-        if path == "-" or "://" in path:
+    for path in named:
+        if "://" in path:
             raise click.UsageError(f"cannot write to {path}; name a file on this machine")
         if (target := Path(path).resolve()) in targets:
             raise click.UsageError(f"{path} is named twice; give each document its own file")
@@ -27,6 +35,15 @@ def refuse_evidence_folders(paths: Iterable[str | None], runs: Iterable[str]) ->
 
 
 def write_document(path: str, content: str | bytes) -> None:
+    encoded = content.encode() if isinstance(content, str) else content
+    if path == STDOUT:
+        click.echo(encoded, nl=False)
+        return
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(content.encode() if isinstance(content, str) else content)
+    target.write_bytes(encoded)
+
+
+def apart_from(*paths: str | None) -> AbstractContextManager[object]:
+    """What is printed in this block goes to stderr, if one of these documents has stdout."""
+    return redirect_stdout(sys.stderr) if STDOUT in paths else nullcontext()

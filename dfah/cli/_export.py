@@ -6,8 +6,9 @@ import click
 
 from dfah._export import export_every_eval_ever
 from dfah._export.layout import DEFAULT_SCHEMA, RELATIONSHIPS, VALIDATOR_RELEASES
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say
+from dfah.cli._run_arguments import run_arguments
 from dfah_protocol.errors import ConfigurationError
 
 
@@ -18,7 +19,7 @@ def _check_format(context: click.Context, option: click.Parameter, name: str) ->
 
 
 @click.command("export", context_settings={"show_default": True})
-@run_argument
+@run_arguments()
 @click.option(
     "--format",
     metavar="[every-eval-ever|eee]",

@@ -9,14 +9,15 @@ from dfah._loops import run_blocking
 from dfah._pages.junit import render_junit
 from dfah._pages.text import coverage_line
 from dfah.cli._documents import refuse_evidence_folders, write_document
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, printable, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah.gate import GatePolicy
 from dfah_coordinator.evidence.bench_runs import BenchReading
 from dfah_coordinator.evidence.locations import locate, read_report
 from dfah_coordinator.evidence.reading import NoRunError, Reading
 from dfah_coordinator.evidence.warnings import warnings_of
-from dfah_coordinator.gates.records import keep_record, make_record
+from dfah_coordinator.gates.records import keep_as_latest, make_record
 from dfah_protocol.errors import ArtifactError, StoreError
 from dfah_protocol.records.gate import GateRecord
 from dfah_protocol.states import ReplayMode
@@ -36,7 +37,7 @@ def _keep(record: GateRecord, reading: Reading, location: str) -> None:
         obstacle = "the run is read-only"
     else:
         try:
-            verdict = run_blocking(keep_record(run, record))
+            verdict = run_blocking(keep_as_latest(run, record))
         except (StoreError, OSError) as error:
             obstacle = str(error)
         else:
@@ -46,7 +47,7 @@ def _keep(record: GateRecord, reading: Reading, location: str) -> None:
 
 
 @click.command("gate")
-@run_argument
+@run_arguments()
 @click.argument("policy")
 @click.option("--junit", metavar="FILE", help="Also write the checks as JUnit XML.")
 @json_option

@@ -10,8 +10,9 @@ from dfah._loops import run_blocking
 from dfah._pages import wording
 from dfah._pages.analysis import Analysis
 from dfah._pages.text import format_metric, shortened
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.locations import read_case, read_report
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.measures.alignment import AlignedStep, Alignment, Cell, Change, Lane
@@ -163,7 +164,7 @@ def _show_queue(run: str, limit: int, as_json: bool) -> None:
 
 
 @click.command("inspect")
-@run_argument
+@run_arguments()
 @click.option("--case", "case_id", metavar="ID", help="The case to show.")
 @click.option(
     "--limit", type=click.IntRange(min=1), default=50, show_default=True, help="Most cases to list."

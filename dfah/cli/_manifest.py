@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from dfah._loops import run_blocking
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.reading import NoRunError, open_run
 from dfah_protocol.records.manifest import Manifest
 from dfah_storage.locations import open_store
@@ -33,7 +34,7 @@ def manifest_command() -> None:
 
 
 @manifest_command.command("show")
-@run_argument
+@run_arguments()
 @json_option
 def show(run: str, as_json: bool) -> None:
     """Print a run's manifest and its hash."""

@@ -3,8 +3,9 @@
 import click
 
 from dfah._loops import run_blocking
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.reading import open_run, read_run
 from dfah_protocol.records.report import ReportRecord
 from dfah_storage.copies import copy_evidence
@@ -18,7 +19,7 @@ async def _pull(run: str, directory: str) -> tuple[int, ReportRecord]:
 
 
 @click.command("pull")
-@run_argument
+@run_arguments()
 @click.argument("directory", metavar="DIR", type=click.Path(file_okay=False))
 @json_option
 def pull_command(run: str, directory: str, as_json: bool) -> None:

@@ -14,7 +14,7 @@ from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.gates.records import AppliedGate, apply_own_policy
 from dfah_protocol.formats.journal import Stop
-from dfah_protocol.records.gate import failed_checks
+from dfah_protocol.records.gate import failed_checks, missed_limits
 from dfah_storage.locations import open_store
 
 
@@ -39,11 +39,17 @@ def _next_step(reading: Reading, command: list[str]) -> str | None:
 
 
 def conclude(
-    run: str, *, as_json: bool, again: list[str] | None = None, shown_as: str | None = None
+    run: str,
+    *,
+    as_json: bool,
+    again: list[str] | None = None,
+    shown_as: str | None = None,
+    reuse: str | None = None,
 ) -> None:
     """Verify and gate the run, print its measures, and exit.
 
     A local run gives its command as `again`, and its folder as it was typed as `shown_as`.
+    `reuse` is the warning that the command played nothing.
     """
     reading = run_blocking(read_report(run))
     report = reading.report
@@ -62,11 +68,10 @@ def conclude(
             say(_policy_line(verdict, shown_as or run))
         say(f"plan_sha256={report.run_plan_sha256}")
         say(f"root_sha256={report.episode_artifact_root_sha256}")
-    for warning in warnings_of(reading):
+    for warning in filter(None, [reuse, *warnings_of(reading)]):
         warn(warning)
-    if failures := reading.tally.failures:
-        causes = ", ".join(f"{kind}={count}" for kind, count in failures.most_common())
-        warn(f"{failures.total()} episodes failed ({causes})")
+    if verdict is not None and not verdict.record.result.passed and not verdict.blocks:
+        warn(f"the policy failed: {missed_limits(verdict.record.result)}")
     if next_step := _next_step(reading, again or ["dfah", "resume", run]):
         warn(next_step)
     if verdict is not None:

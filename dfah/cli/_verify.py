@@ -3,14 +3,15 @@
 import click
 
 from dfah._loops import run_blocking
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.locations import read_report
 from dfah_protocol.errors import ArtifactError
 
 
 @click.command("verify")
-@run_argument
+@run_arguments()
 @click.option("--plan-sha256", metavar="HASH", help="The plan's hash, as anchored elsewhere.")
 @click.option("--root-sha256", metavar="HASH", help="The root hash, as anchored elsewhere.")
 @json_option

@@ -1,60 +1,150 @@
-"""What makes a run's figures doubtful."""
+"""The one list of what makes a run's figures doubtful. Whatever shows a figure shows this too."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.wording import counted
 from dfah_tracing.runs import Unavailable
 
+_MOST_NAMED = 8
 
-def warnings_of(reading: Reading) -> list[str]:
-    """What a reader of the measures must also know."""
-    report, controls, tally = reading.report, reading.controls, reading.tally
-    warnings = []
+
+def warnings_of(reading: Reading, *, with_stop: bool = True) -> list[str]:
+    """What a reader of the measures must also know, as sentences.
+
+    A study says itself why its runs stopped, and so leaves that out.
+    """
+    sources = (_stop, *_SOURCES) if with_stop else _SOURCES
+    return [warning for source in sources for warning in source(reading)]
+
+
+def _listed(items: list[str]) -> str:
+    more = len(items) - _MOST_NAMED
+    return ", ".join(items[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _causes(counts: Counter[str]) -> str:
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+    return _listed([f"{kind}={count}" for kind, count in ranked])
+
+
+def _stop(reading: Reading) -> Iterator[str]:
+    report = reading.report
     if reading.stop is None:
-        warnings.append(
+        yield (
             f"the run is unfinished: {report.episodes_completed} of {report.episodes_planned} "
             "episodes are stored, and these measures will change"
         )
     elif reading.stop is Stop.BUDGET:
-        warnings.append(
-            f"the budget of {format_usd(controls.budget_micros or 0)} stopped the run after "
-            f"{format_usd(cost_micros(report.total_cost_usd))}; a higher --budget-usd continues it"
+        yield (
+            f"the budget of {format_usd(reading.controls.budget_micros or 0)} stopped the run "
+            f"after {format_usd(cost_micros(report.total_cost_usd))}; "
+            "a higher --budget-usd continues it"
         )
     elif reading.stop in (Stop.HALTED, Stop.CANCELLED) and report.partial_reason:
-        warnings.append(report.partial_reason)
+        yield report.partial_reason
+
+
+def _failed_tool_calls(reading: Reading) -> Iterator[str]:
+    if failing := reading.tally.tool_calls.failing():
+        # A dead tool comes first, so that it is named however many others fail now and then.
+        failing.sort(key=lambda each: each.failed < each.calls)
+        tools = [
+            f"{each.tool} {each.failed:,} of {each.calls:,}"
+            + (" (every call)" if each.failed == each.calls else "")
+            for each in failing
+        ]
+        yield (
+            f"{sum(each.failed for each in failing):,} of "
+            f"{counted(reading.tally.tool_calls.total, 'tool call')} failed: {_listed(tools)}. "
+            "Replays that fail alike still agree; a policy can set max_failed_tool_call_rate"
+        )
+
+
+def _unseen_tools(reading: Reading) -> Iterator[str]:
+    report, tally = reading.report, reading.tally
+    if tally.tool_calls.total or not report.metrics_available:
+        return
+    if tally.offered_tools:
+        yield (
+            "the model was offered tools, but no trace shows a call, so TAR compares empty paths; "
+            "if the agent does call them, its instrumentation does not record that"
+        )
+    elif report.manifest.tool_schema_hash != content_hash([]):
+        yield (
+            "the suite declares tools, but no tool call was captured, so TAR compares empty paths; "
+            "call tools through context.tools, or use dfah.traced_agent"
+        )
+
+
+def _failed_episodes(reading: Reading) -> Iterator[str]:
+    if not (failures := reading.tally.failures):
+        return
+    yield f"{failures.total()} of {reading.tally.episodes} episodes failed ({_causes(failures)})"
+    remedies = {f"trace_{gap}": gap.remedy for gap in Unavailable}
+    remedies["trace_other_model"] = "The spans show another model than traced_agent was given."
+    for kind, count in sorted(failures.items()):
+        if kind in remedies:
+            yield f"{counted(count, 'episode')} failed with {kind}. {remedies[kind]}"
+
+
+def _lost_attempts(reading: Reading) -> Iterator[str]:
+    tally = reading.tally
+    if lost := tally.lost_attempts:
+        refilled = (
+            f", and {tally.refilled_attempts} of them refilled; the measures leave those out"
+            if tally.refilled_attempts
+            else ""
+        )
+        yield f"{lost.total()} attempts were lost ({_causes(lost)}){refilled}"
+    if reading.late_results:
+        yield f"{reading.late_results} results came after the seal; resume to count them"
+
+
+def _differing_requests(reading: Reading) -> Iterator[str]:
+    if cases := reading.tally.reasons[PAYLOAD_MISMATCH]:
+        yield (
+            f"the replays of {counted(cases, 'case')} did not send the same request "
+            f"({PAYLOAD_MISMATCH}); take clocks, random ids and fallback models out of it"
+        )
+
+
+def _costs(reading: Reading) -> Iterator[str]:
+    controls, tally = reading.controls, reading.tally
     highest = cost_micros(tally.highest_cost_usd)
     if controls.budget_micros is not None and highest > controls.reservation_micros:
         remedy = (
             "; raise --max-episode-cost-usd to continue" if reading.stop is Stop.OVERRUN else ""
         )
-        warnings.append(
+        yield (
             f"an episode cost {format_usd(highest)}, more than its reservation of "
             f"{format_usd(controls.reservation_micros)}{remedy}"
         )
-    if tally.lost_attempts:
-        causes = ", ".join(f"{kind}={count}" for kind, count in sorted(tally.lost_attempts.items()))
-        warnings.append(f"{tally.lost_attempts.total()} attempts were lost ({causes})")
-    if reading.late_results:
-        warnings.append(f"{reading.late_results} results came after the seal; resume to count them")
-    declares_tools = report.manifest.tool_schema_hash != content_hash([])
-    if declares_tools and report.metrics_available and not tally.has_tool_calls:
-        warnings.append(
-            "the suite declares tools, but no tool call was captured, so TAR compares empty paths; "
-            "call tools through context.tools, or use dfah.traced_agent"
+    if tally.unknown_costs:
+        counted_as = "their reservations" if controls.reservation_micros else "nothing"
+        remedy = "; report cost_usd, or tokens with --prices" if tally.unpriced_episodes else ""
+        yield (
+            f"the cost of {tally.unknown_costs} of {tally.attempts} attempts is unknown, "
+            f"and the total counts {counted_as} for them{remedy}"
         )
-    return warnings + _trace_warnings(tally.failures)
 
 
-def _trace_warnings(failures: Mapping[str, int]) -> list[str]:
+def _scorers(reading: Reading) -> Iterator[str]:
+    for name, count in sorted(reading.tally.scorer_failures.items()):
+        yield f"the scorer {name} failed on {counted(count, 'episode')}, which its mean leaves out"
 
-    remedies = {f"trace_{gap}": gap.remedy for gap in Unavailable}
-    remedies["trace_other_model"] = "The spans show another model than traced_agent was given."
-    return [
-        f"{counted(count, 'episode')} failed with {kind}. {remedies[kind]}"
-        for kind, count in sorted(failures.items())
-        if kind in remedies
-    ]
+
+_SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
+    _failed_tool_calls,
+    _unseen_tools,
+    _failed_episodes,
+    _lost_attempts,
+    _differing_requests,
+    _costs,
+    _scorers,
+)

@@ -6,11 +6,13 @@ from operator import attrgetter
 
 from dfah_coordinator.measures.agreement import task_weighted
 from dfah_coordinator.measures.intervals import measure_interval
+from dfah_coordinator.measures.tally import Tally
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.states import ReportStatus
 
 _NO_GROUPS = "undefined (zero observed groups)"
+_NO_RUN = "unknown (the report is apart from its run)"
 _CHECK_NAMES = {"unanimous_path_change_rate": "unanimous_with_path_change_rate"}
 _INTERVAL_LIMITS = ("min_dar_low", "min_tar_seq_low", "min_tar_strong_low", "max_gap_high")
 
@@ -19,15 +21,15 @@ _Limits = GatePolicy | TaskGatePolicy
 _Observed = float | str | None
 
 
-def evaluate(policy: GatePolicy, report: ReportRecord, *, unpriced_episodes: int = 0) -> GateResult:
-    """`unpriced_episodes` answered without a cost, so the report's total does not bound them."""
-    checks = [*_run_checks(policy, report, unpriced_episodes)]
+def evaluate(policy: GatePolicy, report: ReportRecord, tally: Tally | None = None) -> GateResult:
+    """`tally` is None for a report that is apart from its run. Limits that need it then fail."""
+    checks = [*_run_checks(policy, report, tally)]
     if policy.by_task:
         cases_of: defaultdict[str, list[CaseReport]] = defaultdict(list)
         for case in report.case_reports:
             cases_of[case.task].append(case)
         for limits in policy.by_task:
-            checks += _task_checks(limits, cases_of[limits.task])
+            checks += _task_checks(limits, cases_of[limits.task], tally)
     return GateResult(passed=all(check.passed for check in checks), checks=tuple(checks))
 
 
@@ -78,15 +80,28 @@ def _interval_ends(limits: _Limits, cases: Sequence[CaseReport]) -> dict[str, _O
     return ends
 
 
-def _cost_per_case(report: ReportRecord, unpriced_episodes: int) -> _Observed:
+def _cost_per_case(report: ReportRecord, tally: Tally | None) -> _Observed:
     if not report.observed_groups:
         return None
-    if unpriced_episodes:
-        return f"unknown ({unpriced_episodes} episodes reported no cost)"
+    # A report does not tell a run that was free from one whose costs are unknown.
+    if tally is None and not report.total_cost_usd:
+        return _NO_RUN
+    # An attempt that never answered counts at its reservation, if it had one.
+    if tally is not None and (unknown := tally.unpriced_episodes + tally.unreserved_failures):
+        return f"unknown ({unknown} episodes reported no cost)"
     return report.total_cost_usd / report.observed_groups
 
 
-def _run_checks(policy: GatePolicy, report: ReportRecord, unpriced: int) -> Iterator[GateCheck]:
+def _failed_call_rate(tally: Tally | None, task: str | None = None) -> _Observed:
+    if tally is None:
+        return _NO_RUN
+    share = tally.tool_calls.failed_share(task)
+    return "undefined (no tool call was seen)" if share is None else share
+
+
+def _run_checks(
+    policy: GatePolicy, report: ReportRecord, tally: Tally | None
+) -> Iterator[GateCheck]:
     if policy.require_artifact_verification:
         state = "verified" if report.artifacts_verified else "unverified"
         yield _equal("artifact_verification", state, "verified")
@@ -101,7 +116,8 @@ def _run_checks(policy: GatePolicy, report: ReportRecord, unpriced: int) -> Iter
             "max_decision_flip_rate": _flip_rate(report.case_reports),
             "max_unanimous_path_change_rate": report.unanimous_with_path_change_rate,
             "max_flags_per_100_cases": report.flags_per_100_cases,
-            "max_cost_per_case_usd": _cost_per_case(report, unpriced),
+            "max_cost_per_case_usd": _cost_per_case(report, tally),
+            "max_failed_tool_call_rate": _failed_call_rate(tally),
             "min_eligible_fraction": report.eligible_fraction,
         },
     )
@@ -113,7 +129,9 @@ def _run_checks(policy: GatePolicy, report: ReportRecord, unpriced: int) -> Iter
         yield _equal("report_complete", report.status.value, ReportStatus.COMPLETE.value)
 
 
-def _task_checks(limits: TaskGatePolicy, cases: Sequence[CaseReport]) -> Iterator[GateCheck]:
+def _task_checks(
+    limits: TaskGatePolicy, cases: Sequence[CaseReport], tally: Tally | None
+) -> Iterator[GateCheck]:
     prefix = f"task[{limits.task}]."
     yield _enough_groups(len(cases), limits.min_observed_groups, prefix)
     means = task_weighted(cases) if cases else None
@@ -125,5 +143,6 @@ def _task_checks(limits: TaskGatePolicy, cases: Sequence[CaseReport]) -> Iterato
         **_interval_ends(limits, cases),
         "max_decision_flip_rate": _flip_rate(cases),
         "max_unanimous_path_change_rate": _share(cases, attrgetter("unanimous_with_path_change")),
+        "max_failed_tool_call_rate": _failed_call_rate(tally, limits.task),
     }
     yield from _bounded(limits, observed, prefix)

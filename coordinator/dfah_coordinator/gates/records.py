@@ -10,7 +10,13 @@ from dfah_protocol.canonical import content_hash
 from dfah_protocol.errors import ArtifactError, GateViolationError
 from dfah_protocol.formats.base import as_stored, json_line
 from dfah_protocol.formats.gate import StoredGateRecord
-from dfah_protocol.records.gate import GatePolicy, GateRecord, describe_failure, policy_hash
+from dfah_protocol.records.gate import (
+    GatePolicy,
+    GateRecord,
+    describe_failure,
+    missed_limits,
+    policy_hash,
+)
 from dfah_protocol.states import ReplayMode
 from dfah_storage import keys
 from dfah_storage.store import Store
@@ -31,8 +37,11 @@ class AppliedGate(NamedTuple):
 
     def enforce(self, run: str) -> None:
         if self.blocks:
-            failure = describe_failure(self.record.result)
-            raise GateViolationError(f"{failure}; record: {self.location(run)}")
+            result = self.record.result
+            error = GateViolationError(f"{describe_failure(result)}; record: {self.location(run)}")
+            # In a note, because programs take the end of the message for the record's path.
+            error.add_note(missed_limits(result))
+            raise error
 
 
 def record_key(name: str) -> str:
@@ -47,7 +56,7 @@ def make_record(policy: GatePolicy, reading: Reading, mode: ReplayMode, at: date
         mode=mode,
         policy=policy,
         policy_sha256=policy_hash(policy),
-        result=evaluate(policy, report, unpriced_episodes=reading.tally.unpriced_episodes),
+        result=evaluate(policy, report, reading.tally),
         evaluated_at=at,
     )
 
@@ -69,15 +78,51 @@ def _timeless_hash(stored: bytes) -> str:
         return "damaged"
 
 
+async def read_records(run: Store, report_id: str = "") -> tuple[list[GateRecord], list[str]]:
+    """The run's records, or one report's, the latest first; and the keys that hold no record."""
+    found, damaged = await _read_gates(run, report_id)
+    return [each.record for each in found], damaged
+
+
+async def _read_gates(run: Store, report_id: str) -> tuple[list[AppliedGate], list[str]]:
+    prefix, found, damaged = f"{keys.GATES}/{report_id}", [], []
+    names = [k for k in await run.keys(keys.GATES) if k.startswith(prefix) and k.endswith(".json")]
+    for key, stored in zip(names, await run.get_each(names), strict=True):
+        try:
+            found.append(AppliedGate(GateRecord.model_validate_json(stored or b""), key))
+        except (ValueError, RecursionError):
+            damaged.append(key)
+    found.sort(key=lambda each: each.record.evaluated_at.timestamp(), reverse=True)
+    return found, damaged
+
+
+def _encoded(record: GateRecord) -> bytes:
+    return json_line(as_stored(record, StoredGateRecord))
+
+
 async def keep_record(run: Store, record: GateRecord) -> AppliedGate:
     """A report's first record has the report's name. No record is replaced, or stored twice."""
-    encoded = json_line(as_stored(record, StoredGateRecord))
+    encoded = _encoded(record)
     identity = _timeless_hash(encoded)
     for name in (record.report_id, f"{record.report_id}.{identity[:12]}"):
         key = record_key(name)
         if _timeless_hash(await run.get(key) or await run.create_checked(key, encoded)) == identity:
             return AppliedGate(record, key)
     raise ArtifactError(f"{key} in {run.url} was changed; remove it, and it is written again")
+
+
+async def keep_as_latest(run: Store, record: GateRecord) -> AppliedGate:
+    """As `keep_record`, but a verdict that another has followed is stored again, with its date."""
+    found, _ = await _read_gates(run, record.report_id)
+    identities = [_timeless_hash(_encoded(each.record)) for each in found]
+    identity = _timeless_hash(_encoded(record))
+    if identity not in identities:
+        return await keep_record(run, record)
+    if identities[0] == identity:
+        return AppliedGate(record, found[0].key)
+    key = record_key(f"{record.report_id}.{content_hash(record.evaluated_at.isoformat())[:12]}")
+    await run.create_checked(key, _encoded(record))
+    return AppliedGate(record, key)
 
 
 async def apply_own_policy(run: Store, reading: Reading) -> AppliedGate | None:

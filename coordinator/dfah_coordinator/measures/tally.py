@@ -1,5 +1,6 @@
 """Adds groups up into the measures of a run. The order in which they come does not matter."""
 
+import json
 from array import array
 from collections import Counter
 from math import fsum
@@ -8,7 +9,11 @@ from typing import Any
 
 from dfah_coordinator.measures.agreement import task_weighted
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.tool_calls import ToolCallTally
+from dfah_protocol.formats.pack import Extras, Outcome
 from dfah_protocol.records.report import CaseReport, EligibilityReasonCount
+
+_TOOLS_OFFERED = "tools_offered"
 
 
 class Tally:
@@ -21,37 +26,64 @@ class Tally:
         self.failures: Counter[str] = Counter()
         self.lost_attempts: Counter[str] = Counter()
         self.refillable_groups = 0
+        # Lost attempts that another attempt replaced.
+        self.refilled_attempts = 0
+        self.attempts = 0
         self.unknown_costs = 0
-        # Those of them that answered, and had no reservation to be charged.
+        # Those of them that answered, and those that did not and had no reservation to be charged.
         self.unpriced_episodes = 0
+        self.unreserved_failures = 0
         self.highest_cost_usd = 0.0
-        self.has_tool_calls = False
+        self.tool_calls = ToolCallTally()
+        # Whether a trace showed that the model was offered tools.
+        self.offered_tools = False
+        # Episodes on which a scorer failed, by scorer.
+        self.scorer_failures: Counter[str] = Counter()
         self._costs = array("d")
         self._latency_us = 0
 
     def add(self, group: Group) -> None:
         outcomes = [outcome for outcome in group.replays if outcome is not None]
         self.episodes += len(outcomes)
+        self.attempts += len(outcomes) + len(group.superseded)
+        self.refilled_attempts += len(group.superseded)
+        self.tool_calls.add(group.task, outcomes)
         if group.report is not None:
             self.case_reports.append(group.report)
         else:
             self.ineligible_groups += 1
             self.reasons.update(group.reasons)
             failed = [outcome for outcome in outcomes if outcome.error_kind is not None]
-            self.failures.update(str(outcome.error_kind) for outcome in failed)
             self.refillable_groups += bool(failed) and all(outcome.lost for outcome in failed)
+        for outcome in outcomes:
+            # Also in an eligible group, where a replay may have failed after leaving its recording.
+            if outcome.error_kind is not None:
+                self.failures[outcome.error_kind] += 1
+            if outcome.extras is not None:
+                self._add_extras(outcome.extras)
         for outcome in outcomes + group.superseded:
             self._latency_us += outcome.latency_us
             if outcome.cost_usd:
                 self._costs.append(outcome.cost_usd)
                 self.highest_cost_usd = max(self.highest_cost_usd, outcome.cost_usd)
             if not outcome.cost_known:
-                self.unknown_costs += 1
-                self.unpriced_episodes += outcome.tokens is not None and not outcome.cost_usd
-                if outcome.lost:
-                    self.lost_attempts[str(outcome.error_kind)] += 1
-            if outcome.tool_names:
-                self.has_tool_calls = True
+                self._add_unknown_cost(outcome)
+            if outcome.error_kind is not None and outcome.lost:
+                self.lost_attempts[outcome.error_kind] += 1
+
+    def _add_unknown_cost(self, outcome: Outcome) -> None:
+        self.unknown_costs += 1
+        if outcome.tokens is not None:
+            self.unpriced_episodes += 1
+        elif not outcome.cost_usd:
+            self.unreserved_failures += 1
+
+    def _add_extras(self, extras: Extras) -> None:
+        if extras.scores and None in extras.scores.values():
+            self.scorer_failures.update(n for n, score in extras.scores.items() if score is None)
+        usage = extras.provider_usage_json
+        if usage and not self.offered_tools and _TOOLS_OFFERED in usage:
+            self.offered_tools = bool(json.loads(usage).get(_TOOLS_OFFERED))
 
     def report_fields(self) -> dict[str, Any]:
         """The fields of a report that follow from its episodes alone."""

@@ -20,6 +20,7 @@ class _StoredLimits(Stored, frozen=True, kw_only=True):
     min_tar_seq_low: float | None = None
     min_tar_strong_low: float | None = None
     max_gap_high: float | None = None
+    max_failed_tool_call_rate: float | None = None
 
 
 class StoredTaskPolicy(_StoredLimits, frozen=True, kw_only=True):

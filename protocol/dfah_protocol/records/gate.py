@@ -53,6 +53,7 @@ class TaskGatePolicy(_HoldsLimits, frozen=True, kw_only=True):
     min_tar_seq_low: Share | None = None
     min_tar_strong_low: Share | None = None
     max_gap_high: Gap | None = None
+    max_failed_tool_call_rate: Share | None = None
 
 
 class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
@@ -77,6 +78,7 @@ class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
     min_tar_seq_low: Share | None = None
     min_tar_strong_low: Share | None = None
     max_gap_high: Gap | None = None
+    max_failed_tool_call_rate: Share | None = None
 
     def _check(self) -> None:
         for task, count in Counter(limits.task for limits in self.by_task).items():
@@ -106,11 +108,20 @@ class GateResult(Record, frozen=True, kw_only=True):
 
     def raise_for_failures(self) -> None:
         if not self.passed:
-            raise GateViolationError(describe_failure(self))
+            raise GateViolationError(f"{describe_failure(self)}; {missed_limits(self)}")
 
 
 def failed_checks(result: GateResult) -> str:
     return ", ".join(check.name for check in result.checks if not check.passed)
+
+
+def missed_limits(result: GateResult) -> str:
+    """Each failed check with its value and its limit, in full, so that a near miss shows."""
+    return "; ".join(
+        f"{check.name} is {check.observed} (limit {check.expected})"
+        for check in result.checks
+        if not check.passed
+    )
 
 
 def describe_failure(result: GateResult) -> str:

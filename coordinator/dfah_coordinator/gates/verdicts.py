@@ -1,0 +1,42 @@
+"""Reads the verdicts that a run has been given, the latest first."""
+
+from typing import NamedTuple
+
+from dfah_coordinator.evidence.reading import Reading, seal_root
+from dfah_coordinator.evidence.reports import report_id_of
+from dfah_coordinator.gates.records import make_record, own_record, read_records
+from dfah_protocol.formats.journal import Seal
+from dfah_protocol.records.gate import GateRecord
+from dfah_storage.journal import Journal
+from dfah_storage.store import Store
+
+
+class Verdicts(NamedTuple):
+    """Those of one report, those of the run's other reports, and keys that hold no record."""
+
+    current: list[GateRecord]
+    of_other_reports: list[GateRecord]
+    damaged: list[str]
+
+
+async def latest_verdict(run: Store, journal: Journal) -> GateRecord | None:
+    """Of a sealed run's last report, as it was stored. It reads no pack, so it verifies nothing."""
+    last = journal.records[-1]
+    if not isinstance(last.entry, Seal):
+        return None
+    records, _ = await read_records(run, report_id_of(seal_root(last, last.entry)))
+    return records[0] if records else None
+
+
+async def verdicts_of(run: Store, reading: Reading) -> Verdicts:
+    """This report's policies are evaluated afresh, since a stored result is not evidence."""
+    records, damaged = await read_records(run)
+    report_id, own = reading.report.report_id, own_record(reading)
+    current = [
+        make_record(each.policy, reading, each.mode, each.evaluated_at)
+        for each in records
+        if each.report_id == report_id
+    ]
+    if own is not None and not any(each.evaluated_at == own.evaluated_at for each in current):
+        current.append(own)
+    return Verdicts(current, [each for each in records if each.report_id != report_id], damaged)
