@@ -11,7 +11,7 @@ from dfah._pages.markdown import report_markdown
 from dfah._pages.report import report_page
 from dfah._pages.text import coverage_line, metrics_line
 from dfah._pages.wording import OBSERVED, headline, span
-from dfah.cli._documents import refuse_evidence_folders, write_document
+from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_arguments import run_arguments
@@ -46,7 +46,7 @@ def analyze_command(
     run: str, page: str | None, markdown: str | None, csv: str | None, as_json: bool
 ) -> None:
     """Regenerate a run's report from its evidence. It works on an unfinished run too."""
-    refuse_evidence_folders([page, markdown, csv], [run])
+    refuse_evidence_folders([page, markdown, csv], [run], as_json=as_json)
     table = CaseTable()
     detailed = bool(as_json or page or markdown)
     if not os.path.isfile(locate(run)[0]):
@@ -65,6 +65,7 @@ def analyze_command(
     if as_json:
         print_json(analysis.as_json())
     else:
-        _print_summary(analysis)
+        with apart_from(page, markdown, csv):
+            _print_summary(analysis)
     for warning in analysis.warnings:
         warn(warning)

@@ -18,6 +18,7 @@ NEW_LIMITS = (
     "min_tar_seq_low",
     "min_tar_strong_low",
     "max_gap_high",
+    "max_failed_tool_call_rate",
 )
 
 
@@ -68,7 +69,8 @@ def test_a_missing_measure_fails_even_the_loosest_limit(run):
     found = failed(dfah.Report.from_json(run), by_task=[{"task": "absent", **loosest}])
 
     assert found.pop("task[absent].observed_groups") == 0
-    assert list(found.values()) == ["undefined (zero observed groups)"] * len(loosest)
+    assert found.pop("task[absent].failed_tool_call_rate") == "undefined (no tool call was seen)"
+    assert list(found.values()) == ["undefined (zero observed groups)"] * (len(loosest) - 1)
 
 
 def test_one_agreeing_group_in_fifty_fails_the_default_policy(tmp_path):
@@ -81,16 +83,17 @@ def test_one_agreeing_group_in_fifty_fails_the_default_policy(tmp_path):
     assert failed(report) == {"report_complete": "partial"}
 
 
-def test_an_unknown_cost_passes_a_cost_limit_only_through_its_reservation(tmp_path):
+def test_an_unknown_cost_never_passes_a_cost_limit(tmp_path):
     agent = make_agent(lambda case, context: answer(case, context, cost_usd=None))
 
     unknown = replay(agent, tmp_path / "a")
     reserved = replay(agent, tmp_path / "b", estimated_max_episode_cost_usd=0.25)
 
-    assert failed(unknown, max_cost_per_case_usd=9) == {
-        "cost_per_case_usd": "unknown (6 episodes reported no cost)"
-    }
-    assert failed(reserved, max_cost_per_case_usd=0.75) == {}
+    for report in (unknown, reserved):
+        assert failed(report, max_cost_per_case_usd=9) == {
+            "cost_per_case_usd": "unknown (6 episodes reported no cost)"
+        }
+    assert "cost_per_case_usd" in failed(unknown.model_copy(), max_cost_per_case_usd=9)
 
 
 def test_an_edited_report_fails_verification(run):

@@ -121,7 +121,8 @@ def test_a_page_is_not_written_among_the_evidence(tmp_path):
     ("flags", "named"),
     [
         (["--report", "s3://bucket/page.html"], "name a file on this machine"),
-        (["--markdown", "-"], "name a file on this machine"),
+        (["--markdown", "-", "--json"], "stdout takes one document"),
+        (["--markdown", "-", "--csv", "-"], "stdout takes one document"),
         (["--report", "out", "--csv", "./out"], "named twice"),
     ],
 )

@@ -8,6 +8,7 @@ from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import cost_micros, format_usd
+from dfah_protocol.request_parts import REMEDIES
 from dfah_protocol.wording import counted
 from dfah_tracing.runs import Unavailable
 
@@ -107,11 +108,13 @@ def _lost_attempts(reading: Reading) -> Iterator[str]:
 
 
 def _differing_requests(reading: Reading) -> Iterator[str]:
-    if cases := reading.tally.reasons[PAYLOAD_MISMATCH]:
-        yield (
-            f"the replays of {counted(cases, 'case')} did not send the same request "
-            f"({PAYLOAD_MISMATCH}); take clocks, random ids and fallback models out of it"
-        )
+    if not (cases := reading.tally.reasons[PAYLOAD_MISMATCH]):
+        return
+    start = f"the replays of {counted(cases, 'case')} sent different requests ({PAYLOAD_MISMATCH})"
+    if not (parts := reading.tally.differing_parts):
+        yield f"{start}; keep clocks, random ids and fallback models out of the first request"
+    for part, count in parts.most_common():
+        yield f"{start}: the {part} differed in {count:,}; {REMEDIES[part]}"
 
 
 def _costs(reading: Reading) -> Iterator[str]:

@@ -8,10 +8,12 @@ from operator import attrgetter
 from typing import Any
 
 from dfah_coordinator.measures.agreement import task_weighted
+from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.tool_calls import ToolCallTally
 from dfah_protocol.formats.pack import Extras, Outcome
 from dfah_protocol.records.report import CaseReport, EligibilityReasonCount
+from dfah_protocol.request_parts import differing_parts
 
 _TOOLS_OFFERED = "tools_offered"
 
@@ -21,6 +23,8 @@ class Tally:
         self.case_reports: list[CaseReport] = []
         self.ineligible_groups = 0
         self.reasons: Counter[str] = Counter()
+        # Cases whose replays sent different requests, by the part that differed.
+        self.differing_parts: Counter[str] = Counter()
         self.episodes = 0
         # Episodes that failed, and attempts that were lost to infrastructure, by cause.
         self.failures: Counter[str] = Counter()
@@ -53,6 +57,8 @@ class Tally:
         else:
             self.ineligible_groups += 1
             self.reasons.update(group.reasons)
+            if PAYLOAD_MISMATCH in group.reasons:
+                self.differing_parts.update(differing_parts(outcomes))
             failed = [outcome for outcome in outcomes if outcome.error_kind is not None]
             self.refillable_groups += bool(failed) and all(outcome.lost for outcome in failed)
         for outcome in outcomes:
