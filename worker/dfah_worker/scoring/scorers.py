@@ -1,12 +1,14 @@
 """The built-in scorers, and the user's own that this process has loaded."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from dfah_protocol.formats.plan import Scorer
-from dfah_protocol.records.suite import Case, value_type
-from dfah_protocol.scores import ACCURACY
+from dfah_protocol.records.suite import Case, Suite, value_type
+from dfah_protocol.scores import ACCURACY, UNSUPPORTED_NUMBERS, replaced_scorer
 from dfah_worker.answers.values import marked_value
 from dfah_worker.scoring.support import unsupported_share
 from dfah_worker.scoring.truth import expected_answer, expected_tools
@@ -66,12 +68,28 @@ BUILT_IN = {
     name: LoadedScorer(Scorer(name, version, higher_is_better, is_share=True), function)
     for name, version, higher_is_better, function in (
         (ACCURACY, "1", True, _accuracy),
-        ("unsupported_numbers", "1", False, _unsupported_numbers),
+        (UNSUPPORTED_NUMBERS, "2", False, _unsupported_numbers),
         ("tool_precision", "1", True, _tool_precision),
         ("tool_recall", "1", True, _tool_recall),
     )
 }
-_loaded = {each.pin: each for each in BUILT_IN.values()}
+# Labels are scored as they always were, so only a suite with values pins the later version.
+_OF_LABELS = BUILT_IN[ACCURACY]
+_OF_VALUES = _OF_LABELS._replace(pin=replace(_OF_LABELS.pin, version="2"))
+_loaded = {each.pin: each for each in (*BUILT_IN.values(), _OF_VALUES)}
+
+
+def pinned_for(suite: Suite, pins: Sequence[Scorer]) -> tuple[Scorer, ...]:
+    """The versions of these scorers that a run of the suite pins."""
+    if _OF_LABELS.pin in pins and any(map(value_type, suite.cases)):
+        return tuple(_OF_VALUES.pin if pin == _OF_LABELS.pin else pin for pin in pins)
+    return tuple(pins)
+
+
+def outdated(pins: Sequence[Scorer], suite: Suite) -> str | None:
+    """Why a plan's built-in scorers can no longer be used, if they cannot."""
+    current = pinned_for(suite, [BUILT_IN[pin.name].pin for pin in pins if pin.name in BUILT_IN])
+    return replaced_scorer(*({pin.name: pin.version for pin in each} for each in (pins, current)))
 
 
 def offer(scorer: LoadedScorer) -> None:
