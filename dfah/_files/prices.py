@@ -17,6 +17,8 @@ class _Entry(Struct, forbid_unknown_fields=True):
     input: str
     output: str
     cached_input: str | None = None
+    cache_write: str | None = None
+    cache_write_1h: str | None = None
 
 
 def read_price_table(path: Path) -> dict[str, Price]:
@@ -42,5 +44,7 @@ def _price(document: Document, model: str, entry: _Entry) -> Price:
         input=dollars("input"),
         cached_input=dollars("input" if entry.cached_input is None else "cached_input"),
         output=dollars("output"),
+        cache_write=None if entry.cache_write is None else dollars("cache_write"),
+        cache_write_1h=None if entry.cache_write_1h is None else dollars("cache_write_1h"),
     )
     return Price(source=USER_TABLE, tiers=(rates,))

@@ -43,6 +43,8 @@ _PART_OF_FIELD = {
     **dict.fromkeys(("tools", "functions", "toolConfig"), "tools"),
 }
 _INSTRUCTING_ROLES = ("system", "developer")
+_MOST_RECENT = 1024
+_recent: dict[str, bytes] = {}
 
 
 def part_hashes(*, model: Any, settings: Any, instructions: Any, input: Any, tools: Any) -> bytes:
@@ -51,11 +53,20 @@ def part_hashes(*, model: Any, settings: Any, instructions: Any, input: Any, too
     return _LAYOUT.pack(*[crc32(_encode(part)) & 0xFFFF for part in parts])
 
 
-def payload_part_hashes(plain_payload: dict[str, Any]) -> bytes:
+def payload_part_hashes(plain_payload: Any, payload_hash: str) -> bytes | None:
+    """Of a request's body. The replays of a case send the same one, so the answer is kept."""
+    if (hashes := _recent.get(payload_hash)) is None and type(plain_payload) is dict:
+        if len(_recent) >= _MOST_RECENT:
+            _recent.clear()
+        hashes = _recent[payload_hash] = _split_and_hash(plain_payload)
+    return hashes
+
+
+def _split_and_hash(plain_payload: dict[str, Any]) -> bytes:
     parts: dict[str, dict[str, Any]] = {part: {} for part in REMEDIES}
     for name, value in plain_payload.items():
         part = _PART_OF_FIELD.get(name, "settings")
-        if part == "input" and type(value) is list:
+        if part == "input" and type(value) is list and any(map(_instructs, value)):
             parts["instructions"][name] = [each for each in value if _instructs(each)]
             value = [each for each in value if not _instructs(each)]
         parts[part][name] = value

@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dfah_protocol.price import CACHE_WRITES, LARGEST_INPUT, LONG_CACHE_WRITES, MODEL_CALLS
+from dfah_protocol.price import (
+    CACHE_WRITES,
+    LARGEST_INPUT,
+    LONG_CACHE_WRITES,
+    MODEL_CALLS,
+    UNCOUNTED_CALLS,
+)
 from dfah_protocol.records.episode import Usage
 
-# A key of `Usage.provider_usage`: model calls whose counts were missing or did not add up.
-UNCOUNTED_CALLS = "uncounted_model_calls"
 _MOST_TOKENS = 2**48
 
 
@@ -37,17 +41,19 @@ def reconciled(reported: Tokens, total: int | None = None) -> Tokens | None:
     rest = total - given - made if total else 0
     if rest < 0:
         return None
+
+    def fits(more_input: int, more_output: int) -> bool:
+        return cache <= given + more_input and reasoning <= made + more_output
+
     if rest:
         # Reasoning is tried first. It costs more, so a coincidence cannot understate the cost.
         splits = ((0, reasoning), (cache, 0), (cache, reasoning), (written, 0))
-        split = next((each for each in splits if sum(each) == rest), None)
+        split = next((each for each in splits if sum(each) == rest and fits(*each)), None)
         if split is None and not reasoning and cache <= given:
             split, reasoning = (0, rest), rest
         if split is None:
             return None
         given, made = given + split[0], made + split[1]
-        if cache > given or reasoning > made:
-            return None
     # A part that is larger than its whole was counted beside it.
     given += cache if cache > given else 0
     made += reasoning if reasoning > made else 0
@@ -77,3 +83,41 @@ def summed_usage(calls: Sequence[Tokens | None], details: Mapping[str, Any]) -> 
         reasoning_tokens=total.reasoning,
         provider_usage=facts,
     )
+
+
+def reconciled_usage(usage: Usage) -> Usage:
+    """An adapter's usage, checked against itself and the provider's counts that came with it."""
+    details = usage.provider_usage
+    written = details.get(CACHE_WRITES) or details.get("cache_creation_input_tokens") or 0
+    long_written, total = details.get(LONG_CACHE_WRITES) or 0, details.get("total_tokens") or 0
+    given, cached = usage.input_tokens, usage.cached_input_tokens
+    if all(type(count) is int for count in (written, long_written, total)):
+        if "cache_creation_input_tokens" in details and details.get("input_tokens") == given:
+            # These are Anthropic's own counts, in which the input leaves out the cache.
+            cached = cached or _count(details.get("cache_read_input_tokens"))
+            given += cached + written
+        reported = Tokens(
+            given, usage.output_tokens, cached, usage.reasoning_tokens, written, long_written
+        )
+        if not (total or cached or written or usage.reasoning_tokens) or not usage.total_tokens:
+            return usage
+        # A smaller total is that of only one of the episode's calls.
+        tokens = reconciled(reported, total if total > given + usage.output_tokens else None)
+    else:
+        tokens = None
+    if tokens is None:
+        return usage.model_copy(update={"provider_usage": {**details, UNCOUNTED_CALLS: 1}})
+    unchanged = (usage.input_tokens, usage.output_tokens, usage.cached_input_tokens)
+    if tokens[:3] == unchanged and written == details.get(CACHE_WRITES, 0):
+        return usage
+    return Usage(
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cached_input_tokens=tokens.cached,
+        reasoning_tokens=tokens.reasoning,
+        provider_usage={**details, CACHE_WRITES: written} if written else details,
+    )
+
+
+def _count(value: Any) -> int:
+    return value if type(value) is int else 0

@@ -13,7 +13,7 @@ from dfah._files.prices import read_price_table
 from dfah_coordinator.planning import prepare
 from dfah_coordinator.planning.prices import price_of
 from dfah_protocol.formats.plan import Price, Rates
-from dfah_protocol.price import priced_usd
+from dfah_protocol.price import priced_usd, why_unpriced
 from support.runs import outcomes_of
 from support.scripted import answer, make_agent
 
@@ -68,6 +68,66 @@ def test_a_reported_cost_goes_before_the_price(tmp_path):
     assert report.total_cost_usd == 1.5
 
 
+def reporting(**fields):
+    """An adapter whose result has only these optional fields."""
+
+    async def play(case, context):
+        given = answer(case, context)
+        needed = {name: getattr(given, name) for name in ("trajectory", "wire_request")}
+        result = dfah.AgentResult(output_text=given.output_text, **needed, **fields)
+        assert result.cost_usd == result.model_dump()["cost_usd"] == 0.0
+        return result.model_copy(update={"provider_response_id": "copied"})
+
+    return make_agent(play, cases=1)
+
+
+def tokens(fed, made, cached=0, reasoning=0, **details):
+    counts = {"cached_input_tokens": cached, "reasoning_tokens": reasoning}
+    return {
+        "usage": dfah.Usage(input_tokens=fed, output_tokens=made, **counts, provider_usage=details)
+    }
+
+
+PLAIN = "m: {input: 1, cached_input: 0.1, output: 10}"
+CACHING = "m: {input: 1, cached_input: 0.1, output: 10, cache_write: 1.25, cache_write_1h: 2}"
+ANTHROPIC = {
+    "input_tokens": 500,
+    "cache_creation_input_tokens": 200,
+    "cache_read_input_tokens": 100,
+}
+
+
+@pytest.mark.parametrize(
+    ("fields", "table", "micros"),
+    [
+        (tokens(100_000, 10_000), PLAIN, 200_000),
+        (tokens(100_000, 10_000) | {"cost_usd": 0.0}, PLAIN, 0),
+        (tokens(100_000, 10_000) | {"cost_usd": 0}, None, 0),
+        ({}, None, 0),
+        (tokens(100, 10, total_tokens=1010), PLAIN, 9200),
+        (tokens(100, 10, reasoning=900), PLAIN, 9200),
+        (tokens(100, 10, cached=1000), PLAIN, 300),
+        (tokens(1000, 0, cache_write_tokens=600, cache_write_1h_tokens=200), CACHING, 1300),
+        (tokens(500, 0, **ANTHROPIC), CACHING, 760),
+        (tokens(100, 10), None, "has no price"),
+        ({}, PLAIN, "neither tokens nor a cost"),
+        (tokens(1000, 10, cache_write_tokens=600), PLAIN, "`cache_write`"),
+        (tokens(100, 10, reasoning=5, total_tokens=1010), PLAIN, "did not add up"),
+    ],
+)
+def test_an_omitted_cost_is_priced_or_unknown_and_a_stated_zero_stays(
+    tmp_path, fields, table, micros
+):
+    replay(reporting(**fields), tmp_path, table, replays=2, estimated_max_episode_cost_usd=0.25)
+    outcome = outcomes_of(tmp_path / "run")[0]
+    if isinstance(micros, int):
+        assert (outcome.cost_usd, outcome.cost_known) == (micros / 1e6, True)
+    else:
+        assert (outcome.cost_usd, outcome.cost_known) == (0.25, False)
+        price = table and read_price_table(tmp_path / "prices.yaml")["m"]
+        assert micros in why_unpriced(price, outcome)
+
+
 def test_a_run_keeps_the_price_that_it_pinned(tmp_path, monkeypatch):
     def list_price(version):
         rates = Rates(input=Decimal(version), cached_input=Decimal(0), output=Decimal(0))
@@ -97,8 +157,11 @@ def test_a_run_keeps_the_price_that_it_pinned(tmp_path, monkeypatch):
 def test_a_list_price_costs_what_the_library_says(model, fed, cached_share, output):
     provider, name = model
     cached = int(fed * cached_share)
-    theirs = genai_prices.Usage(input_tokens=fed, cache_read_tokens=cached, output_tokens=output)
-    ours = dfah.Usage(input_tokens=fed, cached_input_tokens=cached, output_tokens=output)
+    written = (fed - cached) // 2
+    theirs = genai_prices.Usage(
+        input_tokens=fed, cache_read_tokens=cached, cache_write_tokens=written, output_tokens=output
+    )
+    ours = tokens(fed, output, cached, cache_write_tokens=written)["usage"]
     expected = genai_prices.calc_price(theirs, name, provider_id=provider).total_price
     assert priced_usd(listed(provider, name), ours) == pytest.approx(float(expected))
 

@@ -68,13 +68,16 @@ def _tiers(listed: "ModelPrice") -> tuple[Rates, ...]:
     fresh, cached, output = listed.input_mtok, listed.cache_read_mtok, listed.output_mtok
     if fresh is None or output is None or any(getattr(listed, key) for key in _UNCOUNTED_CHARGES):
         return ()
-    cached = fresh if cached is None else cached
-    starts = {tier.start for rate in (fresh, cached, output) for tier in getattr(rate, "tiers", ())}
+    rates = {"input": fresh, "output": output, "cached_input": fresh if cached is None else cached}
+    # In the list, a missing rate means that there is no surcharge. Older lists have no hourly one.
+    written, long_written = listed.cache_write_mtok, getattr(listed, "cache_write_1h_mtok", None)
+    rates["cache_write"] = fresh if written is None else written
+    if long_written is not None:
+        rates["cache_write_1h"] = long_written
+    starts = {tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())}
     return tuple(
         Rates(
-            input=_rate_above(fresh, start),
-            cached_input=_rate_above(cached, start),
-            output=_rate_above(output, start),
+            **{name: _rate_above(rate, start) for name, rate in rates.items()},
             above_input_tokens=start,
         )
         for start in sorted({0, *starts})

@@ -52,6 +52,8 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     transcript: bytes | None = None
     # Short hashes of the parts of the first request. See `request_parts`.
     request_parts: bytes | None = None
+    # Why its scores may mislead: keys of `SCORE_DOUBTS`.
+    score_doubts: tuple[str, ...] = ()
 
 
 class Step(NamedTuple):

@@ -61,6 +61,9 @@ class Rates(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     cached_input: Decimal
     output: Decimal
     above_input_tokens: int = 0
+    # Without a rate, the cost of an episode that has such tokens is unknown.
+    cache_write: Decimal | None = None
+    cache_write_1h: Decimal | None = None
 
 
 class Price(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

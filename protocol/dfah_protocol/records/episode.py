@@ -77,14 +77,18 @@ class Trajectory(Record, frozen=True, kw_only=True):
             raise ValueError("tool_calls must be present exactly when state is observed_nonempty")
 
 
+# An omitted cost reads as 0.0, as in dfah-bench. Only its identity tells it from a free call.
+OMITTED_COST = float("0")
+
+
 class AgentResult(Record, frozen=True, kw_only=True):
-    """What an agent returns. A `cost_usd` of None means unknown, and is charged the reservation."""
+    """What an agent returns. A `cost_usd` that is omitted or None is priced from the tokens."""
 
     output_text: str
     trajectory: Trajectory
     wire_request: WireRequest
     usage: Usage = field(default_factory=lambda: _NO_USAGE)
-    cost_usd: Amount | None = 0.0
+    cost_usd: Amount | None = OMITTED_COST
     provider_response_id: str | None = None
     raw_capture_hash: Sha256 | None = None
 

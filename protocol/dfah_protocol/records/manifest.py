@@ -7,12 +7,13 @@ from typing import Annotated, Any, Self
 from msgspec import Meta, field
 
 from dfah_protocol.agent_kinds import kind_of_adapter
-from dfah_protocol.canonical import canonical_json, content_hash
+from dfah_protocol.canonical import bytes_hash, canonical_json, encode_plain, to_plain
 from dfah_protocol.formats.base import stored_hash
 from dfah_protocol.formats.manifest import StoredManifest
 from dfah_protocol.frozen import no_members
 from dfah_protocol.records.base import JsonObject, Number, Record, Sha256, Text
 from dfah_protocol.redaction import has_secret
+from dfah_protocol.request_parts import payload_part_hashes
 
 GitSha = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})\Z")]
 
@@ -38,7 +39,7 @@ def _value_at(payload: Mapping[str, Any], path: Sequence[str]) -> Any:
     return value
 
 
-class WireRequest(Record, frozen=True, kw_only=True):
+class WireRequest(Record, frozen=True, kw_only=True, dict=True):
     """What an adapter sent to its provider: the settings, and a hash of the whole payload."""
 
     provider: Text
@@ -79,16 +80,25 @@ class WireRequest(Record, frozen=True, kw_only=True):
             sent = _value_at(payload, path)
             if sent != declared and canonical_json(sent) != canonical_json(declared):
                 raise ValueError(f"parameter {name!r} differs from its value in the payload")
-        return cls(
+        plain = to_plain(payload)
+        request = cls(
             provider=provider,
             model=model,
             endpoint=endpoint,
             parameters=parameters,
             parameters_attested=True,
-            payload_hash=content_hash(payload),
+            payload_hash=bytes_hash(encode_plain(plain)),
             adapter=adapter,
             adapter_version=adapter_version,
         )
+        # It is no field, so that the record's dump and equality stay those of dfah-bench.
+        vars(request)["parts"] = payload_part_hashes(plain, request.payload_hash)
+        return request
+
+
+def attested_parts(request: WireRequest) -> bytes | None:
+    """The hashes of the payload's parts, if `from_payload` made the request."""
+    return vars(request).get("parts")
 
 
 class Manifest(Record, frozen=True, kw_only=True, dict=True):

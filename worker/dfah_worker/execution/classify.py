@@ -8,13 +8,16 @@ from msgspec.structs import replace
 from dfah_protocol.canonical import canonical_json, to_plain
 from dfah_protocol.errors import AgentContractError, ToolExecutionError
 from dfah_protocol.formats.pack import TIMED_OUT, TOO_MANY_CALLS, Extras, Outcome
+from dfah_protocol.formats.plan import Price
 from dfah_protocol.money import to_usd
 from dfah_protocol.paths import path_fields, reidentified
 from dfah_protocol.price import priced_usd
-from dfah_protocol.records.episode import AgentResult, ToolCall
+from dfah_protocol.records.episode import OMITTED_COST, AgentResult, ToolCall, Usage
+from dfah_protocol.records.manifest import attested_parts
 from dfah_protocol.records.suite import value_type
 from dfah_protocol.redaction import has_secret, redact
 from dfah_protocol.states import OBSERVED_STATES, ChannelState, EpisodeStatus, ToolExecutionState
+from dfah_protocol.tokens import reconciled_usage
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.answers.decisions import marked_label
 from dfah_worker.answers.values import value_decision
@@ -42,7 +45,10 @@ class EndedAttempt(NamedTuple):
 def raised(ended: EndedAttempt, error: BaseException) -> Outcome:
     """The outcome of an agent that raised. Its cost is unknown, so it pays the reservation."""
     status, kind = EpisodeStatus.PROVIDER_ERROR, type(error).__name__
-    if isinstance(error, TimeoutError):
+    # A client's own kind of TimeoutError may mean that it never reached the provider.
+    if type(error) is TimeoutError or (
+        isinstance(error, TimeoutError) and not provider_failure(error)
+    ):
         kind = TIMED_OUT
     elif isinstance(error, ToolCallLimitReached):
         status, kind = EpisodeStatus.TOOL_ERROR, TOO_MANY_CALLS
@@ -83,7 +89,8 @@ def returned(ended: EndedAttempt, result: object) -> tuple[Outcome, Exception | 
     if value_kind := value_type(ended.job.case):
         decision = value_decision(result.output_text, value_kind)
     else:
-        decision = marked_label(result.output_text, manifest.decision_ontology)
+        decorated = ended.job.setup.abilities.reads_decorated_answers
+        decision = marked_label(result.output_text, manifest.decision_ontology, decorated=decorated)
     status, error_kind = EpisodeStatus.VALID, None
     design = ended.job.setup.design
     step_states = _STEP_STATES[design.tool_errors_as_steps]
@@ -137,9 +144,7 @@ def _outcome(
     **fields: Any,
 ) -> Outcome:
     job = ended.job
-    cost_usd = None if result is None else result.cost_usd
-    if cost_usd is None and result is not None and job.setup.price is not None:
-        cost_usd = priced_usd(job.setup.price, result.usage)
+    cost_usd, usage = (None, None) if result is None else _spent(result, job.setup.price)
     if calls:
         ignored = job.setup.design.ignore_arguments
         fields |= path_fields(reidentified(calls, ignored) if ignored else calls)
@@ -148,8 +153,7 @@ def _outcome(
             fields["tool_names"] = tuple(_storable_name(job, call.name) for call in calls)
     elif calls is not None:
         fields["trajectory_state"] = ChannelState.OBSERVED_EMPTY
-    if result is not None:
-        usage = result.usage
+    if usage is not None:
         fields["tokens"] = (
             usage.input_tokens,
             usage.output_tokens,
@@ -164,9 +168,21 @@ def _outcome(
         ended.latency_us,
         to_usd(job.reservation_micros) if cost_usd is None else cost_usd,
         cost_usd is not None,
-        extras=_extras(ended, calls or (), result),
+        extras=_extras(ended, calls or (), result, usage),
         **fields,
     )
+
+
+def _spent(result: AgentResult, price: Price | None) -> tuple[float | None, Usage]:
+    """The cost, or None if it is unknown, and the usage that it stands for."""
+    cost_usd, usage = result.cost_usd, result.usage
+    if cost_usd is not None and cost_usd is not OMITTED_COST:
+        return cost_usd, usage
+    if price is not None:
+        usage = reconciled_usage(usage)
+        return priced_usd(price, usage), usage
+    # With no tokens and no priced model, nothing suggests that the agent pays for anything.
+    return None if usage.total_tokens else cost_usd, usage
 
 
 def _storable_name(job: Job, name: str) -> str:
@@ -182,7 +198,7 @@ def _clean_json(value: Any) -> str:
 
 
 def _extras(
-    ended: EndedAttempt, calls: Sequence[ToolCall], result: AgentResult | None
+    ended: EndedAttempt, calls: Sequence[ToolCall], result: AgentResult | None, usage: Usage | None
 ) -> Extras | None:
     fields: dict[str, Any] = {}
     if calls and ended.job.setup.design.capture_tool_arguments:
@@ -191,10 +207,12 @@ def _extras(
         )
     if calls and ended.calls is None:
         fields["call_ids"] = tuple(redact(call.call_id) for call in calls)
-    if result is not None and result.usage.provider_usage:
-        fields["provider_usage_json"] = _clean_json(result.usage.provider_usage)
+    if usage is not None and usage.provider_usage:
+        fields["provider_usage_json"] = _clean_json(usage.provider_usage)
     if isinstance(result, DetailedResult) and result.is_typed:
         fields["typed_decision"] = True
-    if isinstance(result, DetailedResult) and result.request_parts:
-        fields["request_parts"] = result.request_parts
+    if result is not None:
+        observed = result.request_parts if isinstance(result, DetailedResult) else None
+        if parts := observed or attested_parts(result.wire_request):
+            fields["request_parts"] = parts
     return Extras(**fields) if fields else None

@@ -12,7 +12,8 @@ _MOST_CAUSES = 10_000
 _HINTS = {
     "parse_failure": (
         "the answer needs exactly one line `DECISION: <label>` with an allowed label or, for a "
-        "value, `ANSWER: <value>`"
+        "value, `ANSWER: <value>`; reasoning does not count, and a number's sign, scale and unit "
+        "must be plain"
     ),
     "tool_capture_incomplete": (
         "the agent answered although a tool call failed or was rejected; "
