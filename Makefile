@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
 
-.PHONY: demo test test-fast lowest lint bench simulate tools deploy-check
+.PHONY: demo test test-fast lowest lint bench simulate conformance tools deploy-check
 
 demo: .venv/.product
 	@rm -rf .dfah/demo
@@ -35,6 +35,9 @@ bench: tools
 
 simulate: .venv/.development
 	PYTHONPATH=tests $(BIN)/python -m simulation $(ARGS)
+
+conformance: .venv/.product
+	$(BIN)/python -m conformance $(ARGS)
 
 tools: .venv/.development
 	@for script in scripts/install-*.sh; do bash "$$script" "$(TOOLS)" || exit 1; done

@@ -1,0 +1,1 @@
+"""Plays one scripted conversation through real agent frameworks, and checks what dfah sees."""
