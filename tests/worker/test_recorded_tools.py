@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 
@@ -9,11 +10,15 @@ from pydantic import BaseModel
 import dfah
 from dfah._loops import run_blocking
 from dfah_coordinator.shadow.agreement import read_agreement
+from dfah_coordinator.studies.snapshots import snapshot_of, with_snapshot
+from dfah_protocol.canonical import to_plain
 from dfah_protocol.formats.recording import RecordedCall, RecordedError, Recording
 from dfah_protocol.recording import NOT_RECORDED, with_recording
 from dfah_storage.locations import open_store
 from dfah_storage.plans import read_plan
 from dfah_worker.tools import recorded_tool as recorded
+from dfah_worker.tools.strays import may_be_replay, shadow_replay
+from support.processes import eventually
 from support.runs import outcomes_of, stored_text
 from support.scripted import PARAMETERS, answer, make_agent
 
@@ -27,7 +32,6 @@ class ScreeningDownError(Exception):
 @pytest.fixture(autouse=True)
 def nothing_routed(monkeypatch):
     monkeypatch.setattr(recorded, "_recorded_tools", {})
-    monkeypatch.setattr(recorded, "_under_way", set())
 
 
 def suite_of(*calls, cases=1, **fields):
@@ -228,9 +232,9 @@ def test_an_ordinary_run_beside_a_shadow_replay_gets_the_real_tool(tmp_path):
     def lookup(id):
         return "real"
 
-    recorded._under_way.add("a shadow replay in the same worker")
     agent = make_agent(lambda case, context: got.append(lookup("a")), cases=1)
-    dfah.Replay(suite=agent.suite, out=tmp_path).run(agent)
+    with shadow_replay():
+        dfah.Replay(suite=agent.suite, out=tmp_path).run(agent)
     assert got == ["real"] * 3
 
 
@@ -253,3 +257,67 @@ def test_a_thread_without_the_context_does_not_reach_the_real_tool(tmp_path):
 
     shadow(self_running(in_bare_thread), suite_of(LOOKUP), tmp_path)
     assert seen == ["refused"] * 3
+
+
+def test_after_a_timeout_only_the_threads_that_the_agent_left_are_refused(tmp_path):
+    @dfah.recorded_tool
+    def lookup(id):
+        return "real"
+
+    async def play(case, context):
+        await asyncio.get_running_loop().run_in_executor(left_behind, int)
+        await asyncio.Event().wait()
+
+    with ThreadPoolExecutor(1) as left_behind, ThreadPoolExecutor(1) as fresh:
+        shadow(make_agent(play), suite_of(LOOKUP), tmp_path, episode_timeout_s=0.05)
+
+        assert lookup("a") == fresh.submit(lookup, "a").result() == "real"
+        with pytest.raises(dfah.AgentContractError, match="was not run"):
+            left_behind.submit(lookup, "a").result()
+
+
+def test_a_blocking_agent_that_timed_out_is_a_replay_until_it_returns(tmp_path):
+    may_return = threading.Event()
+    agent = make_agent(lambda case, context: may_return.wait())
+    shadow(agent, suite_of(LOOKUP), tmp_path, episode_timeout_s=0.1)
+
+    assert may_be_replay()
+    may_return.set()
+    eventually(lambda: not may_be_replay())
+
+
+class McpResult(BaseModel):
+    content: list
+    isError: bool = False  # noqa: N815
+
+
+@pytest.mark.parametrize(
+    ("result", "failed"),
+    [
+        ({"content": [], "isError": True}, True),
+        ({"content": [], "is_error": True}, True),
+        (McpResult(content=[], isError=True), True),
+        (McpResult(content=[]), False),
+        ({"rows": [{"is_error": True}], "isError": "no"}, False),
+    ],
+)
+def test_a_result_with_the_error_flag_is_a_failed_call_also_from_a_snapshot(
+    tmp_path, result, failed
+):
+    got = []
+
+    async def play(case, context):
+        got.append((await context.tools.call("lookup"), context.tools.calls[0].execution_state))
+        return answer(case, context)
+
+    agent = make_agent(play, cases=1, lookup=lambda: result)
+    settings = {"replays": 2, "tool_errors_as_steps": True}
+    dfah.Replay(suite=agent.suite, out=tmp_path / "live", transcripts=True, **settings).run(agent)
+    live = open_store(tmp_path / "live")
+    plan = run_blocking(read_plan(live)).plan
+    snapshot = run_blocking(snapshot_of([live], plan, agent.suite))
+    suite = with_snapshot(snapshot, agent.suite, plan.case_ids, ())
+    dfah.Replay(suite=suite, out=tmp_path / "replayed", **settings).run(agent)
+
+    state = "error" if failed else "executed"
+    assert got == [(result, state)] * 2 + [(to_plain(result), state)] * 2

@@ -18,6 +18,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 _Future = asyncio.Future[Any]
+# The `run` of a context, with a function and its arguments.
+_Call = partial[Any]
 
 
 class _Finished:
@@ -49,13 +51,14 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._calls: deque[tuple[Callable[[], Any], _Future, _Finished]] = deque()
+        self._calls: deque[tuple[_Call, _Future, _Finished]] = deque()
         self._lock = threading.Lock()
         self._idle: list[threading.Lock] = []
         self._is_waking = False
+        self.running: set[_Call] = set()
         self._finished: WeakKeyDictionary[Any, _Finished] = WeakKeyDictionary()
 
-    def submit(self, call: Callable[[], Any]) -> _Future:
+    def submit(self, call: _Call) -> _Future:
         loop = asyncio.get_running_loop()
         finished = self._finished.get(loop) or self._finished.setdefault(loop, _Finished())
         future = loop.create_future()
@@ -100,14 +103,22 @@ class _Pool:
                 self._wake_one()
             if future.cancelled():
                 continue
+            self.running.add(call)
             try:
-                finished.add(future, call(), None)
-            except BaseException as error:
-                finished.add(future, None, error)
+                value, error = call(), None
+            except BaseException as raised:
+                value, error = None, raised
+            self.running.discard(call)
+            finished.add(future, value, error)
 
 
 _pool = _Pool()
 os.register_at_fork(after_in_child=_pool.reset)
+
+
+def running_contexts() -> list[contextvars.Context]:
+    """The context of each blocking call under way, whether or not anyone still waits for it."""
+    return [call.func.__self__ for call in list(_pool.running)]  # type: ignore[attr-defined]
 
 
 def is_async(function: Callable[..., Any]) -> bool:

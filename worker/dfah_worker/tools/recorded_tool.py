@@ -25,12 +25,11 @@ from dfah_worker.provider_errors import provider_failure
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.recording_lookup import RecordingLookup, perform, same_value
 from dfah_worker.tools.session import ToolDefinition, ToolSession
+from dfah_worker.tools.strays import may_be_replay, shadow_replay
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _current: ContextVar[RecordingLookup | None] = ContextVar("dfah_playback", default=None)
-# One token for each such episode whose agent may still be running in this process.
-_under_way: set[object] = set()
 _recorded_tools: dict[str, list[Callable[..., Any]]] = {}
 
 
@@ -79,8 +78,7 @@ def _recorded_call(
 ) -> RecordedCall | None:
     if (lookup := _current.get()) is not None:
         return lookup.take(tool, partial(_was_given, signature.bind(*args, **kwargs)))
-    if _under_way and current_run.get() is None:
-        # It may belong to a shadow replay, by way of a thread that did not inherit the context.
+    if current_run.get() is None and may_be_replay():
         raise AgentContractError(
             f"tool {tool!r} was not run: it was called outside any episode's context while a "
             "shadow replay is under way; start threads with contextvars.copy_context().run"
@@ -199,17 +197,14 @@ async def run_with_lookup(
         raise AgentContractError(unsafe_tools_refusal(names))
     # Each episode is a task of its own, so the variable ends with it.
     _current.set(lookup)
-    _under_way.add(token := object())
     try:
-        result = await run_agent()
+        with shadow_replay():
+            result = await run_agent()
     except (Exception, _UnsafeTool, BaseExceptionGroup) as error:
-        # Not on a cancellation: an agent that timed out may live on in its thread.
-        _under_way.discard(token)
         if lookup.stopped:
             raise AgentContractError(unsafe_tools_refusal(lookup.stopped)) from None
         if follows_unrecorded_call(error):
             raise LeftRecordingError("it failed after a call that the recording lacks") from error
         raise
-    _under_way.discard(token)
     _check_nothing_ran(result, lookup)
     return result

@@ -3,8 +3,9 @@
 import asyncio
 import threading
 from collections.abc import Callable, Mapping
-from time import perf_counter
-from typing import Any, NamedTuple
+from concurrent import futures
+from time import perf_counter, sleep
+from typing import Any, NamedTuple, NoReturn
 
 from msgspec import Struct
 
@@ -18,12 +19,14 @@ from dfah_protocol.records.suite import ToolSpec
 from dfah_protocol.states import ChannelState, ToolExecutionState
 from dfah_worker.threads import in_thread
 from dfah_worker.tools.call_limit import CallLimit
-from dfah_worker.tools.exchanges import ToolExchange
+from dfah_worker.tools.exchanges import ToolExchange, reports_error
 from dfah_worker.tools.spans import UNKNOWN_TOOL, describe_call, tool_span, tracer_for_live_spans
 
 _EMPTY_RESULTS = frozenset({b"null", b'""', b"[]", b"{}"})
 _UNHASHABLE_ARGUMENTS = content_hash("arguments with no JSON form")
 _LATE_CALLS_REFUSED = 8
+_LATE_PAUSE_S = 0.5
+_ENDED = "this episode has ended, so its tools can no longer be called"
 _NO_CALLS = Trajectory(state=ChannelState.OBSERVED_EMPTY)
 _BLANK_CALL = ToolCall(name="blank", execution_state=ToolExecutionState.REQUESTED)
 
@@ -59,6 +62,14 @@ class _Request(Struct, gc=False):
             execution_state=execution_state,
             latency_ms=latency_ms,
         )
+
+    def record_failure(self, started: float) -> ToolCall:
+        latency_ms = (perf_counter() - started) * 1000
+        return self.record(ToolExecutionState.ERROR, ChannelState.MALFORMED, None, latency_ms)
+
+
+class EpisodeOver(BaseException):
+    """Ends a thread that goes on calling tools after its episode. It passes `except Exception`."""
 
 
 class ToolSession:
@@ -105,7 +116,8 @@ class ToolSession:
         """Validate the arguments, run the tool, and return what it returned.
 
         Raises ToolExecutionError for an unknown tool, arguments that break the schema, a tool that
-        raises, and a result with no stable JSON form.
+        raises, and a result with no stable JSON form. A result with MCP's error flag is returned,
+        but recorded as a failed call.
         """
         if self._is_closed:
             await self._hold_back()
@@ -123,12 +135,13 @@ class ToolSession:
         except Exception as error:
             if self._exchanges is not None:
                 self._exchanges[position].fail(error)
-            self._calls[position] = request.record(
-                ToolExecutionState.ERROR,
-                ChannelState.MALFORMED,
-                latency_ms=(perf_counter() - started) * 1000,
-            )
+            self._calls[position] = request.record_failure(started)
             raise ToolExecutionError(f"tool {name!r} failed: {type(error).__name__}") from error
+        if reports_error(plain):
+            if self._exchanges is not None:
+                self._exchanges[position].fail_with_result(plain)
+            self._calls[position] = request.record_failure(started)
+            return result
         if self._exchanges is not None:
             self._exchanges[position].succeed(plain)
         is_empty = encoded in _EMPTY_RESULTS if len(encoded) < 5 else False
@@ -158,10 +171,24 @@ class ToolSession:
             raise AgentContractError("call_sync blocks; in an async agent, use `await call(...)`")
         if self._loop is None:
             return asyncio.run(self.call(name, **arguments))
-        if self._is_closed and not self._loop.is_running():
-            # The whole run is over. As in `_hold_back`, an agent that tries again must not spin.
+        if not self._is_closed:
+            pending = asyncio.run_coroutine_threadsafe(self.call(name, **arguments), self._loop)
+            # The loop stops with the run, and then nothing would end this wait.
+            while not pending.done() and (self._loop.is_running() or not self._is_closed):
+                futures.wait([pending], _LATE_PAUSE_S)
+            if pending.done() and not pending.cancelled():
+                return pending.result()
+        return self._stop_thread()
+
+    def _stop_thread(self) -> NoReturn:
+        """As `_hold_back`, but a thread that the program waits for at its exit has to end."""
+        self._late_calls += 1
+        if self._late_calls <= _LATE_CALLS_REFUSED:
+            raise ToolExecutionError(_ENDED)
+        if threading.current_thread().daemon:
             threading.Event().wait()
-        return asyncio.run_coroutine_threadsafe(self.call(name, **arguments), self._loop).result()
+        sleep(_LATE_PAUSE_S)
+        raise EpisodeOver(_ENDED)
 
     async def _hold_back(self) -> None:
         """Park an agent that catches everything and tries again, or it would spin and spend."""
@@ -172,7 +199,7 @@ class ToolSession:
 
     def _admit(self, name: str, arguments: dict[str, Any]) -> tuple[_Request, ToolDefinition]:
         if self._is_closed:
-            raise ToolExecutionError("this episode has ended, so its tools can no longer be called")
+            raise ToolExecutionError(_ENDED)
         try:
             plain = to_plain(arguments)
             identity = identifying(name, plain, self._ignored) if self._ignored else plain
