@@ -2,13 +2,16 @@
 
 import asyncio
 import atexit
+import errno
 import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
+
+from dfah_protocol.forks import take_signal
 
 _Result = TypeVar("_Result")
 _STRAGGLER_WAIT_S = 1.0
@@ -70,19 +73,27 @@ def run_blocking(main: Coroutine[Any, Any, _Result], *, keep_loop: bool = False)
 
 
 @contextmanager
-def _signals_calling(handle: Callable[[], None]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
+def _signals_calling(handle: Callable[[int], None]) -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup it is ignored, and a user's program may have its own use for it.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        numbers.append(signal.SIGHUP)
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for number in numbers:
+                undo.callback(take_signal(number, lambda number, _frame: handle(number)))
         yield
-        return
-    before = {
-        number: signal.signal(number, lambda _number, _frame: handle())
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+
+
+def _forget_closed_terminal() -> None:
+    """Printing to it would raise, in the progress bar and in episodes that are being paid for."""
+    for descriptor in (1, 2):
+        try:
+            os.write(descriptor, b"")
+        except OSError as error:
+            if error.errno == errno.EIO:
+                with open(os.devnull, "wb") as nothing:
+                    os.dup2(nothing.fileno(), descriptor)
 
 
 async def unless_stopped(stop: asyncio.Event, start: Awaitable[_Result]) -> _Result | None:
@@ -101,14 +112,21 @@ async def unless_stopped(stop: asyncio.Event, start: Awaitable[_Result]) -> _Res
 def run_until_stopped(
     main: Callable[[asyncio.Event], Awaitable[_Result]], *, keep_loop: bool = False
 ) -> _Result:
-    """Run `main(stop)`. Ctrl-C or SIGTERM sets `stop`; a second one raises KeyboardInterrupt."""
+    """Run `main(stop)`. Ctrl-C, SIGTERM or SIGHUP sets `stop`.
+
+    A second Ctrl-C or SIGTERM raises KeyboardInterrupt.
+    """
 
     async def supervise() -> _Result:
         loop, task, stop = asyncio.get_running_loop(), asyncio.current_task(), asyncio.Event()
         signals = 0
 
-        def handle() -> None:
+        def handle(number: int) -> None:
             nonlocal signals
+            if number == signal.SIGHUP:  # A terminal that closes sends it more than once.
+                _forget_closed_terminal()
+                loop.call_soon_threadsafe(stop.set)
+                return
             signals += 1
             if signals > 2:  # The loop is stuck, or it would have ended by now.
                 raise KeyboardInterrupt

@@ -14,6 +14,10 @@ from dfah._files.text import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP, FileError, lin
 FREE_REPEATS = 1_000_000
 REPEATS_PER_VALUE = 100
 
+# Python converts no longer number to or from decimal text, but it does read one in hexadecimal.
+_MOST_DIGITS = 4300
+_TOO_LARGE = 10**_MOST_DIGITS
+
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", _TAG + "str", _TAG + "timestamp")
@@ -35,7 +39,10 @@ class Bare:
 
 
 def _construct(tag: str, text: str) -> Any:
-    return _SCALARS.yaml_constructors[tag](_SCALARS, yaml.ScalarNode(tag, text))
+    value = _SCALARS.yaml_constructors[tag](_SCALARS, yaml.ScalarNode(tag, text))
+    if type(value) is int and (len(text) > _MOST_DIGITS or abs(value) >= _TOO_LARGE):
+        raise ValueError("too many digits")
+    return value
 
 
 @lru_cache(maxsize=4096)

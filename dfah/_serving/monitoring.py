@@ -14,6 +14,7 @@ from starlette.routing import Route
 from dfah._serving.server import Server, listen
 from dfah_protocol import __version__
 from dfah_protocol.errors import StoreError
+from dfah_protocol.forks import kept_from_forks
 from dfah_protocol.log import log
 from dfah_storage import keys
 from dfah_storage.store import Store
@@ -103,7 +104,8 @@ def serving_aside(
 
     routes = [Route(path, on_service_loop(handler)) for path, handler in (more or {}).items()]
     server = Server(Starlette(routes=routes + monitor.routes(on_service_loop)))
-    with listen(*address, "--listen") as listener, server.in_thread(listener):
+    listener = listen(*address, "--listen")
+    with listener, kept_from_forks(listener.fileno()), server.in_thread(listener):
         host, port = listener.getsockname()[:2]
         log.info("listening", host=host, port=port)
         yield

@@ -5,6 +5,8 @@ import signal
 
 import click
 
+from dfah_protocol.forks import take_signal
+
 
 def read_options_from_environment(command: click.Command) -> None:
     """`dfah worker --concurrency` gets DFAH_WORKER_CONCURRENCY, unless it names a variable."""
@@ -22,4 +24,4 @@ def obey_sigterm_as_process_1() -> None:
     A worker told to stop while it imports its agent would go on to claim episodes, and be killed.
     """
     if os.getpid() == 1:
-        signal.signal(signal.SIGTERM, lambda number, _frame: os._exit(128 + number))
+        take_signal(signal.SIGTERM, lambda number, _frame: os._exit(128 + number))

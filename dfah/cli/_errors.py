@@ -28,4 +28,7 @@ def as_click_error(error: Exception) -> click.ClickException | None:
         return click.ClickException(_one_line(error))
     if isinstance(error, OSError) and error.strerror and not isinstance(error, BrokenPipeError):
         return click.ClickException(f"{error.filename or 'cannot write'}: {error.strerror}")
+    if isinstance(error, UnicodeEncodeError) and error.reason == "surrogates not allowed":
+        around = mask(error.object)[max(0, error.start - 80) : error.end + 20]
+        return click.ClickException(f"{printable(around)} is not UTF-8; give it another name")
     return None

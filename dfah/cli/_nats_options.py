@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from dfah.cli._numbers import FiniteRange
 from dfah_protocol.queue.settings import NatsSettings
 
 _Command = Callable[..., Any]
@@ -23,7 +24,7 @@ _ACCESS: dict[str, dict[str, Any]] = {
     "cert": {**_FILE, "help": "A client certificate."},
     "key": {**_FILE, "help": "The client certificate's key."},
     "wait_s": {
-        "type": click.FloatRange(0, 86_400),
+        "type": FiniteRange(0, 86_400),
         "default": 0,
         "help": "How long to wait for a NATS that is not up yet.",
     },
@@ -35,7 +36,7 @@ _STREAM: dict[str, dict[str, Any]] = {
         "help": "Copies of the ticket stream in a cluster.",
     },
     "ack_wait_s": {
-        "type": click.FloatRange(0.1, 3600),
+        "type": FiniteRange(0.1, 3600),
         "default": NatsSettings.ack_wait_s,
         "help": "When a ticket that a worker took but never claimed goes to another.",
     },

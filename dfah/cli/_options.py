@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from dfah.cli._output import keep_stdout_for_json
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
 
@@ -18,7 +20,15 @@ def stacked(*options: _Decorator) -> Callable[[_Command], _Command]:
     return apply
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def _on_json(context: click.Context, _option: click.Parameter, is_given: bool) -> bool:
+    if is_given:
+        keep_stdout_for_json(context)
+    return is_given
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_on_json, help="Print the result as JSON."
+)
 run_argument = click.argument("run")
 store_option = click.option(
     "--store", envvar="DFAH_STORE", show_envvar=True, required=True, metavar="DIR|URL",

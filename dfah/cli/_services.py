@@ -12,6 +12,7 @@ from dfah._loading.scorers import load_scorers
 from dfah._loops import run_until_stopped, unless_stopped
 from dfah._runtime.workers import child_command
 from dfah.cli._nats_options import nats_options
+from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import store_option
 from dfah.cli._run_flags import run_flag
 from dfah_coordinator.runs.coordinator import Coordinator
@@ -53,7 +54,7 @@ _listen_option = click.option(
 )
 @click.option(
     "--grace-s",
-    type=click.FloatRange(min=0),
+    type=FiniteRange(min=0),
     default=DriverSettings.grace_s,
     show_default=True,
     help="How long after its timeout an episode with no result counts as interrupted.",

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import json_option, stacked, store_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_flags import run_flag, run_flags
@@ -18,12 +19,6 @@ from dfah_protocol.options import OPTIONS, Scope
 _DEFAULT_NAME = "shadow"
 _SETTINGS = {"auto_envvar_prefix": "DFAH_SHADOW", "show_default": True}
 _PATH = click.Path(path_type=Path, readable=False)
-
-
-class _Finite(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return number if abs(number) <= 1e9 else self.fail(f"{value} is out of range.", param, ctx)
 
 
 def _check_name(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
@@ -38,7 +33,7 @@ _case_options = stacked(
     ),
     click.option(
         "--sample-rate",
-        type=_Finite(0, 1, min_open=True),
+        type=FiniteRange(0, 1, min_open=True),
         default=1.0,
         help="Share of the traces to take, by trace id.",
     ),
@@ -138,18 +133,23 @@ _window_options = stacked(
         "--window-s", type=click.IntRange(1, 86_400), default=3600, help="Length of a window."
     ),
     click.option(
-        "--settle-s", type=_Finite(0), default=60, help="How long a window waits for late spans."
+        "--settle-s",
+        type=FiniteRange(0),
+        default=60,
+        help="How long a window waits for late spans.",
     ),
     click.option(
         "--retention-s",
-        type=_Finite(0),
+        type=FiniteRange(0),
         default=3 * 86_400,
         help="How long after a window its inputs and recordings are deleted.",
     ),
     click.option(
         "--max-cases", type=click.IntRange(1, 100_000), default=200, help="Most cases in a window."
     ),
-    click.option("--daily-budget-usd", type=_Finite(0), help="Cap on all windows of a UTC day."),
+    click.option(
+        "--daily-budget-usd", type=FiniteRange(0), help="Cap on all windows of a UTC day."
+    ),
 )
 _run_options = stacked(
     run_flags(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from dfah_protocol.errors import ArtifactError
+from dfah_protocol.forks import kept_from_forks
 from dfah_storage import keys
 from dfah_storage.directory import DirectoryStore, explain_os_error, make_folder
 
@@ -41,7 +42,8 @@ def hold_run(run: DirectoryStore) -> Iterator[None]:
             raise RunBusyError(
                 f"another process is running {run.url}; wait for it, or choose another --out"
             )
-        yield
+        with kept_from_forks(descriptor):
+            yield
     finally:
         os.close(descriptor)
 

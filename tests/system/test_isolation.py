@@ -1,5 +1,6 @@
 """Agents that hang or crash, in real processes."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -7,6 +8,9 @@ import sys
 
 import pytest
 
+from dfah_protocol.waiting import task_group
+from dfah_worker.execution import children, isolation
+from dfah_worker.execution.deadlines import Stalls
 from support.processes import dfah, environment, eventually, start_dfah
 from support.scripted import read_calls
 
@@ -125,3 +129,25 @@ def test_the_watchdog_ends_a_stuck_worker_and_the_run_resumes(tmp_path, deed, ex
     assert stuck.returncode == exit_code
     assert deed in stuck.stderr, "the log shows where it was stuck"
     assert "unknown_after_dispatch" in dfah(*arguments, cwd=tmp_path).stderr
+
+
+async def test_a_worker_that_cannot_add_children_says_so_and_tries_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(isolation, "_PAUSE_AFTER_FAILED_STARTS_S", 0.05)
+    # It greets its parent and waits, but only while the file `allowed` lasts, and uses it up.
+    child = f'rm {tmp_path}/allowed 2>&- || exit 2; head -c 8 /dev/zero >&"$0"; exec sleep 600'
+    runner = isolation.ProcessRunner(["bash", "-c", child], [], 2, Stalls())
+    monkeypatch.setattr(runner, "ready_slots", lambda: 0)
+
+    async def until(condition):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+    (tmp_path / "allowed").touch()
+    async with task_group() as tasks:
+        tasks.start_soon(runner.prepare, runner._changed.set)
+        await until(runner.obstacle)
+        assert "cannot start child processes (exit code 2)" in runner.obstacle()
+        (tmp_path / "allowed").touch()
+        await until(lambda: runner.obstacle() is None)
+        monkeypatch.setattr(children, "_EXIT_S", 0.05)
+        tasks.cancel_scope.cancel()

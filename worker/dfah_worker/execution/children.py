@@ -18,6 +18,7 @@ from typing import Any
 import anyio
 import msgspec
 
+from dfah_protocol.forks import kept_from_forks, take_signal
 from dfah_protocol.formats.pack import TIMED_OUT, Outcome
 from dfah_storage.packs import encode_outcome
 from dfah_worker.agents.served import ServedAgent
@@ -203,7 +204,9 @@ def tie_to_parent(lifeline: int) -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     threading.Thread(target=kill_group_at_close, daemon=True).start()
     # A service manager may signal every process of the worker, which then drains.
-    signal.signal(signal.SIGTERM, lambda _number, _frame: None)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            take_signal(number, lambda _number, _frame: None)
     faulthandler.enable()
 
 
@@ -220,10 +223,12 @@ async def serve_parent(descriptor: int, agents: Sequence[ServedAgent], runner: R
     channel.send(b"")
     before_scoring.set(lambda _job, outcome: channel.send(_UNSCORED + encode_outcome(outcome)))
     setup: Any = None
-    while (body := await channel.receive()) is not None:
-        unpickler = _JobUnpickler(io.BytesIO(body))
-        unpickler.agents = agents
-        new_setup, *rest = unpickler.load()
-        setup = new_setup or setup
-        runner.start(Job(setup, *rest), reply)
+    # A fork that held the socket open would hide from the worker that this process has died.
+    with kept_from_forks(descriptor):
+        while (body := await channel.receive()) is not None:
+            unpickler = _JobUnpickler(io.BytesIO(body))
+            unpickler.agents = agents
+            new_setup, *rest = unpickler.load()
+            setup = new_setup or setup
+            runner.start(Job(setup, *rest), reply)
     channel.writer.close()

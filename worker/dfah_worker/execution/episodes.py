@@ -23,6 +23,9 @@ from dfah_worker.tools.recorded_tool import run_with_lookup
 from dfah_worker.tools.recording_lookup import RecordingLookup
 from dfah_worker.tools.spans import current_tool_spans
 
+# The highest budget. Far above it, the sums of a report overflow.
+_HIGHEST_COST_USD = 1e9
+
 
 def context_for(job: Job, limit: CallLimit) -> RunContext:
     setup, case_id = job.setup, job.case.effective_case_id
@@ -163,7 +166,13 @@ def _classify(
     try:
         if error is not None:
             return classify.raised(ended, error), error
-        return classify.returned(ended, result)
+        outcome, error = classify.returned(ended, result)
+        if outcome.cost_usd > _HIGHEST_COST_USD:
+            error = AgentContractError(
+                f"one episode cannot cost ${outcome.cost_usd:g}; check its cost_usd and its usage"
+            )
+            return classify.raised(ended, error), error
+        return outcome, error
     except Exception as cause:  # An episode must end, whatever the agent handed over.
         breach = AgentContractError("the agent's result cannot be recorded")
         breach.__cause__ = cause

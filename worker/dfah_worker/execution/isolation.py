@@ -26,6 +26,7 @@ from dfah_worker.execution.jobs import Finish, Job
 # Starting a child is mostly importing, so more at once would only make each one slower.
 _STARTING_AT_ONCE = min(8, 2 * (os.cpu_count() or 1))
 _FAILED_STARTS = 2 * _STARTING_AT_ONCE
+_PAUSE_AFTER_FAILED_STARTS_S = 60.0
 
 
 def crash_kind(exit_code: int) -> str:
@@ -51,6 +52,14 @@ class ProcessRunner:
         self._idle: list[Wakeup] = []
         self._changed = Wakeup()
         self._children = self._starting = self._unoccupied = self._failed_starts = 0
+        # Why it has given up adding children for now.
+        self._cause: str | None = None
+        self._retry_at = 0.0
+
+    def obstacle(self) -> str | None:
+        if self._cause is None:
+            return None
+        return f"it cannot start child processes ({self._cause}), so it lacks slots; see its log"
 
     def start(self, job: Job, finish: Finish) -> None:
         self._jobs.append((job, finish))
@@ -69,7 +78,14 @@ class ProcessRunner:
         async with task_group() as keepers:
             while self._failed_starts < _FAILED_STARTS or self._children:
                 self._grow(keepers, on_ready)
-                await self._changed.wait()
+                if self._failed_starts < _FAILED_STARTS:
+                    await self._changed.wait()
+                    continue
+                await self._changed.wait(max(0.0, self._retry_at - monotonic()))
+                if monotonic() >= self._retry_at:
+                    if self._children > self._starting:
+                        self._failed_starts = min(self._failed_starts, _FAILED_STARTS - 1)
+                    self._retry_at = monotonic() + _PAUSE_AFTER_FAILED_STARTS_S
         # These are claimed, so each needs an outcome.
         while self._jobs:
             job, finish = self._jobs.popleft()
@@ -94,7 +110,7 @@ class ProcessRunner:
             async with spawned(self._command, self._agents) as child:
                 is_starting = False
                 self._starting -= 1
-                self._failed_starts = 0
+                self._failed_starts, self._cause = 0, None
                 while child.is_alive():
                     await self._play_next(child, on_ready)
             # Whatever kept others from starting, this one's place is free again.
@@ -103,6 +119,9 @@ class ProcessRunner:
             log.error("child_not_started", cause=str(error))
             # With no child that works, the agent is the likely cause and two tries are enough.
             self._failed_starts += 1 if self._children > self._starting else _FAILED_STARTS // 2
+            if self._failed_starts >= _FAILED_STARTS:
+                self._cause = str(error)
+                self._retry_at = monotonic() + _PAUSE_AFTER_FAILED_STARTS_S
         finally:
             self._starting -= is_starting
             self._children -= 1

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
+from dfah_protocol.forks import take_signal
 from dfah_protocol.log import log
 from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 
@@ -85,8 +86,7 @@ class Watchdog(Stalls):
     def _take_signals(self, undo: ExitStack) -> None:
         self._can_interrupt = signal.getsignal(_INTERRUPT) == signal.SIG_DFL
         if self._can_interrupt:
-            signal.signal(_INTERRUPT, self._interrupt)
-            undo.callback(signal.signal, _INTERRUPT, signal.SIG_DFL)
+            undo.callback(take_signal(_INTERRUPT, self._interrupt))
         self._has_cpu_alarm = (
             self._may_exit and signal.getsignal(signal.SIGVTALRM) == signal.SIG_DFL
         )
