@@ -20,17 +20,26 @@ from conformance.model import scripted_model
 from conformance.setups import SETUPS
 from conformance.wires import MODEL
 
+_ROOT = Path(__file__).parents[1]
 # Stack traces name files. The longest folder comes first, as one may lie in another.
-_FOLDERS = sorted({sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])}, key=len)[::-1]
+_FOLDERS = sorted(
+    map(str, {sys.prefix, sys.base_prefix, _ROOT, (_ROOT / ".tools").resolve()}), key=len
+)[::-1]
+
+
+def _portable(text):
+    for folder in _FOLDERS:
+        text = text.replace(folder, "/app")
+    return text
 
 
 def _without_folders(request):
     scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
     for span in (span for scope in scopes for span in scope.spans):
+        span.status.message = _portable(span.status.message)
         for pair in (pair for owner in (span, *span.events) for pair in owner.attributes):
-            for folder in _FOLDERS:
-                if folder in pair.value.string_value:
-                    pair.value.string_value = pair.value.string_value.replace(folder, "/app")
+            if pair.value.HasField("string_value"):
+                pair.value.string_value = _portable(pair.value.string_value)
     return request.SerializeToString()
 
 
