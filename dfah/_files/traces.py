@@ -1,4 +1,4 @@
-"""Reads files of OTLP traces: protobuf or JSON, plain or compressed. Content decides, not names."""
+"""Reads files of traces: protobuf or JSON, plain or compressed. Content decides, not names."""
 
 import codecs
 import gzip
@@ -13,11 +13,15 @@ import msgspec
 import zstandard
 
 from dfah._files import FileError
+from dfah_tracing.exports import as_otlp
 from dfah_tracing.otlp import Decoder, OtlpError, OtlpTooLargeError
 from dfah_tracing.spans import Span
 
 LARGEST_FILE_BYTES = 512 * 2**20
-_FORMATS = "give OTLP traces as protobuf or JSON lines, as the Collector's file exporter writes"
+_FORMATS = (
+    "give OTLP traces as protobuf or JSON lines, as the Collector's file exporter writes, "
+    "or the JSON of Jaeger or Tempo"
+)
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
     b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(
@@ -96,7 +100,7 @@ def _json_spans(
 ) -> Iterator[Span]:
     if (documents := _whole_documents(data)) is not None:
         try:
-            yield from (span for document in documents for span in decoder.json(document))
+            yield from (span for document in documents for span in decoder.json(as_otlp(document)))
         except OtlpError as error:
             raise _refusal(path, None, error) from None
         return
@@ -104,7 +108,7 @@ def _json_spans(
         if not (line := found[0].removeprefix(codecs.BOM_UTF8).strip()):
             continue
         try:
-            yield from decoder.json(line)
+            yield from decoder.json(as_otlp(line))
         except OtlpError as error:
             number = len(data[: found.end()].splitlines())
             # An exporter that is still writing leaves its last line unfinished.

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
+from msgspec import UNSET
+
 from dfah_tracing.messages import Message
 from dfah_tracing.spans import Span, SpanKind
 
@@ -18,10 +20,15 @@ class Keys(NamedTuple):
     provider: tuple[str, ...] = ()
     response_model: tuple[str, ...] = ()
     instructions: tuple[str, ...] = ()
+    finish_reason: tuple[str, ...] = ()
     input_tokens: tuple[str, ...] = ()
     output_tokens: tuple[str, ...] = ()
     cached_tokens: tuple[str, ...] = ()
+    cache_write_tokens: tuple[str, ...] = ()
     reasoning_tokens: tuple[str, ...] = ()
+    total_tokens: tuple[str, ...] = ()
+    # The beginnings of the attributes that count tokens.
+    usage_prefixes: tuple[str, ...] = ()
     # The beginnings of attributes that only a model call has.
     model_call_prefixes: tuple[str, ...] = ()
 
@@ -33,6 +40,9 @@ class ToolFields(NamedTuple):
     arguments: Any
     result: Any
     failed: bool
+
+    def without_content(self) -> "ToolFields":
+        return self._replace(arguments=UNSET, result=UNSET)
 
 
 class Dialect:
@@ -46,9 +56,9 @@ class Dialect:
     # The attributes that say what a span is, and what each of their values means.
     kinds: ClassVar[Mapping[str, Mapping[str, SpanKind]]] = {}
 
-    def corrected_kind(self, span: Span, declared: SpanKind) -> SpanKind:
-        """For a span whose kind came from this dialect's `kinds`."""
-        return declared
+    def corrected_kind(self, span: Span, found: SpanKind) -> SpanKind:
+        """For a span that is not what it says that it is."""
+        return found
 
     def implied_kind(self, span: Span) -> SpanKind | None:
         """For a span that declares none."""
@@ -62,6 +72,14 @@ class Dialect:
         """What a model or an agent answered. Raises CutShortError."""
         return []
 
+    def request_body(self, span: Span) -> Any:
+        """The request in the provider's own form, or UNSET. Raises CutShortError."""
+        return UNSET
+
+    def reply_body(self, span: Span) -> Any:
+        """The reply in the provider's own form, or UNSET. Raises CutShortError."""
+        return UNSET
+
     def request_settings(self, span: Span) -> Mapping[str, Any]:
         """The `model` that was asked for, and settings such as `temperature`."""
         return {}
@@ -73,6 +91,10 @@ class Dialect:
     def read_tool(self, span: Span, found: ToolFields) -> ToolFields:
         """Take off the dialect's wrappings, or fill in what `keys` did not find."""
         return found
+
+    def is_paused(self, span: Span) -> bool:
+        """Whether the span ended to wait for a person. Its work is done again on resuming."""
+        return False
 
     def is_call_id(self, call_id: str) -> bool:
         """False for an id that the dialect gives a call, but that its result will not repeat."""
@@ -93,6 +115,10 @@ class Dialect:
     def is_output_tool(self, name: str) -> bool:
         """Whether a call of this name is how a model gives a typed answer."""
         return False
+
+    def answer_in(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        """The answer in a call of an output tool. UNSET if it is the arguments themselves."""
+        return UNSET
 
     def has_typed_output(self, root: Span) -> bool:
         """Whether the run gave a typed answer through a tool of any name."""

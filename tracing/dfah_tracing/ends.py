@@ -1,6 +1,9 @@
 """The two ends of a run: what the user said, and what the agent answered."""
 
+from msgspec import UNSET
+
 from dfah_protocol.canonical import canonical_json
+from dfah_tracing.blocks import ToolRequest
 from dfah_tracing.dialects import DIALECTS
 from dfah_tracing.messages import Message
 from dfah_tracing.model_spans import ModelSpan, first_found
@@ -12,6 +15,10 @@ def is_output_tool(name: str) -> bool:
     return any(dialect.is_output_tool(name) for dialect in DIALECTS)
 
 
+def is_not_text(message: Message) -> bool:
+    return message.has_media or bool(message.unknown)
+
+
 def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:
     """The user's messages at the start of the run. The last is its input.
 
@@ -19,12 +26,12 @@ def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:
     """
     sources = [turn.given if turn and not turn.is_cut else []]
     if root is not None:
-        own = ModelSpan.of(root)
+        own = ModelSpan.as_listed(root)
         state = first_found(dialect.run_input(root) for dialect in DIALECTS)
         sources.insert(0, state or ([] if own.is_cut else own.given))
         sources.append(first_found(dialect.run_history(root) for dialect in DIALECTS))
     found = [[message for message in source if message.is_from_user] for source in sources]
-    found = [each for each in found if each and (each[-1].texts or each[-1].has_media)]
+    found = [each for each in found if each and (each[-1].texts or is_not_text(each[-1]))]
     if not found:
         return []
     # A graph with memory is handed only the newest message, but its model sees them all.
@@ -36,9 +43,12 @@ def output_tool(
     root: Span | None, turn: ModelSpan | None, steps: list[PathEntry]
 ) -> PathEntry | None:
     """The call that is no tool call but the way in which the model gave a typed answer."""
-    if root is None or turn is None:
+    # An agent that writes code calls it like any other function.
+    if steps and steps[-1].is_unasked and is_output_tool(steps[-1].request.name):
+        return steps[-1]
+    if turn is None:
         return None
-    is_declared = any(dialect.has_typed_output(root) for dialect in DIALECTS)
+    is_declared = root is not None and any(dialect.has_typed_output(root) for dialect in DIALECTS)
     for step in reversed(steps):
         is_output = is_output_tool(step.request.name)
         if step.request in turn.requests and (is_output or (is_declared and step.is_unanswered)):
@@ -48,18 +58,26 @@ def output_tool(
 
 def final_output(root: Span | None, turn: ModelSpan | None, typed: PathEntry | None) -> str | None:
     """Text that came with tool calls is no answer, whatever it says."""
-    said = turn.text if turn and not turn.is_cut and not turn.requests else None
-    if typed is not None and typed.request.arguments is not None:
-        said = canonical_json(typed.request.arguments).decode()
+    said = turn.text if turn and not turn.is_cut and not turn.open_requests else None
+    if typed is not None:
+        said = _typed_answer(typed.request)
     declared = None if root is None else _declared_output(root)
     if declared is None or (said is not None and (typed or declared.strip() == said.strip())):
         return said
     return declared
 
 
+def _typed_answer(call: ToolRequest) -> str | None:
+    if call.arguments is None:
+        return None
+    answers = (dialect.answer_in(call.name, call.arguments) for dialect in DIALECTS)
+    answer = next((each for each in answers if each is not UNSET), call.arguments)
+    return answer if isinstance(answer, str) else canonical_json(answer).decode()
+
+
 def _declared_output(root: Span) -> str | None:
     made = first_found(dialect.run_output(root) for dialect in DIALECTS)
-    if not made and not (own := ModelSpan.of(root)).is_cut:
+    if not made and not (own := ModelSpan.as_listed(root)).is_cut:
         made = own.made
     if made and made[-1].role == "assistant" and not made[-1].requests:
         return made[-1].text

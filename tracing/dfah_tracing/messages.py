@@ -2,10 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import UNSET
 
+from dfah_tracing.blocks import (
+    Media,
+    Part,
+    Runner,
+    ToolRequest,
+    ToolResponse,
+    Unknown,
+    is_aside,
+    is_block,
+    is_call_block,
+    read_block,
+    read_request,
+    read_response,
+    unwrap_blocks,
+)
 from dfah_tracing.spans import Span
 from dfah_tracing.values import (
     HIDDEN,
@@ -21,42 +36,14 @@ from dfah_tracing.values import (
 
 _ROLES = {
     "human": "user",
+    "humanmessagechunk": "user",
     "ai": "assistant",
+    "aimessagechunk": "assistant",
     "model": "assistant",
     "developer": "system",
     "function": "tool",
 }
-_TEXT = ("text", "input_text", "output_text")
-_REQUESTS = ("tool_call", "tool_use", "function_call", "server_tool_call")
-_RESPONSES = (
-    "tool_call_response",
-    "tool_result",
-    "function_call_output",
-    "server_tool_call_response",
-)
-_MEDIA = ("image", "image_url", "input_image", "audio", "input_audio", "video", "document")
-_FILES = ("blob", "uri", "file", "input_file", "binary", "image-url", "document-url")
-_BLOCK_TYPES = (*_TEXT, *_REQUESTS, *_RESPONSES, *_MEDIA, *_FILES)
-
-
-class CutShortError(Exception):
-    """An attribute that should hold JSON does not, as when a length limit has cut it."""
-
-
-class ToolRequest(NamedTuple):
-    """A tool call that the model asked for."""
-
-    name: str
-    call_id: str | None
-    arguments: Mapping[str, Any] | None
-
-
-class ToolResponse(NamedTuple):
-    """What the model was told of a tool call. `result` is UNSET when content is off."""
-
-    call_id: str | None
-    result: Any
-    failed: bool
+_CONTENT = ("parts", "contents", "content")
 
 
 @dataclass
@@ -66,6 +53,9 @@ class Message:
     requests: list[ToolRequest] = field(default_factory=list)
     responses: list[ToolResponse] = field(default_factory=list)
     has_media: bool = False
+    # The kinds of its blocks that were not understood.
+    unknown: list[str] = field(default_factory=list)
+    finish_reason: str | None = None
 
     @property
     def text(self) -> str | None:
@@ -76,6 +66,20 @@ class Message:
         """Some dialects file tool results under the role `user`."""
         return self.role == "user" and not self.responses
 
+    def add(self, parts: Iterable[Part]) -> None:
+        for part in parts:
+            if isinstance(part, str):
+                self.texts.append(part)
+            elif isinstance(part, ToolRequest):
+                if part.call_id is None or part not in self.requests:
+                    self.requests.append(part)
+            elif isinstance(part, ToolResponse):
+                self.responses.append(part)
+            elif isinstance(part, Media):
+                self.has_media = True
+            else:
+                self.unknown.append(part.kind)
+
 
 def read_message(raw: Any, role: str = "user") -> Message:
     """`role` applies if the message names none."""
@@ -84,24 +88,19 @@ def read_message(raw: Any, role: str = "user") -> Message:
     if not isinstance(raw, Mapping):
         raw = {"content": raw}
     raw = members(first(raw, "data", "kwargs")) or raw  # LangChain's envelopes.
-    if raw.get("type") in _REQUESTS + _RESPONSES:  # The Responses API has these beside messages.
-        raw = {"role": "assistant" if raw["type"] in _REQUESTS else "tool", "parts": [raw]}
-    role = (first_text(raw, "role", "type") or role).lower()
-    message = Message(_ROLES.get(role, role))
-    content = first(raw, "parts", "contents", "content")
-    blocks = _blocks(content)
-    if message.role == "tool" and not any(map(_response_in, blocks)):
-        told = unwrap_blocks(first(raw, "content") if "parts" not in raw else content)
-        message.responses.append(_response(raw, told))
+    if _is_item(raw):
+        return _of_item(raw)
+    message = Message(_role(raw, role), finish_reason=first_text(raw, "finish_reason"))
+    content = first(raw, *_CONTENT)
+    parts = [part for block in _blocks(content) for part in read_block(block)]
+    if message.role == "tool" and not any(isinstance(part, ToolResponse) for part in parts):
+        message.add(part for part in parts if isinstance(part, ToolRequest))
+        message.add([read_response(raw, unwrap_blocks(content))])
         return message
-    for block in blocks:
-        _add_block(message, block)
-    for call in items(decoded(raw.get("tool_calls"))):
-        _add_request(message, members(call))
-    if name := first_text(raw, "function_call_name"):
-        arguments = first(raw, "function_call_arguments_json")
-        _add_request(message, {"name": name, "arguments": arguments})
-    _add_request(message, members(raw.get("function_call")))
+    message.add(parts)
+    _add_listed_calls(message, raw)
+    for holder in (raw, members(raw.get("additional_kwargs"))):
+        message.add(_provider_calls(holder))
     return message
 
 
@@ -109,100 +108,88 @@ def read_messages(listed: Iterable[Any], role: str) -> list[Message]:
     return [read_message(each, role) for each in listed if each is not UNSET]
 
 
+def _is_item(raw: Mapping[str, Any]) -> bool:
+    """The Responses API has calls, results and reasoning beside its messages."""
+    kind = first_text(raw, "type")
+    if kind is None or "role" in raw:
+        return False
+    return is_call_block(raw) or is_aside(kind) or raw.keys().isdisjoint((*_CONTENT, "tool_calls"))
+
+
+def _of_item(item: Mapping[str, Any]) -> Message:
+    parts = read_block(item)
+    is_result = bool(parts) and all(isinstance(part, ToolResponse) for part in parts)
+    message = Message("tool" if is_result else "assistant")
+    message.add(parts)
+    return message
+
+
+def _role(raw: Mapping[str, Any], default: str) -> str:
+    if raw.get("tool_call_id"):
+        default = "tool"
+    elif raw.get("tool_calls"):
+        default = "assistant"
+    named = (first_text(raw, "role", "type") or default).lower()
+    return default if named == "message" else _ROLES.get(named, named)
+
+
 def _blocks(content: Any) -> list[Mapping[str, Any]]:
+    if isinstance(content, Mapping):
+        return _blocks(content["parts"]) if "parts" in content else [content]
     if not isinstance(content, str):
         return [
             each if isinstance(each, Mapping) else {"text": each} for each in items(content) if each
         ]
     parsed = items(decoded(content)) if content.startswith("[") else []
-    if parsed and all(map(_is_block, parsed)):
-        return parsed
+    if parsed and (all(map(is_block, parsed)) or any(map(is_call_block, parsed))):
+        return _blocks(parsed)
     return [{"text": content}]
 
 
-def _is_block(value: Any) -> bool:
-    if not isinstance(value, Mapping):
-        return False
-    if "type" in value:
-        return value["type"] in (*_BLOCK_TYPES, "thinking", "reasoning")
-    bedrock = ("text", "json", "toolUse", "toolResult", "reasoningContent", *_MEDIA)
-    return len(value) == 1 and next(iter(value)) in bedrock
+def _add_listed_calls(message: Message, raw: Mapping[str, Any]) -> None:
+    """Calls that stand beside the content. Some instrumentations have them in both places."""
+    listed = [
+        members(call)
+        for key in ("tool_calls", "invalid_tool_calls")
+        for call in _as_list(decoded(raw.get(key)))
+    ]
+    if name := first_text(raw, "function_call_name"):
+        listed.append({"name": name, "arguments": first(raw, "function_call_arguments_json")})
+    if call := members(raw.get("function_call")):
+        listed.append(call)
+    in_content = dict(enumerate(message.requests))
+    for request in map(read_request, listed):
+        if isinstance(request, ToolRequest):
+            same = (at for at, each in in_content.items() if each[:2] == request[:2])
+            if (at := next(same, None)) is not None:
+                # The block of a streamed call may still have its first, empty arguments.
+                block = in_content.pop(at)
+                if request.arguments or block.arguments is None:
+                    message.requests[at] = block._replace(arguments=request.arguments)
+                continue
+        message.add([request])
 
 
-def _response_in(block: Mapping[str, Any]) -> ToolResponse | None:
-    if "toolResult" in block or block.get("type") == "tool_result":
-        body = members(block.get("toolResult")) or block
-        return _response(body, unwrap_blocks(first(body, "content")))
-    if block.get("type") in _RESPONSES:
-        told = first(block, "response", "result", "output", "server_tool_call_response")
-        return _response(block, told)
-    return None
+def _as_list(value: Any) -> list[Any]:
+    return items(value) or ([value] if value else [])
 
 
-def _response(body: Mapping[str, Any], told: Any) -> ToolResponse:
-    return ToolResponse(
-        first_text(body, "tool_call_id", "tool_use_id", "toolUseId", "call_id", "id"),
-        as_traced(told),
-        body.get("status") == "error" or body.get("is_error") is True,
-    )
-
-
-def _add_block(message: Message, block: Mapping[str, Any]) -> None:
-    kind = block.get("type")
-    if response := _response_in(block):
-        message.responses.append(response)
-    elif "toolUse" in block or kind in _REQUESTS:
-        _add_request(message, members(block.get("toolUse")) or block)
-    elif kind in _MEDIA + _FILES or (kind is None and not block.keys().isdisjoint(_MEDIA)):
-        message.has_media = True
-    elif (kind is None or kind in _TEXT) and (text := first_text(block, "content", "text")):
-        message.texts.append(text)
-
-
-def _add_request(message: Message, call: Mapping[str, Any]) -> None:
-    function = members(call.get("function")) or call
-    if name := first_text(function, "name"):
-        arguments = as_arguments(first(function, "arguments", "args", "input", "server_tool_call"))
-        request = ToolRequest(name, first_text(call, "call_id", "id", "toolUseId"), arguments)
-        # Some instrumentations list a call both as content and under `tool_calls`.
-        if request.call_id is None or request not in message.requests:
-            message.requests.append(request)
-
-
-def unwrap_blocks(content: Any) -> Any:
-    """A tool's result without the list of content blocks that a provider's API wants around it."""
-    blocks = items(decoded(content))
-    if not blocks or not all(map(_is_block, blocks)):
-        return content
-    values = [first(block, "text", "json", "content") for block in blocks]
-    if UNSET in values:
-        return content
-    return values[0] if len(values) == 1 else values
+def _provider_calls(holder: Mapping[str, Any]) -> list[Part]:
+    """LangChain's older form of the Responses API's items, and Groq's list of what it ran."""
+    parts = [
+        part for item in items(holder.get("tool_outputs")) for part in read_block(members(item))
+    ]
+    for call in map(members, items(holder.get("executed_tools"))):
+        if name := first_text(call, "name", "type"):
+            arguments = as_arguments(first(call, "arguments"))
+            parts.append(ToolRequest(name, None, arguments, Runner.PROVIDER))
+            parts.append(ToolResponse(None, as_traced(first(call, "output")), False))
+        else:
+            parts.append(Unknown("a tool call with no name"))
+    return parts
 
 
 def flattened(span: Span, *prefixes: str) -> list[Any]:
     """The messages that are spelled out in numbered attributes, under the first such prefix."""
-    for prefix in prefixes:
-        if found := unflatten(span.attributes, prefix):
-            if _shows_text(span):
-                for message in found:
-                    _restore_empty_values(message)
-            return [each for each in found if each != HIDDEN]
-    return []
-
-
-def _shows_text(span: Span) -> bool:
-    return any(
-        key.endswith((".content", ".text")) and value != HIDDEN
-        for key, value in span.attributes.items()
-    )
-
-
-def _restore_empty_values(message: Any) -> None:
-    """Flattening leaves out an empty result, and the arguments of a tool that takes none."""
-    if isinstance(message, dict):
-        if message.get("role") == "tool" and "contents" not in message:
-            message.setdefault("content", "")
-        for call in items(message.get("tool_calls")):
-            if isinstance(call, dict) and isinstance(function := call.get("function", call), dict):
-                function.setdefault("arguments", "")
+    found = next(filter(None, (unflatten(span.attributes, prefix) for prefix in prefixes)), [])
+    return [each for each in found if each != HIDDEN]

@@ -1,18 +1,21 @@
 """A model call: what it was given, what it answered, and what it used."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import UNSET
-
 from dfah_protocol.canonical import bytes_hash
+from dfah_protocol.request_parts import part_hashes
+from dfah_tracing.blocks import Runner, ToolRequest, ToolResponse
+from dfah_tracing.bodies import reply_messages, request_messages
 from dfah_tracing.dialects import DIALECTS, KEYS
-from dfah_tracing.messages import CutShortError, Message, ToolRequest, ToolResponse
+from dfah_tracing.messages import Message
 from dfah_tracing.runs import ModelCall
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tree import Tree, encloses
-from dfah_tracing.values import first, first_text, members
+from dfah_tracing.usage import read_tokens, reported_tokens, unknown_counts
+from dfah_tracing.values import CutShortError, first_text, items, members
 
 _PARAMETERS = ("temperature", "top_p", "top_k", "max_tokens", "seed")
 
@@ -25,9 +28,27 @@ class ModelSpan:
     # The tracing SDK dropped or cut something, so the messages cannot be trusted to be whole.
     is_cut: bool
     is_nested: bool
+    # `given` as the instrumentation lists it, which is what identifies the request.
+    listed: list[Message] = field(default_factory=list)
+    has_reply_body: bool = False
 
     @classmethod
     def of(cls, span: Span, *, is_nested: bool = False) -> "ModelSpan":
+        """The messages that the span lists, and those in the bodies of a model call."""
+        turn = cls.as_listed(span, is_nested=is_nested)
+        try:
+            sent = first_found(request_messages(each.request_body(span)) for each in DIALECTS)
+            got = first_found(reply_messages(each.reply_body(span)) for each in DIALECTS)
+        except CutShortError:
+            turn.is_cut = True
+            return turn
+        turn.listed, turn.has_reply_body = turn.given or sent, bool(got)
+        turn.given, turn.made = _fuller_request(turn.given, sent), _fuller_reply(turn.made, got)
+        return turn
+
+    @classmethod
+    def as_listed(cls, span: Span, *, is_nested: bool = False) -> "ModelSpan":
+        """For an agent's or a tool's span, whose input and output are no provider's bodies."""
         try:
             given = first_found(dialect.given(span) for dialect in DIALECTS)
             made = first_found(dialect.made(span) for dialect in DIALECTS)
@@ -39,7 +60,20 @@ class ModelSpan:
 
     @property
     def requests(self) -> list[ToolRequest]:
-        return [request for message in self.made for request in message.requests]
+        return _requests(self.made)
+
+    @property
+    def open_requests(self) -> list[ToolRequest]:
+        """The calls that are left for the agent to run."""
+        return [request for request in self.requests if request.runner is Runner.AGENT]
+
+    @property
+    def user_texts(self) -> list[str | None]:
+        return [message.text for message in self.given if message.is_from_user]
+
+    @property
+    def system_text(self) -> str | None:
+        return next((message.text for message in self.given if message.role == "system"), None)
 
     @property
     def text(self) -> str | None:
@@ -76,22 +110,77 @@ class ModelSpan:
             model=first_text(asked, "model") or answered,
             response_model=answered,
             parameters={n: asked[n] for n in _PARAMETERS if type(asked.get(n)) in (int, float)},
-            tokens=_tokens(attributes),
+            tokens=read_tokens(attributes),
+            unknown_counts=tuple(unknown_counts(attributes)),
             nested=self.is_nested,
         )
 
 
+def _requests(messages: list[Message]) -> list[ToolRequest]:
+    return [request for message in messages for request in message.requests]
+
+
+def _calls_and_results(messages: list[Message]) -> int:
+    return sum(len(message.requests) + len(message.responses) for message in messages)
+
+
+def _fuller_request(listed: list[Message], body: list[Message]) -> list[Message]:
+    if not body or not listed:
+        return listed or body
+    has_user = any(message.is_from_user for message in body)
+    if _calls_and_results(body) >= _calls_and_results(listed) and has_user:
+        # Most providers take the instructions apart from the messages.
+        has_system = any(message.role == "system" for message in body)
+        return [each for each in listed if each.role == "system" and not has_system] + body
+    failed = {each.call_id for message in body for each in message.responses if each.failed}
+    for message in listed:
+        message.responses = [
+            each._replace(failed=True) if each.call_id and each.call_id in failed else each
+            for each in message.responses
+        ]
+    return listed
+
+
+def _fuller_reply(listed: list[Message], body: list[Message]) -> list[Message]:
+    """The body is believed unless it is only a piece of a stream."""
+    if not body or not listed:
+        return listed or body
+    in_list, in_body = _requests(listed), _requests(body)
+    if len(in_body) < len(in_list):
+        unlisted = Counter(each.name for each in in_body) - Counter(each.name for each in in_list)
+        listed[-1].unknown += [kind for message in body for kind in message.unknown]
+        listed[-1].unknown += ["calls that its two copies of a reply disagree on"] * bool(unlisted)
+        return listed
+    return body
+
+
+def _first_turns(turns: list[ModelSpan]) -> list[ModelSpan]:
+    """The first model call or, where a run starts with several at once, all of them."""
+    return [each for each in turns if each is turns[0] or each.span.start_ns < turns[0].span.end_ns]
+
+
 def request_hash(turns: list[ModelSpan]) -> str | None:
-    """Identifies the first request or, where a run starts with several at once, all of them."""
-    if not turns:
-        return None
     requests = set()
-    for turn in turns:
-        if turn is turns[0] or turn.span.start_ns < turns[0].span.end_ns:
-            call, system = turn.model_call(), _instructions(turn.span)
-            said = [(message.role, message.texts) for message in turn.given]
-            requests.add(ascii((call.model, call.parameters, system, said)))
-    return bytes_hash("\n".join(sorted(requests)).encode())
+    for turn in _first_turns(turns):
+        call, system = turn.model_call(), _instructions(turn.span)
+        said = [(message.role, message.texts) for message in turn.listed]
+        requests.add(ascii((call.model, call.parameters, system, said)))
+    return bytes_hash("\n".join(sorted(requests)).encode()) if turns else None
+
+
+def request_parts(turns: list[ModelSpan]) -> bytes:
+    """A hash of each part of what `request_hash` covers, to tell which of them changed."""
+    parts: dict[str, set[str]] = {"model": set(), "settings": set()}
+    parts |= {"instructions": set(), "input": set()}
+    for turn in _first_turns(turns):
+        call = turn.model_call()
+        system = [each.texts for each in turn.listed if each.role == "system"]
+        said = [(each.role, each.texts) for each in turn.listed if each.role != "system"]
+        seen = (call.model, call.parameters, (_instructions(turn.span), system), said)
+        for values, value in zip(parts.values(), seen, strict=True):
+            values.add(ascii(value))
+    found = {name: sorted(values) for name, values in parts.items()}
+    return part_hashes(**found, tools=None) if turns else b""
 
 
 def _instructions(span: Span) -> Any:
@@ -105,40 +194,24 @@ def first_found(answers: Iterable[list[Message]]) -> list[Message]:
 def tools_offered(span: Span) -> list[str]:
     """The names of the tools that a model's or an agent's span lists."""
     listed = [each for dialect in DIALECTS for each in dialect.tools_offered(span)]
+    # Gemini groups its functions in one tool.
+    listed = [
+        f for each in listed for f in items(members(each).get("function_declarations")) or [each]
+    ]
     described = (members(each) or {"name": each} for each in listed)
     names = (first_text(members(each.get("function")) or each, "name") for each in described)
     return [name for name in names if name]
 
 
-def _count(attributes: Mapping[str, Any], keys: tuple[str, ...]) -> int | None:
-    value = first(attributes, *keys)
-    try:
-        count = -1 if value is UNSET else int(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return count if 0 <= count < 2**48 else None
-
-
-def _tokens(attributes: Mapping[str, Any]) -> tuple[int, int, int, int] | None:
-    given, made = _count(attributes, KEYS.input_tokens), _count(attributes, KEYS.output_tokens)
-    # No call has an empty prompt: some frameworks write 0 when the provider reported nothing.
-    if not given or made is None:
-        return None
-    return (
-        given,
-        made,
-        _count(attributes, KEYS.cached_tokens) or 0,
-        _count(attributes, KEYS.reasoning_tokens) or 0,
-    )
-
-
 def read_model_spans(tree: Tree) -> list[ModelSpan]:
     """The model calls that answered, each once, although two instrumentations may see it."""
     turns: list[ModelSpan] = []
-    for span in tree.of_kind(SpanKind.MODEL):
-        if span.failed:
-            continue
-        turn = ModelSpan.of(span, is_nested=tree.is_nested(span))
+    answered = [
+        ModelSpan.of(span, is_nested=tree.is_nested(span))
+        for span in tree.of_kind(SpanKind.MODEL)
+        if not span.failed
+    ]
+    for turn in _without_loops(tree, answered):
         running = range(len(turns) - 1, max(-1, len(turns) - 65), -1)
         twin = next((at for at in running if _is_same_call(tree, turns[at], turn)), None)
         if twin is None:
@@ -146,6 +219,21 @@ def read_model_spans(tree: Tree) -> list[ModelSpan]:
         elif _detail(turn) > _detail(turns[twin]):
             turns[twin] = turn
     return turns
+
+
+def _without_loops(tree: Tree, turns: list[ModelSpan]) -> list[ModelSpan]:
+    """A span that is called a model call, but holds several of them, is the loop around them."""
+    by_span = {id(turn.span): turn for turn in turns}
+    first_end: dict[int, int] = {}
+    loops = set()
+    for turn in turns:
+        outer = (by_span.get(id(each)) for each in tree.ancestors(turn.span)) if turn.made else ()
+        for each in outer:
+            if each is not None and each.is_nested == turn.is_nested:
+                if first_end.get(id(each), turn.span.end_ns + 1) <= turn.span.start_ns:
+                    loops.add(id(each))
+                first_end.setdefault(id(each), turn.span.end_ns)
+    return [turn for turn in turns if id(turn) not in loops]
 
 
 def _is_same_call(tree: Tree, outer: ModelSpan, inner: ModelSpan) -> bool:
@@ -157,7 +245,7 @@ def _is_same_call(tree: Tree, outer: ModelSpan, inner: ModelSpan) -> bool:
         return False
     if outer.made and inner.made:
         return _gist(outer) == _gist(inner)
-    return _tokens(outer.span.attributes) == _tokens(inner.span.attributes)
+    return reported_tokens(outer.span.attributes) == reported_tokens(inner.span.attributes)
 
 
 def _gist(turn: ModelSpan) -> object:
@@ -166,4 +254,4 @@ def _gist(turn: ModelSpan) -> object:
 
 
 def _detail(turn: ModelSpan) -> tuple[bool, ...]:
-    return bool(turn.made), not turn.is_cut, _tokens(turn.span.attributes) is not None
+    return bool(turn.made), not turn.is_cut, reported_tokens(turn.span.attributes) is not None

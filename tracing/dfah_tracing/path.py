@@ -1,14 +1,15 @@
 """Joins what the model asked for with what the tools did, in the order of the asking."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
+from dfah_tracing.blocks import Runner, ToolRequest, ToolResponse, reports_error
 from dfah_tracing.dialects import DIALECTS
-from dfah_tracing.messages import ToolRequest, ToolResponse
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.runs import TracedCall
 from dfah_tracing.tool_spans import ToolSpan
@@ -22,15 +23,24 @@ class PathEntry:
     execution: ToolSpan | None = None
     # Known only from the history that a later model call was given.
     is_recalled: bool = False
+    # The model asked for no such call, as far as the trace shows.
+    is_unasked: bool = False
+    # The start of the model call that was given the response.
+    told_ns: int | None = None
 
     @property
     def is_unanswered(self) -> bool:
-        return self.response is None and self.execution is None
+        # A provider need not show the result of a tool that it ran.
+        is_hosted = self.request.runner is Runner.PROVIDER
+        return self.response is None and self.execution is None and not is_hosted
 
     def call(self, offered: tuple[str, ...]) -> TracedCall:
         request, response, execution = self.request, self.response, self.execution
-        is_made_up = bool(offered) and execution is None and request.name not in offered
-        failed = is_made_up or any(each.failed for each in (response, execution) if each)
+        is_hosted = request.runner is Runner.PROVIDER
+        is_unlisted = bool(offered) and request.name not in offered
+        failed = (is_unlisted and execution is None and not is_hosted) or any(
+            each.failed or reports_error(each.result) for each in (response, execution) if each
+        )
         # A failed tool's span may hold a stock sentence, so prefer what the model was told.
         sources = (response, execution) if failed else (execution, response)
         results = [each.result for each in sources if each and each.result is not UNSET]
@@ -49,10 +59,17 @@ class PathEntry:
             error_message=error_message,
             started_ns=execution.span.start_ns if execution else None,
             latency_ms=latency_ms,
+            is_hosted=is_hosted,
         )
 
 
-def read_steps(turns: list[ModelSpan], executions: list[ToolSpan]) -> list[PathEntry]:
+class Path(NamedTuple):
+    steps: list[PathEntry]
+    # The model was given the result of a call that is not among the steps.
+    has_stray_result: bool
+
+
+def read_path(turns: list[ModelSpan], executions: list[ToolSpan]) -> Path:
     dialogue = _Dialogue()
     for turn in turns:
         dialogue.follow(turn)
@@ -60,13 +77,12 @@ def read_steps(turns: list[ModelSpan], executions: list[ToolSpan]) -> list[PathE
     for key in (_by_id, _by_arguments, _by_name):
         executions = _pair(steps, executions, key)
     # What is left was called by the program itself, or asked for in a message that is not shown.
-    steps += [
-        PathEntry(
-            ToolRequest(each.name, each.call_id, each.arguments), each.span.start_ns, execution=each
-        )
-        for each in executions
-    ]
-    return sorted(steps, key=lambda step: step.asked_ns)
+    for each in executions:
+        request = ToolRequest(each.name, each.call_id, each.arguments)
+        steps.append(PathEntry(request, each.span.start_ns, execution=each, is_unasked=True))
+    strays = dialogue.stray_ids - {each.call_id for each in executions}
+    unnumbered = sum(each.call_id is None for each in executions)
+    return Path(sorted(steps, key=lambda step: step.asked_ns), len(strays) > unnumbered)
 
 
 class _Dialogue:
@@ -77,15 +93,26 @@ class _Dialogue:
         self._waiting: dict[str, deque[PathEntry]] = defaultdict(deque)
         self._times_asked: Counter[Hashable] = Counter()
         self._latest: list[PathEntry] = []
+        self._told_ids: set[str | None] = {None}
+        self._now_ns = 0
+        # Of the results that answer no call that was seen.
+        self.stray_ids: set[str | None] = set()
 
     def follow(self, turn: ModelSpan) -> None:
+        self._now_ns = turn.span.start_ns
         # The newest responses first, since a provider may use one id in every turn.
         self._answer(turn.latest_responses, self._latest)
         self._recall(turn)
         self._answer(turn.responses, [])
-        self._latest = self._ask(turn.requests, turn)
-        # A tool that the provider runs is answered within the same turn.
-        self._answer([each for message in turn.made for each in message.responses], self._latest)
+        self._latest, self._now_ns = [], turn.span.end_ns
+        for message in turn.made:
+            self._latest += self._ask(message.requests, turn)
+            # A tool that the agent does not run itself is answered within the same turn.
+            ran = [step for step in self._latest if step.request.runner is not Runner.AGENT]
+            self._answer(message.responses, ran or self._latest)
+        self._latest = [step for step in self._latest if step.request.runner is Runner.AGENT]
+        told = {each.call_id for m in (*turn.since_user, *turn.made) for each in m.responses}
+        self.stray_ids |= told - self._told_ids - self._waiting.keys()
 
     def _recall(self, turn: ModelSpan) -> None:
         """Add the calls in the turn's history whose own model span is not in the trace."""
@@ -97,9 +124,21 @@ class _Dialogue:
                 known_times[key := _by_arguments(request) or request.name] -= 1
                 if known_times[key] < 0 and request.call_id not in known_ids:
                     unseen.append(request)
+                else:
+                    self._complete(request)
             if message.requests:
                 recalled = self._ask(unseen, turn, is_recalled=True)
             self._answer(message.responses, recalled)
+
+    def _complete(self, repeated: ToolRequest) -> None:
+        """The history may show the arguments that the reply's own span left out."""
+        for step in self._latest:
+            if (
+                step.request.arguments is None
+                and repeated.call_id
+                and step.request[:2] == repeated[:2]
+            ):
+                step.request = step.request._replace(arguments=repeated.arguments)
 
     def _ask(
         self, requests: list[ToolRequest], turn: ModelSpan, *, is_recalled: bool = False
@@ -114,14 +153,20 @@ class _Dialogue:
 
     def _answer(self, responses: list[ToolResponse], asked: list[PathEntry]) -> None:
         """By id where there is one, and otherwise by position among `asked`."""
-        open_steps = iter([step for step in asked if step.response is None])
+        unmatched = []
         for response in responses:
             if response.call_id is None or response.call_id not in self._waiting:
-                step = next(open_steps, None)
-                if step and (response.call_id is None or not _has_call_id(step.request)):
-                    step.response = step.response or response
+                unmatched.append(response)
             elif queue := self._waiting[response.call_id]:
-                queue.popleft().response = response
+                self._tell(queue.popleft(), response)
+        open_steps = [step for step in asked if step.response is None]
+        for step, response in zip(open_steps, unmatched, strict=False):
+            if response.call_id is None or not _has_call_id(step.request):
+                self._tell(step, response)
+
+    def _tell(self, step: PathEntry, response: ToolResponse) -> None:
+        step.response, step.told_ns = response, self._now_ns
+        self._told_ids.add(response.call_id)
 
 
 def _has_call_id(request: ToolRequest) -> bool:
@@ -147,6 +192,9 @@ def _pair(
         # A tool that ended before the model was even called is not the one it asked for.
         while queue and not step.is_recalled and queue[0].span.end_ns < step.asked_ns:
             queue.popleft()
+        # One that started after the result was told belongs to a retry with the same arguments.
+        if queue and key is _by_arguments and queue[0].span.start_ns > (step.told_ns or math.inf):
+            continue
         if queue:
             step.execution = queue.popleft()
             taken.add(id(step.execution))
@@ -188,6 +236,6 @@ def mark_side_conversations(turns: list[ModelSpan]) -> None:
         continues = any(each.call_id in own_ids for each in turn.responses)
         if not continues and busy_from <= turn.span.start_ns and turn.span.end_ns < busy_until:
             turn.is_nested = True
-        elif ids := {each.call_id for each in turn.requests if each.call_id}:
+        elif ids := {each.call_id for each in turn.open_requests if each.call_id}:
             own_ids |= ids
             busy_from, busy_until = turn.span.end_ns, max(last_told.get(each, 0) for each in ids)

@@ -5,15 +5,21 @@ from collections.abc import Iterable
 
 from msgspec import UNSET
 
-from dfah_tracing import ends
-from dfah_tracing.dialects import KEYS
-from dfah_tracing.model_spans import ModelSpan, read_model_spans, request_hash, tools_offered
-from dfah_tracing.path import PathEntry, mark_side_conversations, read_steps
-from dfah_tracing.runs import AgentRun, Channel, TracedCall, Unavailable
+from dfah_tracing import conversations, cross_checks, ends
+from dfah_tracing.blocks import Runner
+from dfah_tracing.model_spans import (
+    ModelSpan,
+    read_model_spans,
+    request_hash,
+    request_parts,
+    tools_offered,
+)
+from dfah_tracing.path import Path, PathEntry, mark_side_conversations, read_path
+from dfah_tracing.runs import AgentRun, Channel, ModelCall, TracedCall, Unavailable
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tool_spans import read_tool_spans
-from dfah_tracing.tree import Tree
-from dfah_tracing.values import first_text
+from dfah_tracing.tree import Tree, agent_name, is_agent_run
+from dfah_tracing.usage import reported_tokens
 
 
 def read_trace(spans: Iterable[Span]) -> AgentRun | Unavailable:
@@ -36,7 +42,9 @@ def _read(tree: Tree, *, is_traffic: bool) -> AgentRun | Unavailable:
         if not reading.work:
             is_agent = any(map(_is_finished_agent, tree.spans))
             return Unavailable.NO_MODEL_SPANS if is_agent else Unavailable.NOT_AN_AGENT
-        return (reading.doubt() if is_traffic else None) or reading.run()
+        if not is_traffic:
+            return reading.run()
+        return reading.doubt() or reading.last_exchange().run()
     except (RecursionError, UnicodeError):  # Values that no instrumentation writes.
         return Unavailable.NOT_AN_AGENT
 
@@ -62,15 +70,24 @@ class _Trace:
     def doubt(self) -> Unavailable | None:
         """Why the trace is not exactly one run."""
         if self.roots:
-            names = Counter((root.name, _agent_name(root)) for root in self.roots)
-            return Unavailable.SEVERAL_RUNS if max(names.values()) > 1 else None
-        openings = {_opening(turn) for turn in self.turns} - {None}
-        if len(openings) > len({opening[0] for opening in openings if opening}):
+            names = Counter((root.name, agent_name(root)) for root in self.roots)
+            if max(names.values()) > 1 + conversations.pauses(self.tree, self.roots):
+                return Unavailable.SEVERAL_RUNS
+        if not conversations.is_one_run(self.roots) and conversations.are_several(self.turns):
             return Unavailable.SEVERAL_RUNS
         # With no span around the loop, each model call is a trace. The last holds the whole run.
-        if self.last and self.last.span.parent_id is None and self.last.requests:
+        if self.last and self.last.span.parent_id is None and self.last.open_requests:
             return Unavailable.PARTIAL_RUN
         return None
+
+    def last_exchange(self) -> "_Trace":
+        """Of a session, only what followed the user's last message. The rest is its history."""
+        start = (
+            None if conversations.is_one_run(self.roots) else conversations.last_start(self.turns)
+        )
+        if start is None:
+            return self
+        return _Trace(Tree(span for span in self.tree.spans if span.start_ns >= start))
 
     def has_failed(self) -> bool:
         latest = self.work[-1]
@@ -83,7 +100,8 @@ class _Trace:
     def run(self) -> AgentRun:
         first_root, last_root = (self.roots[0], self.roots[-1]) if self.roots else (None, None)
         failed = self.has_failed()
-        steps = read_steps(self.turns, self.executions)
+        path = read_path(self.turns, self.executions)
+        steps = path.steps
         typed = None if failed else ends.output_tool(last_root, self.last, steps)
         if typed is not None:
             steps = [step for step in steps if step.request.name != typed.request.name]
@@ -95,19 +113,16 @@ class _Trace:
 
         unfinished = Unavailable.RUN_FAILED if failed else Unavailable.PARTIAL_RUN
         missing = self._path_gaps(
-            calls, unfinished if any(s.is_unanswered for s in steps) else None
+            path, calls, unfinished if any(s.is_unanswered for s in steps) else None
         )
-        if not said or said[-1].has_media:
+        if not said or ends.is_not_text(said[-1]):
             missing["input"] = Unavailable.NOT_TEXT if said else self._absence(self.first)
         if output is None:
-            stopped = failed or (self.last and self.last.requests and typed is None)
+            stopped = failed or (self.last and self.last.open_requests and typed is None)
             missing["output"] = unfinished if stopped else self._absence(self.last)
-        if any(step.is_recalled for step in steps):
-            missing["tokens"] = Unavailable.PARTIAL_RUN
-        elif not model_calls or any(call.tokens is None for call in model_calls):
-            is_cut = any(turn.is_cut for turn in self.all_turns)
-            missing["tokens"] = Unavailable.DROPPED_ATTRIBUTES if is_cut else Unavailable.NO_USAGE
-        names = map(_agent_name, reversed(self.tree.agents_over(self.work[0])))
+        if gap := self._usage_gap(path, model_calls):
+            missing["tokens"] = gap
+        names = map(agent_name, reversed(self.tree.agents_over(self.work[0])))
         return AgentRun(
             trace_id=self.work[-1].trace_id,
             started_ns=min(span.start_ns for span in self.roots or self.work),
@@ -122,7 +137,21 @@ class _Trace:
             earlier_turns=max(0, len(said) - 1),
             tools_offered=offered,
             request_hash=request_hash(self.turns),
+            request_parts=request_parts(self.turns),
+            unknown=cross_checks.unknown_blocks(self.turns),
         )
+
+    def _usage_gap(self, path: Path, calls: tuple[ModelCall, ...]) -> Unavailable | None:
+        if any(step.is_recalled for step in path.steps):
+            return Unavailable.PARTIAL_RUN
+        if any(r.runner is Runner.CLIENT for turn in self.all_turns for r in turn.requests):
+            return Unavailable.UNSEEN_USAGE
+        if calls and all(call.tokens for call in calls):
+            return None
+        if calls and all(reported_tokens(turn.span.attributes) for turn in self.all_turns):
+            return Unavailable.USAGE_MISMATCH
+        is_cut = any(turn.is_cut for turn in self.all_turns)
+        return Unavailable.DROPPED_ATTRIBUTES if is_cut else Unavailable.NO_USAGE
 
     def _tools_offered(self, typed: PathEntry | None) -> tuple[str, ...]:
         spans = [*self.roots, *(turn.span for turn in self.turns)]
@@ -131,7 +160,7 @@ class _Trace:
         return tuple(sorted(name for name in names if not ends.is_output_tool(name)))
 
     def _path_gaps(
-        self, calls: tuple[TracedCall, ...], stop: Unavailable | None
+        self, path: Path, calls: tuple[TracedCall, ...], stop: Unavailable | None
     ) -> dict[Channel, Unavailable]:
         """`stop` is why some call that was asked for has no result, if one has none."""
         hidden = None
@@ -141,6 +170,10 @@ class _Trace:
             hidden = self._absence(self.last)
         elif not self.executions and not self.turns:
             hidden = Unavailable.RUN_FAILED
+        elif cross_checks.unknown_blocks(self.turns):
+            hidden = Unavailable.UNKNOWN_CONTENT
+        elif cross_checks.hints_at_unseen_calls(self.turns, path):
+            hidden = Unavailable.UNSEEN_CALLS
         if hidden is not None:
             return {"path": hidden, "arguments": hidden, "results": hidden}
         is_cut = any(each.span.dropped_attributes for each in self.executions)
@@ -148,7 +181,7 @@ class _Trace:
         gaps: dict[Channel, Unavailable] = {}
         if any(call.arguments is None for call in calls):
             gaps["arguments"] = absence
-        if any(call.result is UNSET and not call.failed for call in calls):
+        if any(call.result is UNSET and not (call.failed or call.is_hosted) for call in calls):
             gaps["results"] = gaps.get("arguments") or stop or absence
         return gaps
 
@@ -167,15 +200,4 @@ class _Trace:
 
 
 def _is_finished_agent(span: Span) -> bool:
-    return span.attributes.get("gen_ai.operation.name") == "invoke_agent" and not span.failed
-
-
-def _agent_name(span: Span) -> str | None:
-    return first_text(span.attributes, *KEYS.agent_name)
-
-
-def _opening(turn: ModelSpan) -> tuple[str | None, str] | None:
-    """The instructions and the first words of the user, which tell conversations apart."""
-    system = next((message.text for message in turn.given if message.role == "system"), None)
-    user = next((message.text for message in turn.given if message.is_from_user), None)
-    return None if user is None or turn.is_cut else (system, user)
+    return is_agent_run(span) and not span.failed

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
+from dfah_protocol.tokens import Tokens
+
 Channel = Literal["input", "path", "arguments", "results", "output", "tokens"]
 
 
@@ -23,6 +25,10 @@ class Unavailable(StrEnum):
     NOT_TEXT = "not_text"
     RUN_FAILED = "run_failed"
     NO_USAGE = "no_usage"
+    UNKNOWN_CONTENT = "unknown_content"
+    UNSEEN_CALLS = "unseen_calls"
+    USAGE_MISMATCH = "usage_mismatch"
+    UNSEEN_USAGE = "unseen_usage"
 
     @property
     def remedy(self) -> str:
@@ -64,7 +70,8 @@ _REMEDIES = {
     ),
     Unavailable.DROPPED_ATTRIBUTES: (
         "The tracing SDK dropped or cut attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT "
-        "(128 by default) and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
+        "(128 by default), unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, and let no processor or "
+        "Collector remove `input.value` or `output.value`."
     ),
     Unavailable.NOT_TEXT: (
         "The input holds an image, audio or a file. Only text is read from a trace."
@@ -72,6 +79,23 @@ _REMEDIES = {
     Unavailable.RUN_FAILED: ("The run ended before it gave an answer. See the error in the trace."),
     Unavailable.NO_USAGE: (
         "A model call reported no tokens. When streaming, ask the provider for usage."
+    ),
+    Unavailable.UNKNOWN_CONTENT: (
+        "A message holds a block that dfah cannot read, and it may be a tool call. Upgrade dfah, "
+        "or turn off the feature of the provider that adds the block."
+    ),
+    Unavailable.UNSEEN_CALLS: (
+        "The spans hint at tool calls that they do not show: a reply is missing or ends in calls "
+        "that it does not list, a result has no call, or a tool's span has no name. Upgrade the "
+        "instrumentation, and let no processor or Collector remove spans or attributes."
+    ),
+    Unavailable.USAGE_MISMATCH: (
+        "A model call's token counts do not add up to its total. Check what the gateway or the "
+        "instrumentation reports."
+    ),
+    Unavailable.UNSEEN_USAGE: (
+        "The model's client ran the tools itself, and its span counts the tokens of only its last "
+        "request. Turn off automatic function calling, and call the tools in your own loop."
     ),
 }
 
@@ -91,6 +115,8 @@ class TracedCall(Struct, frozen=True, kw_only=True):
     # Both None when the call has no span of its own.
     started_ns: int | None = None
     latency_ms: float | None = None
+    # The provider ran it, and may keep its result to itself.
+    is_hosted: bool = False
 
 
 class ModelCall(Struct, frozen=True, kw_only=True):
@@ -100,8 +126,9 @@ class ModelCall(Struct, frozen=True, kw_only=True):
     response_model: str | None = None
     # Such as temperature, top_p, max_tokens and seed, where the span has them.
     parameters: Mapping[str, Any] = {}
-    # Input (cached included), output (reasoning included), cached input, reasoning.
-    tokens: tuple[int, int, int, int] | None = None
+    tokens: Tokens | None = None
+    # The attributes that count tokens of a kind that `tokens` does not tell apart.
+    unknown_counts: tuple[str, ...] = ()
     # Made by a sub-agent or inside a tool: it costs money, but is no turn of this run.
     nested: bool = False
 
@@ -126,11 +153,14 @@ class AgentRun(Struct, frozen=True, kw_only=True):
     tools_offered: tuple[str, ...] = ()
     # Of what the model was first sent, as far as the trace shows it.
     request_hash: str | None = None
+    request_parts: bytes = b""
+    # The kinds of the blocks that made the path unavailable.
+    unknown: tuple[str, ...] = ()
 
     @property
     def tokens(self) -> tuple[int, int, int, int] | None:
-        """The sum over all model calls, nested ones too. None unless each reported its own."""
-        known = [call.tokens for call in self.model_calls if call.tokens is not None]
+        """Input, output, cached and reasoning tokens of all model calls, if each reported them."""
+        known = [call.tokens[:4] for call in self.model_calls if call.tokens is not None]
         if "tokens" in self.missing:
             return None
         given, made, cached, reasoning = map(sum, zip(*known, strict=True))

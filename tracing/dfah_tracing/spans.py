@@ -44,3 +44,10 @@ class SpanKind(Enum):
     MODEL = auto()
     TOOL = auto()
     OTHER = auto()
+
+
+def raised(span: Span, name: str) -> bool:
+    """Whether the span ended with an exception of this class."""
+    kinds = [span.attributes.get("error.type")]
+    kinds += (event.attributes.get("exception.type") for event in span.events)
+    return any(isinstance(kind, str) and kind.rpartition(".")[2] == name for kind in kinds)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
+from dfah_tracing.blocks import reports_error, unwrap_blocks
 from dfah_tracing.dialect import ToolFields
 from dfah_tracing.dialects import DIALECTS, KEYS
-from dfah_tracing.messages import unwrap_blocks
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tree import Tree, encloses
@@ -21,6 +21,8 @@ class ToolSpan(NamedTuple):
     arguments: Mapping[str, Any] | None
     result: Any
     failed: bool
+    # False when `name` is only the name of the span, which may be that of a class or a step.
+    is_named: bool
 
     @property
     def error(self) -> tuple[str | None, str | None]:
@@ -39,7 +41,37 @@ def read_tool_spans(tree: Tree) -> list[ToolSpan]:
             execution = _read(span)
             if not any(_is_same_call(each, execution) for each in found[-64:]):
                 found.append(execution)
-    return found
+    return _without_paused(tree, found)
+
+
+def is_paused(span: Span) -> bool:
+    return any(dialect.is_paused(span) for dialect in DIALECTS)
+
+
+def _without_paused(tree: Tree, executions: list[ToolSpan]) -> list[ToolSpan]:
+    """A step that paused runs again from its start, with the calls that it had finished."""
+    paused = {id(span) for span in tree.spans if is_paused(span)}
+    if not paused:
+        return executions
+
+    def runs_again(at: int, call: ToolSpan) -> bool:
+        step = next((each for each in tree.ancestors(call.span) if id(each) in paused), None)
+        return step is not None and any(
+            later.span.start_ns >= step.end_ns and _may_be_same(call, later)
+            for later in executions[at + 1 : at + 257]
+        )
+
+    return [
+        call
+        for at, call in enumerate(executions)
+        if id(call.span) not in paused and not runs_again(at, call)
+    ]
+
+
+def _may_be_same(one: ToolSpan, other: ToolSpan) -> bool:
+    if one.call_id and other.call_id:
+        return (one.name, one.call_id) == (other.name, other.call_id)
+    return (one.name, one.arguments) == (other.name, other.arguments)
 
 
 def _is_same_call(outer: ToolSpan, inner: ToolSpan) -> bool:
@@ -67,13 +99,21 @@ def _read(span: Span) -> ToolSpan:
     call_id, arguments, result, failed = found
     if arguments is UNSET and result is UNSET:
         arguments, result = _from_messages(span)
-    name = tool_name(attributes) or span.name.removeprefix("execute_tool ") or "unnamed"
-    return ToolSpan(span, name, call_id, as_arguments(arguments), as_traced(result), failed)
+    name, result = tool_name(attributes), as_traced(result)
+    return ToolSpan(
+        span,
+        name or span.name.removeprefix("execute_tool ") or "unnamed",
+        call_id,
+        as_arguments(arguments),
+        result,
+        failed or reports_error(result),
+        is_named=name is not None or span.name.startswith("execute_tool "),
+    )
 
 
 def _from_messages(span: Span) -> tuple[Any, Any]:
     """A tool's span may tell of its call in the way that a model's span does."""
-    told = ModelSpan.of(span)
+    told = ModelSpan.as_listed(span)
     asked = [each.arguments for message in told.given for each in message.requests]
     results = [each.result for message in told.made for each in message.responses]
     return (

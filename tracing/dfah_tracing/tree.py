@@ -1,30 +1,49 @@
 """What each span of a trace is, and whose it is: the run's own, or a sub-agent's."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from dfah_tracing.dialects import DIALECTS, KEYS
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.values import first_text
 
-_KINDS = [(dialect, key, kinds) for dialect in DIALECTS for key, kinds in dialect.kinds.items()]
+_KINDS = [each for dialect in DIALECTS for each in dialect.kinds.items()]
 # Deeper than any real trace. It also ends a walk round parents that form a circle.
 _DEEPEST = 500
 
 
 def kind_of(span: Span) -> SpanKind:
+    kind = _stated_kind(span)
+    if kind is not SpanKind.OTHER:
+        for dialect in DIALECTS:
+            kind = dialect.corrected_kind(span, kind)
+    return kind
+
+
+def _stated_kind(span: Span) -> SpanKind:
     attributes = span.attributes
-    declared = [each for each in _KINDS if each[1] in attributes]
-    for dialect, key, kinds in declared:
+    declared = [(key, kinds) for key, kinds in _KINDS if key in attributes]
+    for key, kinds in declared:
         if kind := kinds.get((first_text(attributes, key) or "").lower()):
-            return dialect.corrected_kind(span, kind)
-    if declared:
-        return SpanKind.OTHER
+            return kind
     # Older instrumentations name no kind, and the attribute limit can drop it.
-    for dialect in DIALECTS:
+    for dialect in () if declared else DIALECTS:
         if kind := dialect.implied_kind(span):
             return kind
+    # A kind that is not known is a model call only if it also counts tokens.
+    if declared and attributes.keys().isdisjoint(KEYS.input_tokens):
+        return SpanKind.OTHER
     is_model_call = any(key.startswith(KEYS.model_call_prefixes) for key in attributes)
     return SpanKind.MODEL if is_model_call else SpanKind.OTHER
+
+
+def agent_name(span: Span) -> str | None:
+    return first_text(span.attributes, *KEYS.agent_name)
+
+
+def is_agent_run(span: Span) -> bool:
+    return span.attributes.get("gen_ai.operation.name") == "invoke_agent"
 
 
 class Tree:
@@ -36,6 +55,7 @@ class Tree:
         self.spans = sorted(
             self._by_id.values(), key=lambda span: (span.start_ns, -span.end_ns, span.span_id)
         )
+        self._called = self._agents_called_by_tools()
 
     def kind(self, span: Span) -> SpanKind:
         return self._kinds[span.trace_id, span.span_id]
@@ -54,7 +74,32 @@ class Tree:
 
     def is_nested(self, span: Span) -> bool:
         """Whether it happened inside a tool call, as a sub-agent's work does."""
-        return any(self.kind(each) is SpanKind.TOOL for each in self.ancestors(span))
+        return any(
+            self.kind(each) is SpanKind.TOOL or id(each) in self._called
+            for each in self.ancestors(span)
+        )
+
+    def _agents_called_by_tools(self) -> set[int]:
+        """Some instrumentations hang a sub-agent beside the tool that called it, not under it.
+
+        It then shows only by running within that call's time.
+        """
+        agents = [
+            span
+            for span in self.spans
+            if self.kind(span) not in (SpanKind.MODEL, SpanKind.TOOL)
+            and (is_agent_run(span) or agent_name(span))
+        ]
+        tools = self.of_kind(SpanKind.TOOL)
+        starts = [tool.start_ns for tool in tools]
+        last_to_end = list(accumulate(tools, lambda a, b: b if b.end_ns > a.end_ns else a))
+        called = set()
+        for agent in agents:
+            if started := bisect_right(starts, agent.start_ns):
+                tool = last_to_end[started - 1]
+                if encloses(tool, agent) and all(a is not agent for a in self.ancestors(tool)):
+                    called.add(id(agent))
+        return called
 
     def agents_over(self, span: Span) -> list[Span]:
         """Nearest first."""

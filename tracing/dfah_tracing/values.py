@@ -17,6 +17,10 @@ _LONGEST_REPR = 1_000_000
 _WRAPPERS = frozenset({"message", "message_content", "tool_call"})
 
 
+class CutShortError(Exception):
+    """An attribute that should hold JSON does not, as when a length limit has cut it."""
+
+
 def first(members: Mapping[str, Any], *keys: str) -> Any:
     """The value of the first key that is present and not hidden, or UNSET."""
     for key in keys:
@@ -40,6 +44,14 @@ def decoded(value: Any) -> Any:
         return msgspec.json.decode(value)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return value
+
+
+def whole(value: Any) -> Any:
+    """Like `decoded`, for an attribute that holds JSON or plain text. Raises CutShortError."""
+    found = decoded(value)
+    if isinstance(found, str) and found.startswith(("[", "{")):
+        raise CutShortError
+    return found
 
 
 def members(value: Any) -> Mapping[str, Any]:

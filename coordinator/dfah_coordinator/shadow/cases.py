@@ -13,6 +13,7 @@ from dfah_protocol.canonical import canonical_json
 from dfah_protocol.formats.recording import RecordedCall, RecordedError, Recording
 from dfah_protocol.recording import with_recording
 from dfah_protocol.records.suite import Case, Suite
+from dfah_tracing.blocks import reports_error
 from dfah_tracing.otlp import LARGEST_SPAN_BYTES, UNREADABLE
 from dfah_tracing.reader import read_trace
 from dfah_tracing.runs import AgentRun, Channel, TracedCall, Unavailable
@@ -29,7 +30,11 @@ _REMEDIES = {
     ),
     "continued_conversation": (
         "The run continued a conversation, so its last message is not all that it saw. Only a "
-        "conversation's first turn is replayed."
+        "conversation's first turn is replayed, from a trace of its own."
+    ),
+    "provider_tool": (
+        "The provider ran a tool itself, so a replay would run it again for real. If that is "
+        "harmless, as a search is, name the tool in --read-only."
     ),
     "redaction_failed": "The --redact hook raised, or did not return text. Fix the hook.",
     TOO_LARGE: (
@@ -93,20 +98,23 @@ def _read(spans: Sequence[Span], rules: CaseRules) -> ExaminedTrace:
         return ExaminedTrace("damaged")
     decision = None if run.output is None else rules.decide(run.output)
     root = min(spans, key=lambda span: (span.parent_id is not None, span.start_ns, span.span_id))
-    return ExaminedTrace(_why_no_case(run, decision), run, decision, root.span_id)
+    return ExaminedTrace(_why_no_case(run, decision, rules), run, decision, root.span_id)
 
 
-def _why_no_case(run: AgentRun, decision: str | None) -> str | None:
+def _why_no_case(run: AgentRun, decision: str | None, rules: CaseRules) -> str | None:
     if gap := run.missing.get("output") or run.missing.get("results"):
         return gap.value
     if run.earlier_turns:
         return "continued_conversation"
+    if any(call.is_hosted and call.name not in rules.read_only for call in run.calls or ()):
+        return "provider_tool"
     return "no_decision" if decision is None else None
 
 
 def _recorded(call: TracedCall) -> RecordedCall:
     arguments, result = dict(call.arguments or {}), None if call.result is UNSET else call.result
-    if not call.failed:
+    # A tool that returned the envelope of a failure returns it in a replay too.
+    if not call.failed or (call.error_type is None and reports_error(result)):
         return RecordedCall(call.name, arguments, result)
     message = call.error_message or (result if isinstance(result, str) else "")
     return RecordedCall(call.name, arguments, error=RecordedError(call.error_type or "", message))

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from dfah_tracing.dialect import Dialect, Keys
-from dfah_tracing.messages import CutShortError, Message, read_messages
+from dfah_tracing.messages import Message, read_messages
 from dfah_tracing.spans import Span, SpanKind
-from dfah_tracing.values import decoded, first, items, members
+from dfah_tracing.values import decoded, first, items, members, whole
 
 _DETAIL_EVENTS = (
     "gen_ai.client.inference.operation.details",
@@ -27,12 +27,23 @@ class GenAI(Dialect):
         provider=("gen_ai.provider.name", "gen_ai.system"),
         response_model=("gen_ai.response.model",),
         instructions=("gen_ai.system_instructions",),
+        finish_reason=("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason"),
         input_tokens=("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
         output_tokens=("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
         cached_tokens=(
             "gen_ai.usage.cache_read.input_tokens",
             "gen_ai.usage.cache_read_input_tokens",
+            "gen_ai.usage.cached_tokens",
+            "gen_ai.usage.input_tokens.cached",
         ),
+        cache_write_tokens=(
+            "gen_ai.usage.cache_creation.input_tokens",
+            "gen_ai.usage.cache_creation_input_tokens",
+            "gen_ai.usage.cache_write.input_tokens",
+            "gen_ai.usage.cache_write_input_tokens",
+        ),
+        total_tokens=("gen_ai.usage.total_tokens",),
+        usage_prefixes=("gen_ai.usage.",),
         reasoning_tokens=("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
         model_call_prefixes=(
             "gen_ai.prompt",
@@ -75,9 +86,7 @@ def _listed(span: Span, key: str, older_key: str) -> list[Any]:
     details = [event.attributes for event in span.events if event.name in _DETAIL_EVENTS]
     found: list[Any] = []
     for attributes in (span.attributes, *details):
-        value = decoded(first(attributes, key, older_key))
-        if isinstance(value, str) and value.startswith(("[", "{")):
-            raise CutShortError
+        value = whole(first(attributes, key, older_key))
         if value:
             found += map(_decoded_object, items(value) or [value])
         if found and attributes is span.attributes:

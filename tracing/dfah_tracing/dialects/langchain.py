@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from dfah_tracing.blocks import unwrap_blocks
 from dfah_tracing.dialect import Dialect, ToolFields
 from dfah_tracing.messages import Message, read_message
-from dfah_tracing.spans import Span
+from dfah_tracing.spans import Span, raised
 from dfah_tracing.values import decoded, first, first_text, items, members
+
+# Text that starts like this is a repr, or JSON that was cut short.
+_NOT_TEXT = ("{", "[", "<", "Command(")
 
 
 class LangChain(Dialect):
@@ -20,8 +24,11 @@ class LangChain(Dialect):
         return found._replace(
             call_id=found.call_id or first_text(message, "tool_call_id"),
             failed=found.failed or message.get("status") == "error",
-            result=first(message, "content"),
+            result=unwrap_blocks(first(message, "content")),
         )
+
+    def is_paused(self, span: Span) -> bool:
+        return raised(span, "GraphInterrupt")
 
     def run_input(self, root: Span) -> list[Message]:
         return _state_messages(first(root.attributes, "input.value"), "user")
@@ -41,6 +48,5 @@ def _state_messages(value: Any, role: str) -> list[Message]:
         return [read_message(each) for each in items(state["messages"]) or [state["messages"]]]
     if isinstance(state, dict) and len(state) == 1:
         (state,) = state.values()
-    # Text that starts like this is a repr, or JSON that was cut short.
-    is_text = isinstance(state, str) and state and not state.startswith(("{", "[", "<"))
+    is_text = isinstance(state, str) and state and not state.startswith(_NOT_TEXT)
     return [Message(role, [state])] if is_text else []

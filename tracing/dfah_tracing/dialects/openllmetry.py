@@ -15,6 +15,8 @@ class OpenLLMetry(Dialect):
         tool_arguments=("traceloop.entity.input",),
         tool_result=("traceloop.entity.output",),
         reasoning_tokens=("llm.usage.reasoning_tokens",),
+        total_tokens=("llm.usage.total_tokens",),
+        usage_prefixes=("llm.usage.",),
     )
     kinds = {
         "traceloop.span.kind": {

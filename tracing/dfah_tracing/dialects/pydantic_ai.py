@@ -3,7 +3,7 @@
 from dfah_tracing.dialect import Dialect, Keys
 from dfah_tracing.dialects.genai_events import given_in, made_in
 from dfah_tracing.messages import Message, read_messages
-from dfah_tracing.spans import Event, Span, SpanKind
+from dfah_tracing.spans import Event, Span, SpanKind, raised
 from dfah_tracing.values import decoded, first_text, items, members
 
 
@@ -14,12 +14,24 @@ class PydanticAI(Dialect):
         tool_arguments=("tool_arguments",),
         tool_result=("tool_response",),
         cached_tokens=("gen_ai.usage.details.cache_read_tokens",),
-        reasoning_tokens=("gen_ai.usage.details.reasoning_tokens",),
+        cache_write_tokens=(
+            "gen_ai.usage.details.cache_write_tokens",
+            "gen_ai.usage.details.cache_creation_input_tokens",
+        ),
+        reasoning_tokens=(
+            "gen_ai.usage.details.reasoning_tokens",
+            "gen_ai.usage.details.thoughts_tokens",
+        ),
     )
 
     def implied_kind(self, span: Span) -> SpanKind | None:
         is_agent = "agent_name" in span.attributes and "model_name" in span.attributes
         return SpanKind.AGENT if is_agent else None
+
+    def is_paused(self, span: Span) -> bool:
+        return "pydantic_ai.tool.deferral.name" in span.attributes or raised(
+            span, "ApprovalRequired"
+        )
 
     def given(self, span: Span) -> list[Message]:
         return given_in(_events(span))

@@ -2,8 +2,8 @@
 
 from msgspec import UNSET
 
+from dfah_tracing.blocks import unwrap_blocks
 from dfah_tracing.dialect import Dialect, ToolFields
-from dfah_tracing.messages import unwrap_blocks
 from dfah_tracing.spans import Span
 from dfah_tracing.values import first
 
@@ -13,6 +13,10 @@ class Strands(Dialect):
 
     def read_tool(self, span: Span, found: ToolFields) -> ToolFields:
         """It tells of a tool call in the events that it also uses for a model call."""
+        if (status := first(span.attributes, "gen_ai.tool.status", "tool.status")) is not UNSET:
+            found = found._replace(failed=found.failed or status == "error")
+        if status is not UNSET or span.scope.startswith("strands"):
+            found = found._replace(result=unwrap_blocks(found.result))
         events = {event.name: event.attributes for event in span.events}
         is_unread = found.arguments is UNSET and found.result is UNSET
         if not is_unread or "gen_ai.tool.message" not in events:

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from dfah_tracing.blocks import Runner
 from dfah_tracing.ends import is_output_tool
 from dfah_tracing.model_spans import ModelSpan, tools_offered
 from dfah_tracing.spans import Span, SpanKind
-from dfah_tracing.tool_spans import tool_name
+from dfah_tracing.tool_spans import is_paused, tool_name
 from dfah_tracing.tree import Tree, kind_of
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.recorded_tool import guard
@@ -36,8 +37,11 @@ def _tools_about_to_run(span: Span, kind: SpanKind) -> list[str]:
         names = list(filter(None, [tool_name(span.attributes)]))
     elif kind is SpanKind.MODEL and span.end_ns:
         offered = tools_offered(span)
-        asked = (request.name for request in ModelSpan.of(span).requests)
-        names = [name for name in asked if name in offered or not offered]
+        names = [
+            request.name
+            for request in ModelSpan.of(span).requests
+            if request.name in offered or not offered or request.runner is Runner.PROVIDER
+        ]
     return [name for name in names if not is_output_tool(name)]
 
 
@@ -48,6 +52,6 @@ def ended_in_tool_error(spans: list[Span]) -> bool:
         kind = tree.kind(span)
         if kind is SpanKind.MODEL and (span.failed or not tree.is_nested(span)):
             return False
-        if kind is SpanKind.TOOL and span.failed:
+        if kind is SpanKind.TOOL and span.failed and not is_paused(span):
             return True
     return False

@@ -1,0 +1,62 @@
+"""Looks for signs that a path has more calls than were read."""
+
+import re
+
+from dfah_tracing.dialects import KEYS
+from dfah_tracing.model_spans import ModelSpan
+from dfah_tracing.path import Path
+from dfah_tracing.values import HIDDEN
+
+_CALL = r"(?:tool|function)[_-]?(?:calls?|use)"
+_ENDS_IN_CALLS = re.compile(_CALL, re.IGNORECASE)
+_CALL_KEY = re.compile(rf"(?:^|\.){_CALL}(?:\.|$)", re.IGNORECASE)
+# A member that holds calls, or a type that names one, in JSON or in a repr.
+_CALL_IN_TEXT = re.compile(
+    rf"""{_CALL}["']?\s*[:=]\s*(?:\[\s*[^\s\]]|\{{\s*["'])"""
+    r"""|type["']?\s*[:=]\s*["'][\w-]*(?:[_-]call|tool_use)["']""",
+    re.IGNORECASE,
+)
+_OF_REQUEST = re.compile(r"input|prompt|request|parameters|usage|token", re.IGNORECASE)
+_OF_REPLY = re.compile(r"output|response|completion|result", re.IGNORECASE)
+
+
+def unknown_blocks(turns: list[ModelSpan]) -> tuple[str, ...]:
+    """In the replies, and in the history of the first model call, whose replies are not seen."""
+    history = [each for turn in turns[:1] for each in turn.since_user if each.role == "assistant"]
+    messages = [*history, *(message for turn in turns for message in turn.made)]
+    return tuple(sorted({kind for message in messages for kind in message.unknown}))
+
+
+def hints_at_unseen_calls(turns: list[ModelSpan], path: Path) -> bool:
+    unasked = [step.execution for step in path.steps if step.is_unasked and step.execution]
+    if path.has_stray_result or not all(each.is_named for each in unasked):
+        return True
+    if any(turn.made for turn in turns):
+        return any(not turn.made or (not turn.requests and _tells_of_calls(turn)) for turn in turns)
+    # With no reply in sight the tools' spans are the path, if the model went on after the last.
+    if turns and any(each.span.start_ns > turns[-1].span.start_ns for each in unasked):
+        return True
+    return sum(map(_ends_in_calls, turns)) > len(path.steps)
+
+
+def _ends_in_calls(turn: ModelSpan) -> bool:
+    reasons = [turn.span.attributes.get(key) for key in KEYS.finish_reason]
+    reasons += (message.finish_reason for message in turn.made)
+    return any(_ENDS_IN_CALLS.search(str(reason)) for reason in reasons if reason)
+
+
+def _tells_of_calls(turn: ModelSpan) -> bool:
+    """Whether anything on the span of a reply with no call says that it had some."""
+    if _ends_in_calls(turn):
+        return True
+    if turn.has_reply_body:  # It was read whole.
+        return False
+    is_quoting = any(_CALL_IN_TEXT.search(text) for each in turn.made for text in each.texts)
+    for key, value in turn.span.attributes.items():
+        if not value or value in ("[]", "{}", "null", HIDDEN) or _OF_REQUEST.search(key):
+            continue
+        if _CALL_KEY.search(key):
+            return True
+        if not is_quoting and _OF_REPLY.search(key) and _CALL_IN_TEXT.search(str(value)):
+            return True
+    return False

@@ -1,0 +1,53 @@
+"""Google's Agent Development Kit, in its own spans and under OpenInference."""
+
+from typing import Any
+
+from dfah_tracing.blocks import is_gemini_error
+from dfah_tracing.dialect import Dialect, Keys, ToolFields
+from dfah_tracing.messages import Message, read_message
+from dfah_tracing.spans import Span, SpanKind
+from dfah_tracing.values import first, first_text, items, members, whole
+
+_REQUEST, _RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
+_ARGUMENTS, _RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_response"
+
+
+class GoogleADK(Dialect):
+    order = 45
+    keys = Keys(tool_arguments=(_ARGUMENTS,), tool_result=(_RESULT,))
+
+    def corrected_kind(self, span: Span, found: SpanKind) -> SpanKind:
+        # After parallel calls it adds a span for the one event that holds all of their results.
+        name = span.attributes.get("gen_ai.tool.name")
+        is_merged = span.name == "execute_tool (merged)" or name == "(merged tools)"
+        return SpanKind.OTHER if is_merged else found
+
+    def implied_kind(self, span: Span) -> SpanKind | None:
+        # Its tool spans have these too, but empty.
+        if any(span.attributes.get(key, "{}") != "{}" for key in (_REQUEST, _RESPONSE)):
+            return SpanKind.MODEL
+        return SpanKind.TOOL if _ARGUMENTS in span.attributes else None
+
+    def request_body(self, span: Span) -> Any:
+        return whole(first(span.attributes, _REQUEST))
+
+    def reply_body(self, span: Span) -> Any:
+        return whole(first(span.attributes, _RESPONSE))
+
+    def tools_offered(self, span: Span) -> list[Any]:
+        return items(members(members(span.attributes.get(_REQUEST)).get("config")).get("tools"))
+
+    def read_tool(self, span: Span, found: ToolFields) -> ToolFields:
+        envelope = members(found.result)
+        if {"name", "response"} <= envelope.keys() <= {"id", "name", "response", "parts"}:
+            call_id = found.call_id or first_text(envelope, "id")
+            found = found._replace(call_id=call_id, result=envelope["response"])
+        elif _RESULT not in span.attributes:
+            return found
+        elif span.attributes[_RESULT] == span.attributes.get(_ARGUMENTS) == "{}":
+            return found.without_content()  # It writes these when content capture is off.
+        return found._replace(failed=found.failed or is_gemini_error(found.result))
+
+    def run_input(self, root: Span) -> list[Message]:
+        message = members(members(root.attributes.get("input.value")).get("new_message"))
+        return [read_message(message)] if message else []
