@@ -1,7 +1,7 @@
 """Collects each episode's spans from the tracer provider that the user's framework writes to."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -157,8 +157,21 @@ def _scope(span: sdk.ReadableSpan) -> str:
     return span.instrumentation_scope.name if span.instrumentation_scope else ""
 
 
+def _exact(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {key: _exact_value(value) for key, value in (attributes or {}).items()}
+
+
+def _exact_value(value: Any) -> Any:
+    """The SDK keeps a subclass of `str`, such as smolagents' answer, which msgspec refuses."""
+    if isinstance(value, str):
+        return value if type(value) is str else str.__getitem__(value, slice(None))
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_exact_value, value))
+    return _exact(value) if isinstance(value, Mapping) else value
+
+
 def _plain(span: sdk.ReadableSpan) -> Span:
-    attributes = dict(span.attributes or {})
+    attributes = _exact(span.attributes)
     # The SDK does not count the values that it shortens. Half a result must not be hashed.
     limit = getattr(getattr(span, "_attributes", None), "max_value_len", None)
     cut = [
@@ -174,7 +187,7 @@ def _plain(span: sdk.ReadableSpan) -> Span:
         failed=span.status.status_code is trace.StatusCode.ERROR,
         attributes={key: value for key, value in attributes.items() if key not in cut},
         events=tuple(
-            Event(event.name, dict(event.attributes or {}), event.dropped_attributes)
+            Event(event.name, _exact(event.attributes), event.dropped_attributes)
             for event in span.events
         ),
         dropped_attributes=span.dropped_attributes + len(cut),

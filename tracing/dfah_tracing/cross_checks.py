@@ -4,7 +4,7 @@ import re
 
 from dfah_tracing.dialects import KEYS
 from dfah_tracing.model_spans import ModelSpan
-from dfah_tracing.path import Path
+from dfah_tracing.path import ToolPath
 from dfah_tracing.values import HIDDEN
 
 _CALL = r"(?:tool|function)[_-]?(?:calls?|use)"
@@ -27,7 +27,7 @@ def unknown_blocks(turns: list[ModelSpan]) -> tuple[str, ...]:
     return tuple(sorted({kind for message in messages for kind in message.unknown}))
 
 
-def hints_at_unseen_calls(turns: list[ModelSpan], path: Path) -> bool:
+def hints_at_unseen_calls(turns: list[ModelSpan], path: ToolPath) -> bool:
     unasked = [step.execution for step in path.steps if step.is_unasked and step.execution]
     if path.has_stray_result or not all(each.is_named for each in unasked):
         return True

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from msgspec import UNSET
 
 from dfah_tracing.messages import Message
+from dfah_tracing.runs import TracedCall
 from dfah_tracing.spans import Span, SpanKind
 
 
@@ -95,6 +96,10 @@ class Dialect:
     def is_paused(self, span: Span) -> bool:
         """Whether the span ended to wait for a person. Its work is done again on resuming."""
         return False
+
+    def corrected_call(self, call: TracedCall) -> TracedCall | None:
+        """For a call that the dialect describes in its own terms. None if it is no call."""
+        return call
 
     def is_call_id(self, call_id: str) -> bool:
         """False for an id that the dialect gives a call, but that its result will not repeat."""

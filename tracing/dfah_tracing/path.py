@@ -34,7 +34,13 @@ class PathEntry:
         is_hosted = self.request.runner is Runner.PROVIDER
         return self.response is None and self.execution is None and not is_hosted
 
-    def call(self, offered: tuple[str, ...]) -> TracedCall:
+    def call(self, offered: tuple[str, ...]) -> TracedCall | None:
+        call: TracedCall | None = self._call(offered)
+        for dialect in DIALECTS:
+            call = call and dialect.corrected_call(call)
+        return call
+
+    def _call(self, offered: tuple[str, ...]) -> TracedCall:
         request, response, execution = self.request, self.response, self.execution
         is_hosted = request.runner is Runner.PROVIDER
         is_unlisted = bool(offered) and request.name not in offered
@@ -63,13 +69,13 @@ class PathEntry:
         )
 
 
-class Path(NamedTuple):
+class ToolPath(NamedTuple):
     steps: list[PathEntry]
     # The model was given the result of a call that is not among the steps.
     has_stray_result: bool
 
 
-def read_path(turns: list[ModelSpan], executions: list[ToolSpan]) -> Path:
+def read_path(turns: list[ModelSpan], executions: list[ToolSpan]) -> ToolPath:
     dialogue = _Dialogue()
     for turn in turns:
         dialogue.follow(turn)
@@ -82,7 +88,7 @@ def read_path(turns: list[ModelSpan], executions: list[ToolSpan]) -> Path:
         steps.append(PathEntry(request, each.span.start_ns, execution=each, is_unasked=True))
     strays = dialogue.stray_ids - {each.call_id for each in executions}
     unnumbered = sum(each.call_id is None for each in executions)
-    return Path(sorted(steps, key=lambda step: step.asked_ns), len(strays) > unnumbered)
+    return ToolPath(sorted(steps, key=lambda step: step.asked_ns), len(strays) > unnumbered)
 
 
 class _Dialogue:

@@ -14,7 +14,7 @@ from dfah_tracing.model_spans import (
     request_parts,
     tools_offered,
 )
-from dfah_tracing.path import Path, PathEntry, mark_side_conversations, read_path
+from dfah_tracing.path import PathEntry, ToolPath, mark_side_conversations, read_path
 from dfah_tracing.runs import AgentRun, Channel, ModelCall, TracedCall, Unavailable
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tool_spans import read_tool_spans
@@ -106,7 +106,7 @@ class _Trace:
         if typed is not None:
             steps = [step for step in steps if step.request.name != typed.request.name]
         offered = self._tools_offered(typed)
-        calls = tuple(step.call(offered) for step in steps)
+        calls = tuple(filter(None, (step.call(offered) for step in steps)))
         said = ends.user_messages(first_root, self.first)
         output = None if failed else ends.final_output(last_root, self.last, typed)
         model_calls = tuple(turn.model_call() for turn in self.all_turns)
@@ -141,7 +141,7 @@ class _Trace:
             unknown=cross_checks.unknown_blocks(self.turns),
         )
 
-    def _usage_gap(self, path: Path, calls: tuple[ModelCall, ...]) -> Unavailable | None:
+    def _usage_gap(self, path: ToolPath, calls: tuple[ModelCall, ...]) -> Unavailable | None:
         if any(step.is_recalled for step in path.steps):
             return Unavailable.PARTIAL_RUN
         if any(r.runner is Runner.CLIENT for turn in self.all_turns for r in turn.requests):
@@ -160,7 +160,7 @@ class _Trace:
         return tuple(sorted(name for name in names if not ends.is_output_tool(name)))
 
     def _path_gaps(
-        self, path: Path, calls: tuple[TracedCall, ...], stop: Unavailable | None
+        self, path: ToolPath, calls: tuple[TracedCall, ...], stop: Unavailable | None
     ) -> dict[Channel, Unavailable]:
         """`stop` is why some call that was asked for has no result, if one has none."""
         hidden = None

@@ -113,11 +113,14 @@ def _why_no_case(run: AgentRun, decision: str | None, rules: CaseRules) -> str |
 
 def _recorded(call: TracedCall) -> RecordedCall:
     arguments, result = dict(call.arguments or {}), None if call.result is UNSET else call.result
-    # A tool that returned the envelope of a failure returns it in a replay too.
-    if not call.failed or (call.error_type is None and reports_error(result)):
+    if not call.failed:
         return RecordedCall(call.name, arguments, result)
     message = call.error_message or (result if isinstance(result, str) else "")
-    return RecordedCall(call.name, arguments, error=RecordedError(call.error_type or "", message))
+    # A tool that returned the envelope of a failure returns it in a replay too.
+    returned = result if isinstance(result, dict) and reports_error(result) else None
+    return RecordedCall(
+        call.name, arguments, returned, RecordedError(call.error_type or "", message)
+    )
 
 
 def _tools(run: AgentRun) -> Sequence[str]:

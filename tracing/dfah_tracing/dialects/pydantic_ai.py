@@ -1,10 +1,13 @@
 """What Pydantic AI adds to the GenAI conventions."""
 
+from msgspec.structs import replace
+
 from dfah_tracing.dialect import Dialect, Keys
 from dfah_tracing.dialects.genai_events import given_in, made_in
 from dfah_tracing.messages import Message, read_messages
+from dfah_tracing.runs import TracedCall
 from dfah_tracing.spans import Event, Span, SpanKind, raised
-from dfah_tracing.values import decoded, first_text, items, members
+from dfah_tracing.values import as_arguments, as_traced, decoded, first_text, items, members
 
 
 class PydanticAI(Dialect):
@@ -38,6 +41,23 @@ class PydanticAI(Dialect):
 
     def made(self, span: Span) -> list[Message]:
         return made_in(_events(span))
+
+    def corrected_call(self, call: TracedCall) -> TracedCall | None:
+        """It names every call to a provider's MCP server after the server."""
+        given, told = call.arguments or {}, members(call.result)
+        if not (call.is_hosted and call.name.startswith("mcp_server:")):
+            return call
+        if given.get("action") == "list_tools":
+            return None
+        if (name := first_text(given, "tool_name")) is None:
+            return call
+        return replace(
+            call,
+            name=name,
+            arguments=as_arguments(given.get("tool_args")),
+            result=as_traced(told.get("output", call.result)),
+            failed=call.failed or bool(told.get("error")),
+        )
 
     def run_history(self, root: Span) -> list[Message]:
         listed = items(decoded(root.attributes.get("pydantic_ai.all_messages")))

@@ -1,15 +1,19 @@
 """Turns an answer, and the run that its spans show, into an agent's result."""
 
+from typing import Any
+
 from msgspec import UNSET
 
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain
 from dfah_protocol.errors import AgentContractError
-from dfah_protocol.price import LARGEST_INPUT, MODEL_CALLS, OTHER_MODELS
+from dfah_protocol.price import OTHER_MODELS
 from dfah_protocol.records.episode import ToolCall, Trajectory, Usage
 from dfah_protocol.records.manifest import Manifest, WireRequest
 from dfah_protocol.states import ChannelState, ToolExecutionState
+from dfah_protocol.tokens import summed_usage
 from dfah_tracing.runs import AgentRun, ModelCall, TracedCall, Unavailable
 from dfah_worker.agents.results import DetailedResult
+from dfah_worker.answers.content import answer_text
 from dfah_worker.answers.labels import typed_label
 from dfah_worker.tools.exchanges import ToolExchange
 
@@ -21,18 +25,19 @@ _UNREADABLE_ARGUMENTS = content_hash("arguments with no JSON form")
 def observed_result(
     manifest: Manifest, answer: object, run: AgentRun | Unavailable
 ) -> DetailedResult:
-    label = typed_label(answer)
-    if label is None and not isinstance(answer, str):
+    text, label = answer_text(answer), typed_label(answer, manifest.decision_ontology)
+    if label is None and text is None:
         raise AgentContractError(
-            f"the function returned {type(answer).__name__}; return the answer's text, a label, "
-            "an Enum member, or an object with a field `decision` or `label`"
+            f"the function returned {type(answer).__name__}; return the answer's text or content "
+            "blocks, a label, an Enum member, or an object with one decision in a field "
+            "`decision` or `label`"
         )
     problem = _problem(manifest, run)
     seen = run if isinstance(run, AgentRun) else None
     calls = tuple(map(_tool_call, seen.calls or ())) if seen and not problem else ()
     state = ChannelState.OBSERVED_NONEMPTY if calls else ChannelState.OBSERVED_EMPTY
     return DetailedResult(
-        output_text=str(answer) if label is None else f"DECISION: {label}",
+        output_text=(text or "") if label is None else f"DECISION: {label}",
         is_typed=label is not None,
         trajectory=Trajectory(
             state=ChannelState.UNAVAILABLE if problem else state, tool_calls=calls
@@ -46,8 +51,14 @@ def observed_result(
         usage=_usage(manifest, seen) if seen else Usage(),
         cost_usd=None,
         problem=problem,
+        request_parts=(seen and seen.request_parts) or None,
         exchanges=None if problem else tuple(map(_exchange, (seen and seen.calls) or ())),
     )
+
+
+def _result(call: TracedCall) -> Any:
+    """A call that the provider ran is a step even if the provider keeps the result to itself."""
+    return None if call.is_hosted and call.result is UNSET else call.result
 
 
 def _exchange(call: TracedCall) -> ToolExchange:
@@ -59,16 +70,18 @@ def _exchange(call: TracedCall) -> ToolExchange:
             call.error_type or "Exception",
             call.error_message or "",
         )
-    elif call.result is UNSET:
+    elif _result(call) is UNSET:
         exchange.error = ToolExecutionState.REQUESTED
     else:
-        exchange.result = call.result
+        exchange.result = _result(call)
     return exchange
 
 
 def _problem(manifest: Manifest, run: AgentRun | Unavailable) -> tuple[str, str] | None:
     if gap := (run if isinstance(run, Unavailable) else _path_gap(run)):
-        return f"trace_{gap}", f"the tool path is unavailable. {gap.remedy}"
+        kinds = ", ".join(map(repr, run.unknown[:5])) if isinstance(run, AgentRun) else ""
+        unread = f" Not understood: {kinds}." if kinds else ""
+        return f"trace_{gap}", f"the tool path is unavailable. {gap.remedy}{unread}"
     named = [call for call in run.model_calls if call.model] if isinstance(run, AgentRun) else []
     if manifest.model != UNSPECIFIED and named and not any(_is(manifest, c) for c in named):
         return "trace_other_model", (
@@ -107,13 +120,14 @@ def _is(manifest: Manifest, call: ModelCall) -> bool:
 
 def _tool_call(call: TracedCall) -> ToolCall:
     execution, result, output_hash = ToolExecutionState.ERROR, ChannelState.MALFORMED, None
+    returned = _result(call)
     if call.arguments is None:
         execution = ToolExecutionState.REJECTED
-    elif not call.failed and call.result is UNSET:
+    elif not call.failed and returned is UNSET:
         execution, result = ToolExecutionState.REQUESTED, ChannelState.UNAVAILABLE
     elif not call.failed:
-        is_empty = call.result in _EMPTY_RESULTS
-        execution, output_hash = ToolExecutionState.EXECUTED, bytes_hash(encode_plain(call.result))
+        is_empty = returned in _EMPTY_RESULTS
+        execution, output_hash = ToolExecutionState.EXECUTED, bytes_hash(encode_plain(returned))
         result = ChannelState.OBSERVED_EMPTY if is_empty else ChannelState.OBSERVED_NONEMPTY
     return ToolCall(
         name=call.name,
@@ -129,19 +143,16 @@ def _tool_call(call: TracedCall) -> ToolCall:
 
 
 def _usage(manifest: Manifest, run: AgentRun) -> Usage:
-    if run.tokens is None:
-        return Usage()
-    given, made, cached, reasoning = run.tokens
+    hosted = [call for call in run.calls or () if call.is_hosted]
     details = {
-        MODEL_CALLS: len(run.model_calls),
-        LARGEST_INPUT: max(call.tokens[0] for call in run.model_calls if call.tokens),
+        OTHER_MODELS: sum(bool(call.model) and not _is(manifest, call) for call in run.model_calls),
+        "tools_offered": len(run.tools_offered),
+        "provider_tool_calls": len(hosted),
+        "unseen_tool_results": sum(call.result is UNSET and not call.failed for call in hosted),
+        "unknown_token_counts": sorted({k for c in run.model_calls for k in c.unknown_counts})[:8],
+        "usage_unavailable": run.missing.get("tokens", "") and run.missing["tokens"].value,
     }
-    if others := sum(bool(call.model) and not _is(manifest, call) for call in run.model_calls):
-        details[OTHER_MODELS] = others
-    return Usage(
-        input_tokens=given,
-        output_tokens=made,
-        cached_input_tokens=cached,
-        reasoning_tokens=reasoning,
-        provider_usage=details,
-    )
+    counts = [call.tokens for call in run.model_calls]
+    if "tokens" in run.missing and all(counts):
+        counts.append(None)  # It stands for the model calls that have no span.
+    return summed_usage(counts, {name: value for name, value in details.items() if value})
