@@ -18,6 +18,8 @@ FROM ${BASE}
 COPY --from=build /opt/dfah /opt/dfah
 # The root may be read-only. Whatever is written goes to /tmp.
 ENV PATH=/opt/dfah/bin:$PATH HOME=/tmp PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
+# A new volume that is mounted here gets this owner.
+RUN install -d -o 10001 -g 10001 /store
 # Agents' modules are found here.
 WORKDIR /app
 # A number, since the kubelet cannot check a name against runAsNonRoot.

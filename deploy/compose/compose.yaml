@@ -1,5 +1,5 @@
 # A fleet on one host. From this folder:
-#   export STORE_PASSWORD=$(openssl rand -hex 16) SHADOW_TOKEN=$(openssl rand -hex 16)
+#   export SHADOW_TOKEN=$(openssl rand -hex 16)
 #   docker compose up --build --detach --wait
 #   docker compose run --rm submit
 # For your own agent, set IMAGE and AGENT, and leave out --build. Its keys and settings go in
@@ -16,14 +16,10 @@ x-dfah: &dfah
   security_opt: ["no-new-privileges:true"]
   environment: &settings
     DFAH_NATS: nats://nats:4222
-    DFAH_STORE: s3://dfah/runs
-    AWS_ENDPOINT_URL: http://s3:9000
-    AWS_REGION: us-east-1
-    AWS_ACCESS_KEY_ID: dfah
-    AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:?set it to 8 characters or more}
+    DFAH_STORE: /store
+  volumes: ["store:/store"]
   depends_on:
     nats: {condition: service_healthy}
-    s3: {condition: service_healthy}
 
 x-service: &service
   <<: *dfah
@@ -41,22 +37,6 @@ services:
     restart: unless-stopped
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
-      interval: 5s
-
-  s3:
-    # Any S3 server will do that honours conditional writes. This release is the one tested.
-    image: ${S3_IMAGE:-quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z}
-    entrypoint: [sh, -c, "mkdir -p /data/dfah && exec minio server /data"]
-    environment:
-      MINIO_ROOT_USER: dfah
-      MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:?set it to 8 characters or more}
-      MINIO_BROWSER: "off"
-      MINIO_UPDATE: "off"
-    ports: ["127.0.0.1:9000:9000"]
-    volumes: ["runs:/data"]
-    restart: unless-stopped
-    healthcheck:
-      test: [CMD, mc, ready, local]
       interval: 5s
 
   coordinator:
@@ -107,4 +87,4 @@ services:
     command: [submit, "--agent=${AGENT:-dfah.demo:triage_agent}", --wait]
 
 volumes:
-  runs:
+  store:

@@ -134,7 +134,8 @@ class Kubelet:
             if "secret" in volume:
                 files = self.secrets[volume["secret"]["secretName"]]
             elif "configMap" in volume:
-                files = self.config_maps[volume["configMap"]["name"]]
+                name, is_optional = volume["configMap"]["name"], volume["configMap"]["optional"]
+                files = self.config_maps.get(name, {}) if is_optional else self.config_maps[name]
             folder.mkdir(parents=True)
             for name, text in files.items():
                 (folder / name).write_text(text)
@@ -148,7 +149,8 @@ class Kubelet:
             "metadata.labels['batch.kubernetes.io/controller-uid']": "uid",
         }
         for source in container.get("envFrom", []):
-            variables |= self.secrets[source["secretRef"]["name"]]
+            secret = self.secrets[source["secretRef"]["name"]]
+            variables |= {source.get("prefix", "") + name: secret[name] for name in secret}
         for entry in container["env"]:
             field = entry.get("valueFrom", {}).get("fieldRef")
             variables[entry["name"]] = fields[field["fieldPath"]] if field else entry["value"]

@@ -3,7 +3,7 @@
 store:
   # Required: s3://BUCKET/FOLDER, gs://BUCKET/FOLDER or az://CONTAINER/FOLDER.
   url: ""
-  # For S3 and its look-alikes.
+  # For S3 and its look-alikes. These two and the Secret reach only the store, not your agent.
   region: ""
   endpoint: ""
   # A Secret whose keys become variables, such as AWS_ACCESS_KEY_ID. Omit it with workload identity.
@@ -60,6 +60,9 @@ pods:
     caKey: ""
     certKey: ""
     keyKey: ""
+  # Give the agent store.region, store.endpoint and store.existingSecret too, under their usual
+  # names. An image that is built on dfah-fleet 0.2 needs this.
+  shareStoreSettings: false
   # An existing account, instead of serviceAccount above.
   serviceAccountName: ""
   # null leaves the user and group to the platform, as OpenShift needs.
@@ -114,10 +117,12 @@ shadow:
   policy: {}
   options: {}
 
-# Runs by name. Each is a Job, or with `schedule` a CronJob, that waits for its run.
+# Runs by name. Each is a Job, or with `schedule` a CronJob, that waits for its run. As with pools,
+# null takes one out that an earlier values file defined.
 submit: {}
 #  nightly:
 #    agent: my_agent:agent        # or `file`, the path of a run spec or a frozen plan
+#    files: [prompt.txt]          # files that it reads but does not name; a change runs it again
 #    schedule: "0 2 * * *"
 #    timeZone: Etc/UTC
 #    suspend: false

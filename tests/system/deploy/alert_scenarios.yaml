@@ -15,6 +15,10 @@ healthy:
   dfah_shadow_policy_passed{stream="s"}: 1+0
   dfah_shadow_requests_total{stream="s",code="200"}: 0+50
   dfah_shadow_requests_total{stream="s",code="503"}: 7+0
+  dfah_unable_workers{reason="wrong_store"}: 0+0
+  dfah_run_unusable{run="sealed"}: 0+0
+  dfah_run_gate_failed{run="sealed",mode="blocking"}: 0+0
+  dfah_run_gate_failed{run="advisory",mode="shadow"}: 1+0
 DfahNoCoordinator:
   dfah_ready{instance="c",component="coordinator"}: stale _
 DfahServiceNotReady:
@@ -31,3 +35,11 @@ DfahShadowGateFailed:
   dfah_shadow_policy_passed{stream="s"}: 0+0
 DfahShadowRefusingTraces:
   dfah_shadow_requests_total{stream="s",code="503"}: 0+9
+DfahShadowStalled:
+  dfah_shadow_stalled{stream="s",reason="store"}: 1+0
+DfahWorkerUnable:
+  dfah_unable_workers{reason="wrong_store"}: 1+0
+DfahRunUnusable:
+  dfah_run_unusable{run="sealed"}: 1+0
+DfahGateFailed:
+  dfah_run_gate_failed{run="sealed",mode="blocking"}: 1+0

@@ -210,3 +210,61 @@ def test_the_compose_file_gives_arguments_that_dfah_takes():
     assert services["submit"]["env_file"] == services["worker"]["env_file"]
     receiver = services["collector"]["environment"]["DFAH_SHADOW_URL"]
     assert receiver == f"http://shadow:{options['shadow']['listen_port']}"
+
+
+FILES = {
+    "agent.yaml": "tools: [screening:screen]\nsuite: suite.yaml",
+    "screening.py": "def screen(): ...",
+    "suite.yaml": "cases: []",
+    "prompt.txt": "Be brief.",
+}
+
+
+def job_name(files, /, **own):
+    submit = {"demo": {"agent": "/etc/dfah/agent.yaml", **own}}
+    return name_of(one(render(files=files, submit=submit), "Job"))
+
+
+def test_a_job_runs_again_only_for_a_file_that_its_plan_depends_on():
+    before = job_name(FILES)
+
+    assert job_name(FILES | {"other-suite.yaml": "x", "prompt.txt": "y"}) == before
+    for used in ("agent.yaml", "screening.py", "suite.yaml"):
+        assert job_name(FILES | {used: FILES[used] + "\n# edited"}) != before
+    listed = {"files": ["prompt.txt"]}
+    assert job_name(FILES, **listed) != job_name(FILES | {"prompt.txt": "y"}, **listed)
+    assert name_of(one(render(), "Job")) == name_of(one(render(files=FILES), "Job"))
+    with pytest.raises(RenderError, match="promt.txt, which is not in files"):
+        job_name(FILES, files=["promt.txt"])
+
+
+def test_a_services_files_are_never_changed_under_it():
+    def mounted(files):
+        objects = render(files=files)
+        volumes = pod_of(one(objects, "Deployment", "worker"))["spec"]["volumes"]
+        (name,) = [each["configMap"]["name"] for each in volumes if "configMap" in each]
+        assert one(objects, "ConfigMap", name)["data"] == files
+        return name
+
+    assert mounted(FILES) != mounted(FILES | {"prompt.txt": "y"})
+
+
+@pytest.mark.parametrize(
+    ("values", "prefix"),
+    [
+        ({}, "DFAH_STORE_"),
+        ({"pods": {"shareStoreSettings": True}}, ""),
+        ({"image": {"tag": "0.2.0"}}, ""),
+    ],
+)
+def test_the_stores_settings_reach_only_the_store(values, prefix):
+    for container in map(container_of, workloads(render(**values))):
+        names = {each["name"] for each in container["env"] if "AWS" in each["name"]}
+        assert names == {f"{prefix}AWS_REGION", f"{prefix}AWS_ENDPOINT_URL"}
+        assert [each.get("prefix", "") for each in container["envFrom"]] == [prefix]
+
+
+def test_null_takes_out_a_submission_or_a_pool():
+    objects = render(submit={"demo": None}, workers={"demo": None})
+
+    assert [name_of(each) for each in workloads(objects)] == ["fleet-dfah-coordinator"]

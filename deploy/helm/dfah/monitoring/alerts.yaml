@@ -61,3 +61,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The receiver keeps answering {{ $labels.code }}."
+      - alert: DfahShadowStalled
+        expr: max by (job, stream, reason) (dfah_shadow_stalled{job=~".*dfah.*"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No window of {{ $labels.stream }} closes ({{ $labels.reason }}). See: dfah shadow report"
+      - alert: DfahWorkerUnable
+        expr: max by (job, reason) (dfah_unable_workers{job=~".*dfah.*"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A worker can serve no run ({{ $labels.reason }}). dfah status names it."
+      - alert: DfahRunUnusable
+        expr: max by (job, run) (dfah_run_unusable{job=~".*dfah.*"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.run }} was sealed with no usable group."
+      - alert: DfahGateFailed
+        expr: max by (job, run) (dfah_run_gate_failed{job=~".*dfah.*", mode="blocking"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.run }} failed its blocking policy."

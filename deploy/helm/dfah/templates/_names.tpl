@@ -50,3 +50,10 @@ labels:
   {{- toYaml . | nindent 2 }}
   {{- end }}
 {{- end -}}
+
+{{/* Pools or submissions as JSON, without those that a later values file set to null. */}}
+{{- define "dfah.present" -}}
+{{- $present := dict -}}
+{{- range $name, $own := . }}{{ if not (kindIs "invalid" $own) }}{{ $_ := set $present $name $own }}{{ end }}{{ end -}}
+{{- toJson $present -}}
+{{- end -}}

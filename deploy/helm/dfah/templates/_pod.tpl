@@ -42,7 +42,7 @@
 {{- $values := .root.Values -}}
 {{- $longest := $values.episodeTimeoutSeconds -}}
 {{- $shortest := 0 -}}
-{{- range $values.workers -}}
+{{- range include "dfah.present" $values.workers | fromJson -}}
 {{- $covered := max $values.episodeTimeoutSeconds (.episodeTimeoutSeconds | default 0) -}}
 {{- $longest = max $longest $covered -}}
 {{- if has ($.own.agent | default "") .agents }}{{ $shortest = min $covered ($shortest | default $covered) }}{{ end -}}
@@ -64,13 +64,22 @@
 {{- toJson $options -}}
 {{- end -}}
 
+{{/* With this before its name, a variable reaches the store and not the agent. 0.2 lacks the prefix. */}}
+{{- define "dfah.storePrefix" -}}
+{{- if not (or .shareStoreSettings (hasPrefix "0.2." (toString .image.tag))) }}DFAH_STORE_{{ end -}}
+{{- end -}}
+
 {{- define "dfah.env" -}}
 {{- $values := .root.Values -}}
 {{- $auth := .settings.natsAuth -}}
 {{- $env := dict "DFAH_STORE" (required "set store.url to your bucket, such as s3://BUCKET/FOLDER" $values.store.url) -}}
-{{- $env = merge $env (dict "AWS_REGION" $values.store.region "AWS_ENDPOINT_URL" $values.store.endpoint) -}}
+{{- $prefix := include "dfah.storePrefix" .settings -}}
+{{- $_ := set $env (print $prefix "AWS_REGION") $values.store.region -}}
+{{- $_ := set $env (print $prefix "AWS_ENDPOINT_URL") $values.store.endpoint -}}
 {{- if ne .component "shadow" -}}
 {{- $env = merge $env (dict "DFAH_NATS" $values.nats.url "DFAH_NATS_USER" $auth.user) -}}
+{{- /* A service that gives up is restarted, and must do so before its startup probe ends. A Job is not. */ -}}
+{{- $_ := set $env "DFAH_NATS_WAIT_S" (ternary "3600" "120" (eq .component "submit")) -}}
 {{- $files := dict "TOKEN_FILE" $auth.tokenKey "PASSWORD_FILE" $auth.passwordKey "CREDS" $auth.credsKey "CA" $auth.caKey "CERT" $auth.certKey "KEY" $auth.keyKey -}}
 {{- range $variable, $key := $files -}}
 {{- if $key -}}
@@ -104,14 +113,16 @@ A pod template. Besides a workload's keys it takes `command`, `options` and `gra
 {{- define "dfah.pod" -}}
 {{- $values := .root.Values -}}
 {{- $settings := include "dfah.settings" . | fromJson -}}
-{{- $hasFiles := and (ne .component "coordinator") (or $values.files .own.policy) -}}
+{{- $isJob := eq .component "submit" -}}
+{{- /* A Job always has the mount, or the first file to be added would change it. */ -}}
+{{- $hasFiles := or $isJob (and (ne .component "coordinator") (or $values.files .own.policy)) -}}
 {{- $secrets := dict "dfah-shadow" .secret "dfah-nats" (ternary "" $settings.natsAuth.existingSecret (eq .component "shadow")) -}}
 metadata:
   labels:
     {{- merge (include "dfah.selector" . | fromYaml) ($settings.podLabels | default dict) | toYaml | nindent 4 }}
   {{- $annotations := $settings.podAnnotations | default dict }}
-  {{- if $hasFiles }}
-  {{- $_ := set $annotations "checksum/files" (list $values.files .own.policy | toJson | sha256sum) }}
+  {{- if $isJob }}
+  {{- $_ := set $annotations "checksum/files" (list (include "dfah.filesOfPlan" .) .own.policy | toJson | sha256sum) }}
   {{- end }}
   {{- with $annotations }}
   annotations:
@@ -158,7 +169,9 @@ spec:
         {{- include "dfah.env" (merge (dict "settings" $settings) .) | trim | nindent 8 }}
       {{- $envFrom := $settings.envFrom | default list }}
       {{- with $values.store.existingSecret }}
-      {{- $envFrom = prepend $envFrom (dict "secretRef" (dict "name" .)) }}
+      {{- $source := dict "secretRef" (dict "name" .) }}
+      {{- with include "dfah.storePrefix" $settings }}{{ $_ := set $source "prefix" . }}{{ end }}
+      {{- $envFrom = prepend $envFrom $source }}
       {{- end }}
       {{- with $envFrom }}
       envFrom:
@@ -212,7 +225,8 @@ spec:
     {{- if $hasFiles }}
     - name: dfah-files
       configMap:
-        name: {{ include "dfah.fullname" .root }}-files
+        name: {{ include "dfah.filesName" . }}
+        optional: {{ $isJob }}
     {{- end }}
     {{- range $volume, $secret := $secrets }}
     {{- if $secret }}

@@ -69,10 +69,10 @@ spec:
 {{- $prometheus := $policy.prometheusFrom | default list }}
 {{- $from := concat $prometheus ($policy.kedaFrom | default list) }}
 {{- include "dfah.allowance" (dict "root" . "component" "coordinator" "own" .Values.coordinator "port" 8080 "from" $from) }}
-{{- range $name, $own := .Values.workers }}
+{{- range $name, $own := include "dfah.present" .Values.workers | fromJson }}
 {{- include "dfah.allowance" (dict "root" $ "component" "worker" "name" $name "own" $own "port" 8080 "from" $prometheus) }}
 {{- end }}
-{{- range $name, $own := .Values.submit }}
+{{- range $name, $own := include "dfah.present" .Values.submit | fromJson }}
 {{- include "dfah.allowance" (dict "root" $ "component" "submit" "name" $name "own" $own) }}
 {{- end }}
 {{- if .Values.shadow.enabled }}

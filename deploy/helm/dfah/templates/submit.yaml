@@ -17,7 +17,7 @@ podFailurePolicy:
     - action: Ignore
       onPodConditions:
         - {type: DisruptionTarget, status: "True"}
-    # Bad usage, or no usable group. 1 is a failed gate, but also a broker that is not up yet.
+    # Bad usage, or no usable group. 1 is a failed gate, but also a store that is not up yet.
     - action: FailJob
       onExitCodes: {operator: In, values: [2, 3]}
 template:
@@ -25,7 +25,7 @@ template:
   {{- include "dfah.pod" (merge $pod .) | nindent 2 }}
 {{- end -}}
 
-{{- range $name, $own := .Values.submit }}
+{{- range $name, $own := include "dfah.present" .Values.submit | fromJson }}
 {{- /* With a fixed name, every night would rejoin the first night's run, and pass as it did. */}}
 {{- include "dfah.reserve" (dict "own" $own "path" (printf "submit.%s" $name) "flags" (dict "name" "each run is named after its Job")) }}
 {{- $workload := dict "root" $ "component" "submit" "name" $name "own" $own }}

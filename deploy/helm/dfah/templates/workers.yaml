@@ -1,4 +1,4 @@
-{{- range $name, $own := .Values.workers }}
+{{- range $name, $own := include "dfah.present" .Values.workers | fromJson }}
 {{- include "dfah.reserve" (dict "own" $own "path" (printf "workers.%s" $name) "flags" (dict "agent" "use the pool's agents" "concurrency" "use the pool's concurrency")) }}
 {{- $scaling := $own.autoscaling | default dict }}
 {{- $concurrency := $own.concurrency | default 16 }}
@@ -8,7 +8,7 @@
 ---
 {{ include "dfah.deployment" $workload }}
 {{- if $scaling.enabled }}
-{{- if and (gt (len $.Values.workers) 1) (not (hasKey $scaling "match")) }}
+{{- if and (gt (len (include "dfah.present" $.Values.workers | fromJson)) 1) (not (hasKey $scaling "match")) }}
 {{- fail (printf "workers.%s would scale on the other pools' episodes too; set its autoscaling.match, such as {model: NAME}" $name) }}
 {{- end }}
 {{- $least := $scaling.minReplicas | default 0 | int }}
