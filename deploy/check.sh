@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the deployment as far as one can without a kubelet. Run it through `make deploy-check`.
+# Checks the deployment without a kubelet, through `make deploy-check`. check/pods needs a cluster.
 #   deploy/check.sh [manifests] [image] [processes]     (all three by default)
 # Programs that are not on PATH come from conda-forge, into $TOOLS. See docs/operations.md.
 set -euo pipefail

@@ -121,7 +121,7 @@ class Check:
         print(f"{calls} calls for {EPISODES} episodes; {report['warnings']}")
         require(report["status"] == "complete", f"the run is {report['status']}")
         require(report["episodes_eligible"] == EPISODES, "episodes are missing")
-        # Each of the four slots may lose the episode that it played, and one that it had not stored.
+        # Each of the four slots may lose its running episode, and one that was not yet stored.
         require(EPISODES <= calls <= EPISODES + 8, "more was paid for than the killed workers held")
         self.dfah("verify", RUN)
 
