@@ -213,9 +213,9 @@ def _built_in_call(item: Mapping[str, Any], kind: str) -> list[Part]:
         arguments = as_arguments(first(present, "arguments", "input"))
     else:
         given = {key: value for key, value in present.items() if key not in _ITEM_DETAILS}
-        if "sources" in (action := members(given.get("action"))):
-            given["action"] = {key: value for key, value in action.items() if key != "sources"}
-            present.setdefault("results", action["sources"] or UNSET)
+        if given.keys() == {"action"} and (action := members(given["action"])):
+            given = {key: value for key, value in action.items() if value is not None}
+            present.setdefault("results", given.pop("sources", UNSET))
         arguments = as_arguments(given)
     name = first_text(present, "name") or kind.removesuffix("_call")
     if call_id := first_text(present, "call_id"):

@@ -6,7 +6,7 @@ from dfah_tracing import ends
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.spans import Span
 from dfah_tracing.tool_spans import is_paused
-from dfah_tracing.tree import Tree, encloses, is_agent_run
+from dfah_tracing.tree import Tree, agent_name, encloses, is_agent_run
 
 
 def is_one_run(roots: list[Span]) -> bool:
@@ -37,9 +37,13 @@ def are_several(turns: list[ModelSpan]) -> bool:
 
 def last_start(turns: list[ModelSpan]) -> int | None:
     """When the user last spoke again after an answer, if that happened."""
-    for before, turn in reversed(list(pairwise(turns))):
+    start, agents = None, set()
+    for before, turn in pairwise(turns):
         earlier, said = before.user_texts, turn.user_texts
         has_grown = len(said) > len(earlier) and said[: len(earlier)] == earlier
-        if earlier and has_grown and not before.open_requests:
-            return before.span.end_ns
-    return None
+        # The next agent of a pipeline is handed the work so far as the user's words.
+        agents.add(agent_name(before.span))
+        is_next_agent = agent_name(turn.span) not in agents
+        if earlier and has_grown and not before.open_requests and not is_next_agent:
+            start = before.span.end_ns
+    return start

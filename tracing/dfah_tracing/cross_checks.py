@@ -29,7 +29,11 @@ def unknown_blocks(turns: list[ModelSpan]) -> tuple[str, ...]:
 
 def hints_at_unseen_calls(turns: list[ModelSpan], path: ToolPath) -> bool:
     unasked = [step.execution for step in path.steps if step.is_unasked and step.execution]
-    if path.has_stray_result or not all(each.is_named for each in unasked):
+    if path.has_stray_result:
+        return True
+    # A span's name stands in for its tool's, unless the span may be a call that has another name.
+    is_span_missing = any(step.execution is None for step in path.steps)
+    if any(not each.is_named and (is_span_missing or each.is_wrapped) for each in unasked):
         return True
     if any(turn.made for turn in turns):
         return any(not turn.made or (not turn.requests and _tells_of_calls(turn)) for turn in turns)

@@ -245,7 +245,10 @@ def _is_same_call(tree: Tree, outer: ModelSpan, inner: ModelSpan) -> bool:
         return False
     if outer.made and inner.made:
         return _gist(outer) == _gist(inner)
-    return reported_tokens(outer.span.attributes) == reported_tokens(inner.span.attributes)
+    # One that counts a stream's output itself may be a few tokens off, but not in the input.
+    counts = [reported_tokens(each.span.attributes) for each in (outer, inner)]
+    ids = [first_text(each.span.attributes, "gen_ai.response.id") for each in (outer, inner)]
+    return ids[0] == ids[1] if all(ids) else len({each and each.input for each in counts}) == 1
 
 
 def _gist(turn: ModelSpan) -> object:

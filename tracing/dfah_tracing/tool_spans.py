@@ -23,6 +23,8 @@ class ToolSpan(NamedTuple):
     failed: bool
     # False when `name` is only the name of the span, which may be that of a class or a step.
     is_named: bool
+    # A framework wrapped the arguments, so the span is not one that the user wrote and named.
+    is_wrapped: bool
 
     @property
     def error(self) -> tuple[str | None, str | None]:
@@ -94,6 +96,7 @@ def _read(span: Span) -> ToolSpan:
         result=first(attributes, *KEYS.tool_result),
         failed=span.failed or "error.type" in attributes,
     )
+    as_written = found.arguments
     for dialect in DIALECTS:
         found = dialect.read_tool(span, found)
     call_id, arguments, result, failed = found
@@ -108,6 +111,7 @@ def _read(span: Span) -> ToolSpan:
         result,
         failed or reports_error(result),
         is_named=name is not None or span.name.startswith("execute_tool "),
+        is_wrapped=arguments is not as_written,
     )
 
 
