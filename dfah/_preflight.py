@@ -1,5 +1,6 @@
 """Runs the preflight behind `check_agent` and `dfah check-agent`."""
 
+import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
@@ -60,22 +61,23 @@ def run_preflight(
     planned = planned_preflight(selected, limits["estimated_max_episode_cost_usd"])
     announce(planned)
     with TemporaryDirectory(prefix="dfah-") if out is None else nullcontext(out) as folder:
-        checks = _checks(
+        checks, warnings = _checks(
             candidate, loaded, expected, out=os.path.abspath(folder), sample_rate=rate, **limits
         )
-    return planned.model_copy(update={"checks": checks})
+    return planned.model_copy(update={"checks": checks, "warnings": warnings})
 
 
 def _checks(
     candidate: Agent, suite: Suite, expected: Expectations, **settings: Any
-) -> list[ConformanceCheck]:
+) -> tuple[list[ConformanceCheck], list[str]]:
     detail = f"{suite.suite_id}@{suite.suite_version} has {len(suite.cases)} case(s)"
     loaded = ConformanceCheck(name="suite_load", status=ConformanceStatus.PASS, detail=detail)
     try:
         replay = Replay(suite=suite, replays=PREFLIGHT_REPLAYS, seed=_SEED, **settings)
-        return [loaded, *run_blocking(_run_twice(replay, candidate, expected), keep_loop=True)]
+        checks, warnings = run_blocking(_run_twice(replay, candidate, expected), keep_loop=True)
     except (DFAHError, OSError) as error:
-        return [loaded, failed_check("execution", error)]
+        return [loaded, failed_check("execution", error)], []
+    return [loaded, *checks], warnings
 
 
 def _require_same_tools(tools: ToolRegistry | None, suite: Suite) -> None:
@@ -87,12 +89,15 @@ def _require_same_tools(tools: ToolRegistry | None, suite: Suite) -> None:
 
 async def _run_twice(
     replay: Replay, candidate: Agent, expected: Expectations
-) -> list[ConformanceCheck]:
-    async def groups_after_run() -> list[Group]:
+) -> tuple[list[ConformanceCheck], list[str]]:
+    async def run_once() -> tuple[list[Group], list[str]]:
+        # Not `arun`, which would log that the second run played nothing. That is its purpose.
+        if (played := await replay._play(candidate, asyncio.Event())) is None:
+            raise asyncio.CancelledError
         groups: list[Group] = []
-        report = await replay.arun(candidate)
-        await read_report(replay.output_path(report.manifest), [groups.append])
-        return groups
+        await read_report(played.folder, [groups.append])
+        return groups, played.report.warnings
 
-    first, again = await groups_after_run(), await groups_after_run()
-    return judge(first, again, expected, declares_tools=bool(replay.suite.tools))
+    (first, warnings), (again, _) = await run_once(), await run_once()
+    checks = judge(first, again, expected, declares_tools=bool(replay.suite.tools))
+    return checks, warnings

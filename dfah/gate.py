@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Self
 
+from dfah.report._warnings import log_warnings
 from dfah_coordinator.gates.evaluation import evaluate
 from dfah_protocol.records import gate as records
 from dfah_protocol.records.gate import GateResult, TaskGatePolicy
@@ -40,5 +41,7 @@ class Gate:
         self.policy = policy
 
     def evaluate(self, report: ReportRecord) -> GateResult:
+        """The report's warnings go to the log, since no verdict should be read without them."""
+        log_warnings(report)
         reading = report.__dict__.get("_reading")
         return evaluate(self.policy, report, reading and reading.tally)

@@ -53,7 +53,21 @@ def _enforce(config: pytest.Config) -> None:
     except dfah.GateViolationError as error:
         pytest.exit(str(error), returncode=pytest.ExitCode.TESTS_FAILED)
     if terminal := config.pluginmanager.get_plugin("terminalreporter"):
-        terminal.write_line("DFAH policy passed (verified report)")
+        count = len(config.stash[_REPORT].warnings)
+        doubts = f", with {count} warning(s)" if count else ""
+        terminal.write_line(f"DFAH policy passed (verified report){doubts}")
+
+
+def pytest_terminal_summary(
+    terminalreporter: "pytest.TerminalReporter", config: pytest.Config
+) -> None:
+    """pytest hides what a passing test prints, and so would hide the warnings of its gate."""
+    if _REPORT in config.stash and (warnings := config.stash[_REPORT].warnings):
+        from dfah.cli._output import printable
+
+        terminalreporter.section("dfah warnings", yellow=True)
+        for warning in warnings:
+            terminalreporter.write_line(f"Warning: {printable(warning)}")
 
 
 @pytest.fixture(scope="session")

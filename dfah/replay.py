@@ -5,7 +5,7 @@ import inspect
 import os
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from dfah._loading.runs import load_design, load_settings
 from dfah._loading.scorers import reference_of
@@ -13,9 +13,10 @@ from dfah._loops import run_until_stopped
 from dfah._runtime.local import folder_for, run_locally
 from dfah.report import Report
 from dfah.report._record import public_report
+from dfah.report._warnings import log_warnings
 from dfah.suite import Suite
 from dfah_coordinator.evidence.locations import read_report
-from dfah_coordinator.gates.records import apply_own_policy
+from dfah_coordinator.gates.records import AppliedGate, apply_own_policy
 from dfah_coordinator.planning.prepare import prepare_run
 from dfah_coordinator.planning.settings import controls_for
 from dfah_protocol.options import OPTIONS, ReplayKeywords, Scope, make_options, option_names
@@ -34,9 +35,22 @@ __all__ = ["Replay"]
 # The run options that Replay takes under their own names.
 _OPTIONS = [
     name
-    for name in (*option_names(Scope.DESIGN, Scope.LIMIT), "mode", "out", "recover_stale_lease")
+    for name in (
+        *option_names(Scope.DESIGN, Scope.LIMIT),
+        "mode",
+        "out",
+        "fresh",
+        "recover_stale_lease",
+    )
     if name != "max_episode_cost_usd"
 ]
+
+
+class _Played(NamedTuple):
+    report: Report
+    gate: AppliedGate | None
+    # The run's folder, as it was given.
+    folder: str
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -55,7 +69,8 @@ def _attribute(option: str) -> Any:
 class Replay:
     """Replays each case of a suite several times. Running it again with the same `out` resumes.
 
-    It takes the design and limit options of `dfah run` as keywords.
+    It takes the design and limit options of `dfah run` as keywords. With `fresh=True` it plays
+    the run again, and keeps the earlier one. The report's warnings go to the log.
     A `gate` is evaluated and recorded after each run. In blocking mode, a failure raises
     GateViolationError once the run is stored.
     """
@@ -128,18 +143,26 @@ class Replay:
 
     async def _run(self, agent: Agent, stop: asyncio.Event) -> Report | None:
         self.last_gate_result = None
+        if (played := await self._play(agent, stop)) is None:
+            return None
+        report, applied, named = played
+        log_warnings(report)
+        if applied is not None:
+            self.last_gate_result = applied.record.result
+            applied.enforce(named)
+        return report
+
+    async def _play(self, agent: Agent, stop: asyncio.Event) -> _Played | None:
         served = ServedAgent.of(agent, tools=self.tools)
         settings = load_settings(self._options, self._controls, self.suite)
         prepared = prepare_run(served.describe(), self.suite, settings)
         named = folder_for(self._options, prepared.plan.manifest, prepared.plan.design)
         folder = named.expanduser().absolute()  # The agent may change the working directory.
-        if not await run_locally(prepared, served, self._options, stop):
+        if (sealed := await run_locally(prepared, served, self._options, stop)) is None:
             return None
         reading = await read_report(folder)
-        if applied := await apply_own_policy(DirectoryStore(folder), reading):
-            self.last_gate_result = applied.record.result
-            applied.enforce(str(named))
-        return public_report(reading, str(folder))
+        applied = await apply_own_policy(DirectoryStore(folder), reading)
+        return _Played(public_report(reading, str(folder), sealed.reuse), applied, str(named))
 
 
 def _show_options_in_signature() -> None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from dfah._preflight import run_preflight
+from dfah_protocol.log import log
 from dfah_protocol.records.conformance import ConformanceCheck, ConformanceReport
 from dfah_protocol.records.suite import Suite
 from dfah_worker.agents.interface import Agent
@@ -37,6 +38,8 @@ def check_agent(
         estimated_max_episode_cost_usd=estimated_max_episode_cost_usd,
         episode_timeout_s=episode_timeout_s,
     )
+    for warning in report.warnings:
+        log.warning("report_warning", warning=warning)
     if raise_on_error:
         report.raise_for_failures()
     return report

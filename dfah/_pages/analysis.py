@@ -12,19 +12,20 @@ from dfah._pages.sections import ExtraSection, extra_sections
 from dfah_coordinator.evidence.locations import Location, locate, read_report
 from dfah_coordinator.evidence.reading import Observer, Reading
 from dfah_coordinator.evidence.warnings import warnings_of
-from dfah_coordinator.gates.records import make_record, own_record
+from dfah_coordinator.gates.records import own_record
+from dfah_coordinator.gates.verdicts import verdicts_of
 from dfah_coordinator.measures.alignment import Alignment, align
 from dfah_coordinator.measures.estimates import PairwiseTally, run_intervals
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.review import Finding, ReviewQueue, count_findings
+from dfah_coordinator.measures.tool_calls import FailedCalls
 from dfah_coordinator.measures.tool_variation import ToolVariations
 from dfah_coordinator.measures.usage import UsageTally
-from dfah_protocol.errors import ArtifactError, DFAHError
+from dfah_protocol.errors import DFAHError
 from dfah_protocol.paths import identifying
 from dfah_protocol.records.gate import GateRecord
 from dfah_protocol.records.report import ReportRecord
-from dfah_storage import keys
 from dfah_storage.locations import open_store
 
 MOST_QUEUED = 1000
@@ -50,8 +51,23 @@ class Analysis:
     reading: Reading | None = None
     pairwise: PairwiseTally = field(default_factory=PairwiseTally)
     details: PageDetails | None = None
-    gate: GateRecord | None = None
+    # The latest first: on this report, and on those that the run sealed at other times.
+    gates: list[GateRecord] = field(default_factory=list)
+    other_gates: list[GateRecord] = field(default_factory=list)
     sections: list[ExtraSection] = field(default_factory=list)
+
+    @property
+    def gate(self) -> GateRecord | None:
+        return self.gates[0] if self.gates else None
+
+    @property
+    def every_gate(self) -> list[GateRecord]:
+        records = self.gates + self.other_gates
+        return sorted(records, key=lambda each: each.evaluated_at.timestamp(), reverse=True)
+
+    @property
+    def failed_tool_calls(self) -> list[FailedCalls] | None:
+        return None if self.reading is None else self.reading.tally.tool_calls.failing()
 
     @cached_property
     def intervals(self) -> dict[str, Interval | None]:
@@ -72,30 +88,20 @@ class Analysis:
 
     def as_json(self) -> dict[str, Any]:
         """The report's fields, and beside them what is derived on reading."""
+        # Scripts read `gate` for the run's own policy, so a later verdict does not take its place.
+        gate = (self.reading and own_record(self.reading)) or self.gate
         return {
             **asdict(self.report),
             "intervals": self.intervals,
             "findings": self.findings,
             "tools": self.details and self.details.variations.varying(),
             "usage": self.details and self.details.usage.spreads(),
-            "gate": self.gate and self.gate.result,
+            "gate": gate and gate.result,
+            "gates": [each.model_dump(mode="json") for each in self.every_gate],
+            "failed_tool_calls": self.failed_tool_calls,
             "warnings": self.warnings,
             **{each.key: each.value for each in self.sections},
         }
-
-
-async def _gate(run: str, reading: Reading) -> GateRecord | None:
-    """The policy is always evaluated afresh: a stored result is not evidence."""
-    if (own := own_record(reading)) is not None:
-        return own
-    key = f"{keys.GATES}/{reading.report.report_id}.json"
-    if (stored := await open_store(run).get(key)) is None:
-        return None
-    try:
-        record = GateRecord.model_validate_json(stored)
-    except ValueError as error:
-        raise ArtifactError(f"{key} is not a gate record, so no verdict is shown") from error
-    return make_record(record.policy, reading, record.mode, record.evaluated_at)
 
 
 async def analyze(
@@ -114,23 +120,23 @@ async def analyze(
     report = reading.report
     analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
     analysis.sections = await extra_sections(run, reading)
-    try:
-        analysis.gate = await _gate(run, reading) if detailed else None
-    except ArtifactError as error:
-        analysis.warnings.append(str(error))
+    analysis.gates, analysis.other_gates, damaged = await verdicts_of(open_store(run), reading)
+    analysis.warnings += [
+        f"{key} is not a gate record, so its verdict is not shown" for key in damaged
+    ]
     return analysis
 
 
-def analysis_of(report: ReportRecord) -> Analysis:
-    """In full if the run that this report came from still gives it."""
-    location, reading = report.__dict__.get("_location"), report.__dict__.get("_reading")
-    if location is None or reading is None:
-        return Analysis(report, [report.partial_reason] if report.partial_reason else [])
+def analysis_of(report: ReportRecord, warnings: list[str]) -> Analysis:
+    """In full if the run that this report came from still gives it. `warnings` are the report's."""
+    if (location := report.__dict__.get("_location")) is None:
+        return Analysis(report, warnings)
     sealed_id = report.report_id if report.artifacts_verified else None
     try:
         analysis = run_blocking(analyze(location, detailed=True, report_id=sealed_id))
     except (DFAHError, OSError) as error:
-        return Analysis(report, [*warnings_of(reading), f"the run cannot be read again: {error}"])
+        return Analysis(report, [*warnings, f"the run cannot be read again: {error}"])
     if analysis.report.episode_artifact_root_sha256 != report.episode_artifact_root_sha256:
-        return Analysis(report, [*warnings_of(reading), "the run has gone on since this report"])
+        return Analysis(report, [*warnings, "the run has gone on since this report"])
+    analysis.warnings = list(dict.fromkeys(warnings + analysis.warnings))
     return analysis

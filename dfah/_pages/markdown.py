@@ -72,6 +72,24 @@ def _failed_checks(analysis: Analysis) -> Iterator[str]:
         yield _table(("Failed check", "Observed", "Limit"), rows)
 
 
+def _verdicts(analysis: Analysis) -> Iterator[str]:
+    if len(analysis.every_gate) > bool(analysis.gate):
+        rows = [
+            (
+                row.when,
+                row.verdict,
+                row.mode,
+                f"`{row.policy}`",
+                row.detail and _code(row.detail, 300),
+            )
+            for row in wording.verdict_rows(analysis)
+        ]
+        yield "## Every verdict, the latest first"
+        yield _table(("When", "Verdict", "Mode", "Policy", "Detail"), rows[:_MOST_ROWS])
+        if (more := len(rows) - _MOST_ROWS) > 0:
+            yield f"`dfah analyze` also lists {counted(more, 'earlier verdict')}."
+
+
 def _sections(analysis: Analysis) -> Iterator[str]:
     for each in analysis.sections:
         yield f"## {each.title}"
@@ -109,6 +127,7 @@ def report_markdown(analysis: Analysis) -> str:
         *(f"> **Warning:** {_code(warning, 600)}" for warning in analysis.warnings),
         *_failed_checks(analysis),
         _measures(analysis),
+        *_verdicts(analysis),
         *_sections(analysis),
         *_queue(analysis),
         "## The run",

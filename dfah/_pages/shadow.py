@@ -24,5 +24,6 @@ def render_trend(stream: str, windows: Sequence[WindowResult]) -> str:
         },
         headings=text.HEADINGS,
         rows=text.window_rows(windows),
+        warnings=text.window_warnings(windows),
         notes=text.window_notes(windows),
     )

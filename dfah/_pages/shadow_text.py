@@ -1,6 +1,6 @@
 """Agreement with production, and the trend over windows, in words and cells."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from dfah._pages.text import format_metric
@@ -96,6 +96,18 @@ def skipped_lines(skipped: Mapping[str, int]) -> list[str]:
     return [
         f"{counted(count, 'trace')} skipped, {reason}: {remedy_for(reason)}"
         for reason, count in skipped.items()
+    ]
+
+
+def window_warnings(windows: Sequence[WindowResult]) -> list[str]:
+    """The newest first. Windows that have the same warning share its line."""
+    labels: defaultdict[str, list[str]] = defaultdict(list)
+    for label, window in reversed([*zip(window_labels(windows), windows, strict=True)]):
+        for warning in window.warnings:
+            labels[warning].append(label)
+    return [
+        f"window {latest}{f' and {len(earlier):,} earlier' if earlier else ''}: {warning}"
+        for warning, (latest, *earlier) in labels.items()
     ]
 
 

@@ -11,6 +11,7 @@ from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.review import Finding, decision_counts
 from dfah_protocol.money import cost_micros, format_usd
+from dfah_protocol.records.gate import missed_limits
 from dfah_protocol.records.report import ReportRecord
 from dfah_protocol.wording import counted
 
@@ -101,7 +102,41 @@ def verdict(analysis: Analysis) -> Said:
     checks = counted(len(gate.result.checks), "check")
     if failed := sum(not check.passed for check in gate.result.checks):
         return Said(f"Policy failed: {failed:,} of {checks} not met", "bad")
+    if any(not each.result.passed for each in analysis.every_gate):
+        return Said(f"The latest policy passed, but an earlier one failed: {checks} met", "warn")
+    if doubts := len(analysis.warnings):
+        return Said(f"Policy passed: {checks} met, with {counted(doubts, 'warning')}", "warn")
     return Said(f"Policy passed: {checks} met", "good")
+
+
+class VerdictRow(NamedTuple):
+    when: str
+    verdict: str
+    mode: str
+    policy: str
+    detail: str
+
+
+def verdict_rows(analysis: Analysis) -> list[VerdictRow]:
+    """Every verdict that the run was given, the latest first."""
+    is_unfinished = analysis.reading is not None and analysis.reading.stop is None
+    rows = []
+    for record in analysis.every_gate:
+        details = [missed_limits(record.result)]
+        if record.report_id != analysis.report.report_id:
+            details.append(f"as recorded for the run's report {record.report_id}")
+        elif is_unfinished:
+            continue
+        rows.append(
+            VerdictRow(
+                f"{record.evaluated_at:%Y-%m-%d %H:%M:%S %Z}",
+                "PASS" if record.result.passed else "FAIL",
+                record.mode,
+                record.policy_sha256[:12],
+                "; ".join(filter(None, details)),
+            )
+        )
+    return rows
 
 
 def coverage(report: ReportRecord) -> str:

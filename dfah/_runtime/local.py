@@ -4,7 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from dfah._runtime.earlier_runs import set_aside
 from dfah._runtime.last_command import remember_command
 from dfah._runtime.workers import LOCAL_STORE_RETRY_S, LocalWorkers, child_command, run_folders
 from dfah_coordinator.planning.names import default_folders
@@ -13,6 +17,7 @@ from dfah_coordinator.runs.local import (
     refuse_to_strand,
     require_usable_folder,
 )
+from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import DFAHError
@@ -93,28 +98,39 @@ def folder_for(options: RunOptions, manifest: Manifest, design: Design) -> Path:
     return Path(options.out) if options.out is not None else default_folders(manifest, design)[-1]
 
 
+class SealedRun(NamedTuple):
+    # The warning that nothing was played, if so.
+    reuse: str | None
+
+
 async def run_locally(
     prepared: PreparedRun,
     served: ServedAgent,
     options: RunOptions,
     stop: asyncio.Event,
     on_open: Callable[[RunView], None] = lambda _view: None,
-) -> bool:
-    """Start or resume the run. True once it is sealed; False if `stop` ended it early."""
+) -> SealedRun | None:
+    """Start or resume the run, until it is sealed. None if `stop` ended it early."""
     plan = prepared.plan
     run = DirectoryStore(folder_for(options, plan.manifest, plan.design).expanduser())
     await require_usable_folder(run)
-    if options.out is None:
+    if options.out is None and not options.fresh:
         await refuse_to_strand(plan)
     with telemetry.chosen(options.otel):
         workers = local_workers(run, [served], [prepared.suite], options, is_one_run=True)
         async with workers as ready:
+            if options.fresh:
+                await set_aside(run)
             view = await RunService().open_local(run, prepared)
             if options.agent is not None:
-                await remember_command(run, options)
+                await remember_command(run, replace(options, fresh=False))
+            opened_at = len(view.journal.records)
             on_open(view)
             driver = await local_driver(view, ready.queue, ready.is_gone)
             if view.history.seal is None or not await driver.step():
                 await work_during(ready, driver.drive, stop)
             # A drain may have cut the driver off between the seal and the report.
-            return view.history.seal is not None and await driver.step()
+            if view.history.seal is None or not await driver.step():
+                return None
+            remedy = "--fresh (fresh=True in Python) plays it again"
+            return SealedRun(await reuse_warning(view, opened_at, remedy=remedy))

@@ -10,7 +10,7 @@ from dfah._pages.case_table import CaseTable
 from dfah._pages.markdown import report_markdown
 from dfah._pages.report import report_page
 from dfah._pages.text import coverage_line, metrics_line
-from dfah._pages.wording import OBSERVED, headline, span
+from dfah._pages.wording import OBSERVED, headline, span, verdict_rows
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
@@ -34,6 +34,9 @@ def _print_summary(analysis: Analysis) -> None:
         say(OBSERVED)
     for section in analysis.sections:
         say(section.line)
+    for row in verdict_rows(analysis):
+        detail = f": {row.detail}" if row.detail else ""
+        say(f"{row.when}: {row.verdict} under policy {row.policy}, in {row.mode} mode{detail}")
 
 
 @click.command("analyze")

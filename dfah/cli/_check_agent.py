@@ -11,7 +11,6 @@ from dfah._loading.agents import load_agent
 from dfah._preflight import run_preflight
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
-from dfah_coordinator.gates.conformance import WARNING
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.records.conformance import ConformanceReport
 
@@ -73,9 +72,7 @@ def check_agent_command(
     else:
         for check in report.checks:
             say(f"{check.status.upper()} {check.name}: {check.detail}")
-    for check in report.checks:
-        # A skipped check is easily read as harmless.
-        if check.skipped and check.detail.startswith(WARNING):
-            warn(check.detail.removeprefix(WARNING))
+    for warning in report.warnings:
+        warn(warning)
     if not report.passed:
         raise click.exceptions.Exit(1)

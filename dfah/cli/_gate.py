@@ -8,7 +8,7 @@ import click
 from dfah._loops import run_blocking
 from dfah._pages.junit import render_junit
 from dfah._pages.text import coverage_line
-from dfah.cli._documents import refuse_evidence_folders, write_document
+from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, printable, say, warn
 from dfah.cli._run_arguments import run_arguments
@@ -53,7 +53,7 @@ def _keep(record: GateRecord, reading: Reading, location: str) -> None:
 @json_option
 def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> None:
     """Verify a run and hold it to a policy. The exit code is 1 if any check fails."""
-    refuse_evidence_folders([junit], [run])
+    refuse_evidence_folders([junit], [run], as_json=as_json)
     limits = GatePolicy.load(policy)
     location = locate(run)[0]
     if Path(location).is_file():
@@ -66,15 +66,17 @@ def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> Non
     if as_json:
         print_json(record.model_dump(mode="json"))
     else:
-        for check in record.result.checks:
-            outcome = "PASS" if check.passed else "FAIL"
-            say(f"{outcome} {check.name}: {check.observed} vs {check.expected}")
+        with apart_from(junit):
+            for check in record.result.checks:
+                outcome = "PASS" if check.passed else "FAIL"
+                say(f"{outcome} {check.name}: {check.observed} vs {check.expected}")
     _keep(record, reading, location)
-    if junit is not None:
-        write_document(junit, render_junit(record, report))
-    for warning in filter(None, [coverage_line(report), *warnings_of(reading)]):
-        warn(warning)
+    warnings = [*filter(None, [coverage_line(report)]), *warnings_of(reading)]
     if not record.result.checks:
-        warn(f"{policy} sets no limit, so every run passes it")
+        warnings.append(f"{policy} sets no limit, so every run passes it")
+    if junit is not None:
+        write_document(junit, render_junit(record, report, warnings))
+    for warning in warnings:
+        warn(warning)
     if not record.result.passed:
         raise click.exceptions.Exit(1)

@@ -14,6 +14,7 @@ from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.locations import read_case, read_report
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.measures.alignment import AlignedStep, Alignment, Cell, Change, Lane
 from dfah_coordinator.measures.episodes import explain
@@ -86,9 +87,20 @@ def _show_case(run: str, case_id: str, as_json: bool) -> None:
     group = run_blocking(read_case(run, case_id, report_id=sealed_id))
     case, analysis = explain(report.manifest, group), Analysis(report, reading=reading)
     alignment = analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
+    warnings = warnings_of(reading)
     if as_json:
-        print_json({**asdict(case), "alignment": alignment, "reasons": group.reasons})
-        return
+        print_json(
+            {**asdict(case), "alignment": alignment, "reasons": group.reasons, "warnings": warnings}
+        )
+    else:
+        _print_case(case, group, alignment, reading)
+    for warning in warnings:
+        warn(warning)
+
+
+def _print_case(
+    case: CaseExplanation, group: Group, alignment: Alignment, reading: Reading
+) -> None:
     say(f"{case.suite_id}@{case.suite_version} · {case.task}/{case.case_id}")
     _print_replays(case)
     if alignment.lanes:
@@ -155,6 +167,7 @@ def _show_queue(run: str, limit: int, as_json: bool) -> None:
                 "ineligible": [
                     {"case_id": g.case_id, "task": g.task, "reasons": g.reasons} for g in failed
                 ],
+                "warnings": analysis.warnings,
             }
         )
     else:

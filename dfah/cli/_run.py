@@ -1,6 +1,7 @@
 """`dfah run`."""
 
 import asyncio
+import os
 import sys
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
@@ -10,7 +11,7 @@ import click
 
 from dfah._loading.runs import load_run
 from dfah._loops import run_until_stopped
-from dfah._runtime.local import folder_for, run_locally
+from dfah._runtime.local import SealedRun, folder_for, run_locally
 from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah.cli._options import json_option
 from dfah.cli._output import say
@@ -27,7 +28,7 @@ from dfah_worker.agents.served import ServedAgent
 
 async def _run(
     prepared: PreparedRun, served: ServedAgent, options: RunOptions, stop: asyncio.Event
-) -> bool:
+) -> SealedRun | None:
     opened: list[RunView] = []
 
     def announce(view: RunView) -> None:
@@ -38,11 +39,22 @@ async def _run(
         return await run_locally(prepared, served, options, stop, announce)
 
 
+def _require_utf8(flags: dict[str, Any]) -> None:
+    """The options and the working directory are stored as JSON, for `dfah resume`."""
+    named = {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
+    for name, value in (named | {"the working directory": os.getcwd()}).items():
+        for text in value if isinstance(value, tuple) else [value]:
+            if isinstance(text, str) and text.encode(errors="ignore").decode() != text:
+                shown = os.fsencode(text).decode(errors="backslashreplace")
+                raise ConfigurationError(f"{name} is not valid UTF-8 ({shown}); use another name")
+
+
 @click.command("run")
 @run_flags(*PLAN_SCOPES, Scope.LOCAL, agent={"required": True})
 @json_option
 def run_command(*, as_json: bool, **flags: Any) -> None:
     """Replay a suite on this machine. The same command again resumes the run."""
+    _require_utf8(flags)
     options = make_options(flags | {"out": flags["out"] or None})
     if options.out is not None and "://" in options.out:
         raise ConfigurationError("--out takes a directory; use `dfah submit` to run into a bucket")
@@ -51,7 +63,9 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
         prepared, served = load_run(options, for_fleet=False)
         named = folder_for(options, prepared.plan.manifest, prepared.plan.design).expanduser()
         folder = named.absolute()
-        if not run_until_stopped(partial(_run, prepared, served, options)):
-            click.echo("Interrupted; nothing was lost. The same command resumes the run.", err=True)
+        if (sealed := run_until_stopped(partial(_run, prepared, served, options))) is None:
+            command = "The same command" + " without --fresh" * options.fresh
+            click.echo(f"Interrupted; nothing was lost. {command} resumes the run.", err=True)
             raise click.exceptions.Exit(EXIT_INTERRUPTED)
-    conclude(str(folder), as_json=as_json, again=["dfah", *sys.argv[1:]], shown_as=str(named))
+    again = ["dfah", *(word for word in sys.argv[1:] if word != "--fresh")]
+    conclude(str(folder), as_json=as_json, again=again, shown_as=str(named), reuse=sealed.reuse)

@@ -12,12 +12,14 @@ from dfah._loading.runs import load_fleet_run
 from dfah._loops import run_blocking
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import json_option, store_option
-from dfah.cli._output import print_json, say
-from dfah.cli._run_flags import PLAN_SCOPES, run_flags
+from dfah.cli._output import print_json, say, warn
+from dfah.cli._run_flags import PLAN_SCOPES, run_flag, run_flags
 from dfah.cli._summary import conclude
 from dfah.cli._waiting import run_service, wait_for
+from dfah_coordinator.evidence.named_runs import fresh_name, newest_name
 from dfah_coordinator.planning.names import new_run_name
 from dfah_coordinator.planning.settings import worst_case_micros
+from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import format_usd, to_usd
 from dfah_protocol.plan import PreparedRun
@@ -80,6 +82,7 @@ def plan_command(file: Path | None, output: Path | None, as_json: bool, **flags:
 @_file_argument
 @run_flags(*PLAN_SCOPES)
 @click.option("--name", help="The run's folder in the store. The same name again resumes it.")
+@run_flag("fresh", default=False)
 @click.option("--wait", is_flag=True, help="Wait for the run, and print its measures.")
 @store_option
 @nats_options()
@@ -88,6 +91,7 @@ def submit_command(
     *,
     file: Path | None,
     name: str | None,
+    fresh: bool,
     wait: bool,
     store: str,
     nats: NatsSettings,
@@ -96,9 +100,12 @@ def submit_command(
 ) -> None:
     """Hand a run to the fleet. FILE is a run spec, or a plan from `dfah plan`."""
     prepared = _prepare(file, flags)
-
+    runs = open_store(store)
+    if name:
+        name = run_blocking((fresh_name if fresh else newest_name)(runs, name))
     name = name or new_run_name(prepared.suite.suite_id)
-    view = run_blocking(run_service(nats).submit(open_store(store), name, prepared))
+    view = run_blocking(run_service(nats).submit(runs, name, prepared))
+    reuse = run_blocking(reuse_warning(view))
     if not as_json:
         say(f"run={view.run.url}")
     elif wait:
@@ -107,4 +114,6 @@ def submit_command(
         print_json({"run": view.run.url, "plan_sha256": view.stored.sha256})
     if wait:
         wait_for(view, nats, prepared.suite)
-        conclude(view.run.url, as_json=as_json)
+        conclude(view.run.url, as_json=as_json, reuse=reuse)
+    elif reuse:
+        warn(reuse)

@@ -7,6 +7,7 @@ from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.locations import read_report
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_protocol.errors import ArtifactError
 
 
@@ -33,12 +34,14 @@ def verify_command(
     for (name, found), anchored in zip(hashes.items(), (plan_sha256, root_sha256), strict=True):
         if anchored is not None and anchored.strip().lower() != found:
             raise ArtifactError(f"the run's {name} is {found}, not the anchored {anchored}")
+    warnings = warnings_of(reading)
     if as_json:
         episodes = report.episode_artifact_count
-        print_json({"verified": True, "report_id": report.report_id, "episodes": episodes} | hashes)
+        facts = {"verified": True, "report_id": report.report_id, "episodes": episodes}
+        print_json(facts | hashes | {"warnings": warnings})
     else:
         say(f"verified {report.episode_artifact_count} episodes, report {report.report_id}")
         for name, found in hashes.items():
             say(f"{name}={found}")
-    if reading.late_results:
-        warn(f"{reading.late_results} results came after the seal; resume to count them")
+    for warning in warnings:
+        warn(warning)

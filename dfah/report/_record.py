@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from dfah._loops import run_blocking
 from dfah._pages.writing import write_text
 from dfah.report._renderings import render_html
+from dfah.report._warnings import report_warnings
 from dfah_coordinator.evidence.locations import Location, locate, read_case, read_report
 from dfah_coordinator.evidence.reading import NoRunError, Reading
 from dfah_coordinator.measures.deltas import deltas
@@ -24,6 +25,11 @@ from dfah_storage import keys
 
 class Report(ReportRecord, frozen=True, kw_only=True):
     """What a run measured. The measures are of repeatability, not of correctness or safety."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """What makes these figures doubtful, such as failed tool calls or unknown costs."""
+        return report_warnings(self)
 
     def to_json(self, path: Location | None = None) -> str:
         text = canonical_json(self).decode() + "\n"
@@ -99,10 +105,12 @@ def _read(run: Location, report_id: str | None = None) -> Report:
     return public_report(run_blocking(read_report(run, report_id=report_id)), locate(run)[0])
 
 
-def public_report(reading: Reading, location: str) -> Report:
+def public_report(reading: Reading, location: str, reuse: str | None = None) -> Report:
     report = Report(**asdict(reading.report))
     # What renderings may draw on beyond the fields. A copy of the report starts without it.
     report.__dict__.update(_reading=reading, _location=location)
+    if reuse is not None:
+        report.__dict__.update(_reuse=reuse)
     if reading.report.artifacts_verified:
         mark_verified(report)
     return report

@@ -1,5 +1,6 @@
 """The public renderings. What they need is imported on use, to keep `import dfah` quick."""
 
+from dfah.report._warnings import report_warnings
 from dfah_protocol.records.report import ReportRecord
 
 
@@ -8,7 +9,7 @@ def render_html(report: ReportRecord) -> str:
     from dfah._pages.analysis import analysis_of
     from dfah._pages.report import report_page
 
-    return report_page(analysis_of(report))
+    return report_page(analysis_of(report, report_warnings(report)))
 
 
 def render_markdown(report: ReportRecord) -> str:
@@ -16,4 +17,4 @@ def render_markdown(report: ReportRecord) -> str:
     from dfah._pages.analysis import analysis_of
     from dfah._pages.markdown import report_markdown
 
-    return report_markdown(analysis_of(report))
+    return report_markdown(analysis_of(report, report_warnings(report)))

@@ -133,6 +133,9 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     out: Annotated[
         str | None, About(_LOCAL, "The run's folder.  [default: under .dfah/runs]", "DIR")
     ] = None
+    fresh: Annotated[
+        bool, About(_LOCAL, "Play the run again, instead of resuming it. The earlier one is kept.")
+    ] = False
     concurrency: Annotated[
         Annotated[int, Meta(ge=1, le=100_000)] | None,
         About(_LOCAL, "Episodes at once.  [default: 1, or 16 for each of --workers]"),
@@ -170,6 +173,7 @@ class ReplayKeywords(TypedDict, total=False):
     max_in_flight: int | None
     mode: ReplayMode | str
     out: str | os.PathLike[str] | None
+    fresh: bool
     recover_stale_lease: bool
 
 

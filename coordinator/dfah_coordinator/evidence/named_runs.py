@@ -32,6 +32,8 @@ async def newest_name(store: Store, name: str) -> str:
 
 async def fresh_name(store: Store, name: str) -> str:
     """The name under which the run is played again. It is `name` itself, if that is unused."""
+    if not RUN_NAME.match(name):
+        return name  # Submitting refuses it, and says what a name may hold.
     number = await _newest_number(store, name)
     if number == 1 and not await holds_run(store.child(name)):
         return name

@@ -18,7 +18,7 @@ _MOST_NAMED = 8
 def warnings_of(reading: Reading, *, with_stop: bool = True) -> list[str]:
     """What a reader of the measures must also know, as sentences.
 
-    A study says itself why its runs stopped, and so leaves that out.
+    Studies and shadow windows say themselves why a run stopped, and so leave that out.
     """
     sources = (_stop, *_SOURCES) if with_stop else _SOURCES
     return [warning for source in sources for warning in source(reading)]

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dfah_coordinator.evidence.reading import NoRunError, Reading, open_run
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.gates.records import make_record
 from dfah_coordinator.measures.intervals import Interval, measure_interval
 from dfah_coordinator.shadow.agreement import ProductionAgreement, read_agreement
@@ -39,6 +40,7 @@ class WindowResult(Struct, frozen=True, kw_only=True):
     production: ProductionAgreement | None = None
     policy_passed: bool | None = None
     failed_checks: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 async def read_trend(store: Store, name: str | None, last: int) -> tuple[str, list[WindowResult]]:
@@ -104,4 +106,5 @@ def _with_measures(
         cases_measured=report.observed_groups,
         cost_usd=report.total_cost_usd if is_priced else None,
         production=production,
+        warnings=tuple(warnings_of(reading, with_stop=False)),
     )

@@ -26,6 +26,8 @@ class ConformanceReport(Record, frozen=True, kw_only=True):
     episodes_planned: Count = 0
     estimated_cost_ceiling_usd: Amount | None = None
     selected_case_ids: tuple[str, ...] = ()
+    # Those of the run that the check played.
+    warnings: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
