@@ -124,7 +124,7 @@ class Replay:
         return None if self._options.out is None else Path(self._options.out)
 
     def output_path(self, manifest: Manifest) -> Path:
-        return folder_for(self._options, manifest, load_design(self._options))
+        return folder_for(self._options, manifest, load_design(self._options, self.suite))
 
     def run(self, agent: Agent) -> Report:
         """Ctrl-C lets running episodes finish and be stored, and then raises KeyboardInterrupt."""

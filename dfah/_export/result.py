@@ -12,3 +12,5 @@ class EveryEvalEverExportResult:
     instance_count: int
     instances_sha256: str | None
     officially_validated: bool
+    # The run's warnings. They may name its tools and tasks, so the files leave them out.
+    warnings: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from dfah._export.layout import layout_of
 from dfah._export.result import EveryEvalEverExportResult
 from dfah_coordinator.evidence.bench_runs import BenchReading
 from dfah_coordinator.evidence.locations import Location, locate, read_report
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_protocol.errors import ArtifactError
 
 _EXPORTS = Path("exports", "every-eval-ever")
@@ -73,4 +74,5 @@ async def write_export(
         instance_count=rows,
         instances_sha256=checksum,
         officially_validated=False,
+        warnings=tuple(warnings_of(reading)),
     )

@@ -22,6 +22,7 @@ from dfah_protocol.plan import PreparedRun
 from dfah_protocol.records.suite import Suite
 from dfah_storage.frozen_plans import decode_frozen_plan
 from dfah_worker.agents.served import ServedAgent
+from dfah_worker.scoring.scorers import pinned_for
 from dfah_worker.scoring.truth import check_truth
 
 
@@ -32,13 +33,13 @@ def load_controls(options: RunOptions) -> Controls:
     )
 
 
-def load_design(options: RunOptions) -> Design:
-    return design_for(options, load_scorers(listed_names(options.scorers)))
+def load_design(options: RunOptions, suite: Suite) -> Design:
+    return design_for(options, pinned_for(suite, load_scorers(listed_names(options.scorers))))
 
 
 def load_settings(options: RunOptions, controls: Controls, suite: Suite) -> RunSettings:
     """Call it after the agent is loaded, whose folder may hold the scorers."""
-    design = load_design(options)
+    design = load_design(options, suite)
     check_truth(design.scorers, suite)
     if options.prices is None:
         return RunSettings(design, controls, {})

@@ -7,7 +7,7 @@ import click
 from dfah._export import export_every_eval_ever
 from dfah._export.layout import DEFAULT_SCHEMA, RELATIONSHIPS, VALIDATOR_RELEASES
 from dfah.cli._options import json_option
-from dfah.cli._output import print_json, say
+from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah_protocol.errors import ConfigurationError
 
@@ -55,6 +55,8 @@ def export_command(
 ) -> None:
     """Write a verified run in the Every Eval Ever format. Nothing is uploaded."""
     result = export_every_eval_ever(run, out, include_instances=not aggregate_only, **options)
+    for warning in result.warnings:
+        warn(warning)
     if as_json:
         print_json(result)
         return

@@ -6,16 +6,16 @@ from dfah._loops import run_blocking
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_arguments import run_arguments
-from dfah_coordinator.evidence.reading import open_run, read_run
-from dfah_protocol.records.report import ReportRecord
+from dfah_coordinator.evidence.reading import Reading, open_run, read_run
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_storage.copies import copy_evidence
 from dfah_storage.locations import open_store
 
 
-async def _pull(run: str, directory: str) -> tuple[int, ReportRecord]:
+async def _pull(run: str, directory: str) -> tuple[int, Reading]:
     source, target = open_store(run), open_store(directory)
     await open_run(source)
-    return await copy_evidence(source, target), (await read_run(target)).report
+    return await copy_evidence(source, target), await read_run(target)
 
 
 @click.command("pull")
@@ -29,7 +29,10 @@ def pull_command(run: str, directory: str, as_json: bool) -> None:
     """
     if "://" in directory or not directory:
         raise click.UsageError("DIR must be a directory on this machine")
-    fetched, report = run_blocking(_pull(run, directory))
+    fetched, reading = run_blocking(_pull(run, directory))
+    report = reading.report
+    for warning in warnings_of(reading, with_stop=reading.stop is not None):
+        warn(warning)
     is_verified, episodes = report.artifacts_verified, report.episode_artifact_count
     hashes = {
         "plan_sha256": report.run_plan_sha256,

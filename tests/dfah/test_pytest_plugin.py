@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from support.tabled import run_table
+
 pytestmark = pytest.mark.slow
 
 TESTS = """
@@ -54,6 +56,17 @@ def test_the_policy_is_enforced_before_collection(run_pytest, run, policy_file, 
     assert "DFAH gate failed: dar" in run_pytest(*options, policy_file("min_dar: 1"), expect=1)
     assert not (tmp_path / "collected").exists()
     assert "2 passed" in run_pytest(*options, policy_file("min_dar: 0.5"), expect=0)
+
+
+@pytest.mark.slow
+def test_a_passing_gate_shows_the_runs_warnings(run_pytest, policy_file, tmp_path):
+    run_table(tmp_path / "run", {"c": [("yes", [])] * 2}, report=lambda _: {"cost_usd": None})
+
+    options = ("--dfah-report", "run", "--dfah-policy", policy_file("min_dar: 1"))
+    printed = run_pytest(*options, "--collect-only", expect=0)
+
+    assert "passed (verified report), with 1 warning" in printed
+    assert "Warning: the cost of 2 of 2 attempts is unknown" in printed
 
 
 def test_a_policy_with_no_report_is_a_usage_error(run_pytest, policy_file):

@@ -89,7 +89,7 @@ async def tally_packs(
     packs: PacksByBlock,
     observers: Sequence[Observer] = (),
 ) -> Tally:
-    tally = Tally()
+    tally = Tally(plan.price)
     async for groups in walk_groups(run, run_id, plan, history, packs):
         for observe in (tally.add, *observers):
             for group in groups:

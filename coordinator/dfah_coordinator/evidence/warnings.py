@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
+from dfah_coordinator.measures.task_sizes import look_alikes, lopsided
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.request_parts import REMEDIES
+from dfah_protocol.scores import SCORE_DOUBTS
 from dfah_protocol.wording import counted
 from dfah_tracing.runs import Unavailable
 
@@ -128,18 +130,44 @@ def _costs(reading: Reading) -> Iterator[str]:
             f"an episode cost {format_usd(highest)}, more than its reservation of "
             f"{format_usd(controls.reservation_micros)}{remedy}"
         )
-    if tally.unknown_costs:
-        counted_as = "their reservations" if controls.reservation_micros else "nothing"
-        remedy = "; report cost_usd, or tokens with --prices" if tally.unpriced_episodes else ""
+    counted_as = "their reservations" if controls.reservation_micros else "nothing"
+    for cause, count in tally.unknown_cost_causes.most_common():
         yield (
-            f"the cost of {tally.unknown_costs} of {tally.attempts} attempts is unknown, "
-            f"and the total counts {counted_as} for them{remedy}"
+            f"the cost of {count} of {tally.attempts} attempts is unknown, "
+            f"and the total counts {counted_as} for them: {cause}"
+        )
+
+
+def _sized(task: str, sizes: Counter[str]) -> str:
+    return f"{task!r} ({counted(sizes[task], 'case')})"
+
+
+def _task_weights(reading: Reading) -> Iterator[str]:
+    planned = Counter(reading.plan.tasks)
+    if len(planned) == 1:
+        return
+    if alike := look_alikes(planned):
+        named = [" and ".join(_sized(task, planned) for task in each[:3]) for each in alike]
+        yield (
+            f"the tasks {_listed(named)} look alike, but each weighs as a whole task; "
+            "if they are one, spell them alike"
+        )
+    sizes = Counter(case.task for case in reading.report.case_reports)
+    if small := lopsided(sizes):
+        largest = max(sizes, key=lambda task: (sizes[task], task))
+        named = [_sized(task, sizes) for task in small]
+        yield (
+            f"every task weighs the same, so a case of {_listed(named)} "
+            f"counts up to {sizes[largest] / sizes[small[0]]:,.0f} times as much as one of "
+            f"{_sized(largest, sizes)}; merge small tasks, or add cases to them"
         )
 
 
 def _scorers(reading: Reading) -> Iterator[str]:
     for name, count in sorted(reading.tally.scorer_failures.items()):
         yield f"the scorer {name} failed on {counted(count, 'episode')}, which its mean leaves out"
+    for doubt, count in sorted(reading.tally.score_doubts.items()):
+        yield f"in {counted(count, 'episode')}, {SCORE_DOUBTS.get(doubt, doubt)}"
 
 
 _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
@@ -148,6 +176,7 @@ _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
     _failed_episodes,
     _lost_attempts,
     _differing_requests,
+    _task_weights,
     _costs,
     _scorers,
 )

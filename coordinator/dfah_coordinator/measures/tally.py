@@ -12,6 +12,8 @@ from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.tool_calls import ToolCallTally
 from dfah_protocol.formats.pack import Extras, Outcome
+from dfah_protocol.formats.plan import Price
+from dfah_protocol.price import why_unpriced
 from dfah_protocol.records.report import CaseReport, EligibilityReasonCount
 from dfah_protocol.request_parts import differing_parts
 
@@ -19,7 +21,8 @@ _TOOLS_OFFERED = "tools_offered"
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, price: Price | None = None) -> None:
+        self._price = price
         self.case_reports: list[CaseReport] = []
         self.ineligible_groups = 0
         self.reasons: Counter[str] = Counter()
@@ -37,12 +40,14 @@ class Tally:
         # Those of them that answered, and those that did not and had no reservation to be charged.
         self.unpriced_episodes = 0
         self.unreserved_failures = 0
+        self.unknown_cost_causes: Counter[str] = Counter()
         self.highest_cost_usd = 0.0
         self.tool_calls = ToolCallTally()
         # Whether a trace showed that the model was offered tools.
         self.offered_tools = False
         # Episodes on which a scorer failed, by scorer.
         self.scorer_failures: Counter[str] = Counter()
+        self.score_doubts: Counter[str] = Counter()
         self._costs = array("d")
         self._latency_us = 0
 
@@ -79,6 +84,7 @@ class Tally:
 
     def _add_unknown_cost(self, outcome: Outcome) -> None:
         self.unknown_costs += 1
+        self.unknown_cost_causes[why_unpriced(self._price, outcome)] += 1
         if outcome.tokens is not None:
             self.unpriced_episodes += 1
         elif not outcome.cost_usd:
@@ -87,6 +93,8 @@ class Tally:
     def _add_extras(self, extras: Extras) -> None:
         if extras.scores and None in extras.scores.values():
             self.scorer_failures.update(n for n, score in extras.scores.items() if score is None)
+        if extras.score_doubts:
+            self.score_doubts.update(extras.score_doubts)
         usage = extras.provider_usage_json
         if usage and not self.offered_tools and _TOOLS_OFFERED in usage:
             self.offered_tools = bool(json.loads(usage).get(_TOOLS_OFFERED))

@@ -12,6 +12,7 @@ from dfah_protocol.builds import method_releases
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.plan import Design
 from dfah_protocol.records.manifest import Manifest
+from dfah_protocol.scores import REPLACED_SCORERS
 
 
 def slug(suite_id: str) -> str:
@@ -25,8 +26,17 @@ def new_run_name(suite_id: str) -> str:
 
 def default_folders(manifest: Manifest, design: Design) -> list[Path]:
     """The folder of a local run, last. Before it, those that the same command had in releases
-    which measured this kind of agent otherwise.
+    which measured this kind of agent, or scored it, otherwise.
     """
+    replaced = dict(REPLACED_SCORERS)
+    scorers = [
+        replace(each, version=replaced.get(each.name, each.version)) for each in design.scorers
+    ]
+    designs = dict.fromkeys([replace(design, scorers=tuple(scorers)), design])
+    return [folder for each in designs for folder in _folders_by_release(manifest, each)]
+
+
+def _folders_by_release(manifest: Manifest, design: Design) -> list[Path]:
     identity = {
         "replays": design.replays,
         "seed": design.seed,
