@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Unpack
 from dfah._loading.runs import load_design, load_settings
 from dfah._loading.scorers import reference_of
 from dfah._loops import run_until_stopped
-from dfah._runtime.local import folder_for, run_locally
+from dfah._runtime.local import expanded, folder_for, run_locally
 from dfah.report import Report
 from dfah.report._record import public_report
 from dfah.report._warnings import log_warnings
@@ -157,7 +157,7 @@ class Replay:
         settings = load_settings(self._options, self._controls, self.suite)
         prepared = prepare_run(served.describe(), self.suite, settings)
         named = folder_for(self._options, prepared.plan.manifest, prepared.plan.design)
-        folder = named.expanduser().absolute()  # The agent may change the working directory.
+        folder = expanded(named).absolute()  # The agent may change the working directory.
         if (sealed := await run_locally(prepared, served, self._options, stop)) is None:
             return None
         reading = await read_report(folder)

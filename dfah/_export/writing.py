@@ -33,8 +33,8 @@ def _private_file(path: Path) -> Iterator[IO[bytes]]:
 
 def _folder(out: Location | None, run: str, is_bench_run: bool) -> Path:
     if out is not None:
-        return Path(out).expanduser()
-    return Path(".dfah" if is_bench_run or "://" in run else run).expanduser() / _EXPORTS
+        return Path(os.path.expanduser(out))
+    return Path(".dfah" if is_bench_run or "://" in run else os.path.expanduser(run)) / _EXPORTS
 
 
 async def write_export(

@@ -1,6 +1,7 @@
 """The local runtime: a run or a study on this machine, with workers that end with it."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
@@ -98,6 +99,11 @@ def folder_for(options: RunOptions, manifest: Manifest, design: Design) -> Path:
     return Path(options.out) if options.out is not None else default_folders(manifest, design)[-1]
 
 
+def expanded(folder: Path) -> Path:
+    """As a shell does, this leaves `~name` alone if there is no such user."""
+    return Path(os.path.expanduser(folder))
+
+
 class SealedRun(NamedTuple):
     # The warning that nothing was played, if so.
     reuse: str | None
@@ -112,7 +118,7 @@ async def run_locally(
 ) -> SealedRun | None:
     """Start or resume the run, until it is sealed. None if `stop` ended it early."""
     plan = prepared.plan
-    run = DirectoryStore(folder_for(options, plan.manifest, plan.design).expanduser())
+    run = DirectoryStore(expanded(folder_for(options, plan.manifest, plan.design)))
     await require_usable_folder(run)
     if options.out is None and not options.fresh:
         await refuse_to_strand(plan)

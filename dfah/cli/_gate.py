@@ -1,6 +1,6 @@
 """`dfah gate`."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
@@ -62,7 +62,9 @@ def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> Non
     report = reading.report
     if not report.artifacts_verified:
         raise NoRunError(f"{run} is unfinished, so it has no report to gate; finish it first")
-    record = make_record(limits, reading, ReplayMode.BLOCKING, datetime.now(UTC))
+    # The coordinator's clock may be ahead of this one, and verdicts are ordered by their times.
+    now = max(datetime.now(UTC), report.created_at + timedelta(microseconds=1))
+    record = make_record(limits, reading, ReplayMode.BLOCKING, now)
     if as_json:
         print_json(record.model_dump(mode="json"))
     else:

@@ -11,7 +11,7 @@ import click
 
 from dfah._loading.runs import load_run
 from dfah._loops import run_until_stopped
-from dfah._runtime.local import SealedRun, folder_for, run_locally
+from dfah._runtime.local import SealedRun, expanded, folder_for, run_locally
 from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah.cli._options import json_option
 from dfah.cli._output import say
@@ -61,7 +61,7 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
     # With --json, nothing but the report may reach stdout, whatever the agent prints.
     with redirect_stdout(sys.stderr) if as_json else nullcontext():
         prepared, served = load_run(options, for_fleet=False)
-        named = folder_for(options, prepared.plan.manifest, prepared.plan.design).expanduser()
+        named = expanded(folder_for(options, prepared.plan.manifest, prepared.plan.design))
         folder = named.absolute()
         if (sealed := run_until_stopped(partial(_run, prepared, served, options))) is None:
             command = "The same command" + " without --fresh" * options.fresh

@@ -106,7 +106,9 @@ def test_a_submitted_name_stands_for_its_newest_run(fleet, command, monkeypatch)
     assert [REUSED in each.stderr for each in (first, again, fresh, last)] == [0, 1, 0, 1]
     assert REUSED in command(*words, "--refill", 1).stderr
     assert "n.fresh-2" in command("manifest", "show", "n").stderr
-    assert ids[0] in command("verify", f"{fleet.store}/n").stdout
+    by_path = command("verify", f"{fleet.store}/n")
+    assert ids[0] in by_path.stdout
+    assert "has been played afresh since" in by_path.stderr
 
 
 def test_a_name_that_is_not_utf8_gets_one_line(command):

@@ -115,10 +115,14 @@ def failed_checks(result: GateResult) -> str:
     return ", ".join(check.name for check in result.checks if not check.passed)
 
 
+def _figure(value: float | str) -> str:
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")
+
+
 def missed_limits(result: GateResult) -> str:
     """Each failed check with its value and its limit, in full, so that a near miss shows."""
     return "; ".join(
-        f"{check.name} is {check.observed} (limit {check.expected})"
+        f"{check.name} is {_figure(check.observed)} (limit {_figure(check.expected)})"
         for check in result.checks
         if not check.passed
     )
