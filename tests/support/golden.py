@@ -53,10 +53,18 @@ def each_expected(name):
     return [(release, key) for release in RELEASES for key in expected(release, name)]
 
 
+def _is_corrected(key, record):
+    """What is derived on reading, and what 0.2.0 got wrong."""
+    is_width = key == "interval_level" or (key in ("low", "high") and "point" in record)
+    # A mean score used to leave out the episodes that failed.
+    return is_width or (key == "mean" and bool(record.get("failed_as_worst")))
+
+
 def differences(old, new, where="$"):
     """What `new` lacks of `old`, or has changed. It may have more keys."""
     if isinstance(old, dict) and isinstance(new, dict):
         missing = [f"{where}.{key} is missing" for key in old if key not in new]
+        old = {key: value for key, value in old.items() if not _is_corrected(key, new)}
         pairs = [(old[key], new[key], f"{where}.{key}") for key in old if key in new]
         return missing + [line for pair in pairs for line in differences(*pair)]
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):

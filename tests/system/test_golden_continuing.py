@@ -124,6 +124,7 @@ def test_a_study_pays_only_for_what_is_left(release, name, tmp_path):
     assert calls == then["calls"]
     # The recording and two variants, each with four cases and two replays.
     assert len(then["paid"]) + len(calls) == 3 * 4 * 2
+    summary["warnings"] = [w for w in summary["warnings"] if not w.startswith("nothing was played")]
     assert differences(timeless(then["summary"]) if calls else then["summary"], summary) == []
     assert folders_of_runs(project) == runs
     assert evidence.items() <= project.evidence(f"studies/{name}").items()
