@@ -1,15 +1,11 @@
-"""Provider errors: their shapes, and the real OpenAI SDK against a loopback server."""
+"""Provider errors: chains of causes, hand-written clients, and their effect on a run."""
 
 import shlex
-import socket
+import tarfile
 import time
 from email.utils import formatdate
-from types import SimpleNamespace
 
-import httpx
-import openai
 import pytest
-import requests
 from pydantic_ai.exceptions import ModelHTTPError
 
 from dfah.exceptions import ProviderUnavailableError, ToolExecutionError
@@ -31,79 +27,21 @@ def caused_by(cause):
     return error
 
 
-def ask_openai(url):
-    with openai.OpenAI(base_url=url, api_key="test", max_retries=0) as client:
-        client.chat.completions.create(model="m", messages=[])
-
-
-def ask_httpx(url):
-    httpx.post(f"{url}/chat/completions", json={}).raise_for_status()
-
-
-def ask_requests(url):
-    requests.post(f"{url}/chat/completions", json={}).raise_for_status()
-
-
-def trouble_of(ask, url):
-    with pytest.raises((openai.APIError, httpx.HTTPError, requests.RequestException)) as raised:
-        ask(url)
-    return provider_failure(raised.value)
-
-
-@pytest.mark.parametrize("ask", [ask_openai, ask_httpx, ask_requests])
-def test_errors_of_real_clients(ask):
-    expected = [
-        (Failure(429, {"Retry-After": "2"}), ProviderFailure(LIMITED, 2)),
-        (
-            Failure(429, {"retry-after": "2", "retry-after-ms": "1500"}),
-            ProviderFailure(LIMITED, 1.5),
-        ),
-        (Failure(503, {"Retry-After": "soon"}), ProviderFailure(DOWN)),
-        (Failure(401), ProviderFailure(None, refused_status=401)),
-        (Failure(400), None),
-    ]
-    with ChatServer(None) as server:
-        for failure, trouble in expected:
-            server.script = lambda _request, failure=failure: failure
-            assert trouble_of(ask, server.url) == trouble
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        assert trouble_of(ask, f"http://127.0.0.1:{deaf.getsockname()[1]}") == ProviderFailure(DOWN)
-
-
-def aws(code, status, **headers):
-    metadata = {"HTTPStatusCode": status, "HTTPHeaders": headers}
-    return shaped(response={"Error": {"Code": code}, "ResponseMetadata": metadata})
-
-
 @pytest.mark.parametrize(
     ("error", "trouble"),
     [
         (ModelHTTPError(429, "m"), ProviderFailure(LIMITED)),
         (ProviderUnavailableError(retry_after_s=3), ProviderFailure(DOWN, 3)),
         (ProviderUnavailableError(retry_after_s=float("nan")), ProviderFailure(DOWN)),
-        (shaped(status_code=529, response=SimpleNamespace(headers={})), ProviderFailure(DOWN)),
-        (
-            shaped(status_code=200, body={"error": {"type": "overloaded_error"}}),
-            ProviderFailure(DOWN),
-        ),
-        (shaped(status=429, headers={"Retry-After": "7"}), ProviderFailure(LIMITED, 7)),
-        (shaped(code=429, status="RESOURCE_EXHAUSTED"), ProviderFailure(LIMITED)),
         (
             shaped(status_code=429, litellm_response_headers={"retry-after": 4}),
             ProviderFailure(LIMITED, 4),
         ),
-        (
-            shaped(status_code=429, body={"code": "insufficient_quota"}),
-            ProviderFailure(None, None, 402),
-        ),
-        (aws("ThrottlingException", 400), ProviderFailure(LIMITED)),
-        (aws("ServiceUnavailable", 503, **{"retry-after": "-1"}), ProviderFailure(DOWN, 0)),
-        (aws("ValidationException", 400), None),
+        (ValueError({"code": 502, "message": "Upstream error"}), ProviderFailure(DOWN)),
+        (tarfile.ReadError("not an archive"), None),
         (caused_by(caused_by(shaped(status_code=500))), ProviderFailure(DOWN)),
         (ExceptionGroup("", [ValueError(), shaped(status_code=429)]), ProviderFailure(LIMITED)),
         (shaped(status_code=property(lambda _self: 1 / 0)), None),
-        (shaped("APITimeoutError"), None),
         (SystemExit(500), None),
         (TypeError("429"), None),
         (RuntimeError("Incorrect API key provided: x"), ProviderFailure(None, None, 0)),

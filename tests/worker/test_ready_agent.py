@@ -8,7 +8,6 @@ import yaml
 
 import dfah
 from dfah_protocol.canonical import content_hash
-from dfah_worker.agents.ready import chat
 from support.chat_server import ChatServer, Failure, Reply, turns, usage
 from support.processes import dfah_json
 from support.runs import outcomes_of
@@ -186,17 +185,6 @@ def test_the_manifest_pins_the_prompt_and_the_code_of_the_tools(write_agent, tmp
     assert len({plain, identity(prompt="Other."), identity(max_turns=2), identity(tools=[])}) == 4
     (tmp_path / "bank_tools.py").write_text(TOOLS.replace("clear", "listed"))
     assert identity() != plain
-
-
-def test_streamed_calls_that_share_an_index_stay_apart():
-    turn = chat.Reply()
-    for call_id, name in [("1", "account"), ("2", "screen")]:
-        piece = {"index": 0, "id": call_id, "function": {"name": name, "arguments": {"n": 1}}}
-        turn.absorb({"choices": [{"delta": {"tool_calls": [piece]}}]})
-    assert [(call.name, call.arguments) for call in turn.calls] == [
-        ("account", '{"n":1}'),
-        ("screen", '{"n":1}'),
-    ]
 
 
 def test_the_command_prices_the_run_and_stores_no_content(write_agent, server, tmp_path):

@@ -5,7 +5,14 @@ from typing import Any, Literal
 from dfah_protocol.records.base import Json
 from dfah_protocol.records.episode import AgentResult
 
-CutShort = Literal["turn_limit", "token_limit", "left_recording"]
+CutShort = Literal[
+    "turn_limit",
+    "token_limit",
+    "content_filter",
+    "refusal",
+    "malformed_tool_call",
+    "left_recording",
+]
 
 
 class DetailedResult(AgentResult, frozen=True, kw_only=True):

@@ -21,6 +21,9 @@ _HINTS = {
     ),
     "left_recording": "the agent raised after a call that its recording lacks",
     "turn_limit": "the model was still calling tools at `max_turns`",
+    "content_filter": "the provider's content filter stopped the answer",
+    "refusal": "the model declined to answer",
+    "malformed_tool_call": "the provider could not read the tool call that the model wrote",
     "token_limit": "the model's answer was cut off; allow more tokens in `settings`",
 }
 

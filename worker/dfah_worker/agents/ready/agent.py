@@ -9,20 +9,23 @@ from dfah_protocol import __version__
 from dfah_protocol.agent_kinds import READY
 from dfah_protocol.canonical import canonical_json, content_hash, to_plain
 from dfah_protocol.errors import AgentContractError, ToolExecutionError
-from dfah_protocol.price import FIRST_TOKEN_MS, LARGEST_INPUT, MODEL_CALLS
+from dfah_protocol.price import FIRST_TOKEN_MS
 from dfah_protocol.records.episode import Usage
 from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest, WireRequest
 from dfah_protocol.records.suite import Case, Suite, ToolSpec, suite_fields, value_type
 from dfah_protocol.redaction import mask
+from dfah_protocol.tokens import summed_usage
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.ready.functions import Tool
+from dfah_worker.agents.ready.reply import Reply
 from dfah_worker.agents.ready.settings import ReadyAgentSettings
+from dfah_worker.agents.ready.streamed_calls import RequestedTool
 from dfah_worker.agents.results import CutShort, DetailedResult
 from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession
 
 if TYPE_CHECKING:
-    from dfah_worker.agents.ready.chat import ChatClient, Reply, RequestedTool
+    from dfah_worker.agents.ready.chat import ChatClient
 
 _ADAPTER = str(READY.adapter)
 # Raise it with any change to what is sent, since runs on either side would not be comparable.
@@ -97,8 +100,8 @@ class ReadyAgent(BaseAgent):
             reply = await self._client.complete(payload)
             replies.append(reply)
             messages.append(reply.as_message())
-            cut_short = self._cut_short(reply, len(replies))
-            if cut_short or not reply.calls:
+            cut_short, problem = self._cut_short(reply, len(replies)), reply.problem
+            if cut_short or problem or not reply.calls:
                 break
             # Tasks start in order, so parallel calls are recorded as the model listed them.
             messages += await asyncio.gather(
@@ -111,6 +114,7 @@ class ReadyAgent(BaseAgent):
             usage=_usage(replies),
             cost_usd=None,
             cut_short=cut_short,
+            problem=_unreadable(problem) if problem else None,
             messages=messages,
         )
 
@@ -133,9 +137,9 @@ class ReadyAgent(BaseAgent):
             adapter_version=_ADAPTER_VERSION,
         )
 
-    def _cut_short(self, reply: "Reply", turns: int) -> CutShort | None:
-        if reply.finish_reason == "length":
-            return "token_limit"
+    def _cut_short(self, reply: Reply, turns: int) -> CutShort | None:
+        if reply.cut_short:
+            return reply.cut_short
         return "turn_limit" if reply.calls and turns >= self._settings.max_turns else None
 
 
@@ -170,7 +174,7 @@ def _parsed(arguments: str) -> dict[str, Any]:
     return parsed if isinstance(parsed, dict) else _UNREADABLE_ARGUMENTS
 
 
-async def _answer(call: "RequestedTool", session: ToolSession) -> dict[str, str]:
+async def _answer(call: RequestedTool, session: ToolSession) -> dict[str, str]:
     """The message that answers a call. The model is told of an error, and may recover from it."""
     arguments = _parsed(call.arguments)
     try:
@@ -183,19 +187,14 @@ async def _answer(call: "RequestedTool", session: ToolSession) -> dict[str, str]
     return {"role": "tool", "tool_call_id": call.id, "content": content}
 
 
-def _usage(replies: "list[Reply]") -> Usage:
-    details: dict[str, float] = {MODEL_CALLS: len(replies)}
-    if replies[0].first_token_ms is not None:
-        details[FIRST_TOKEN_MS] = round(replies[0].first_token_ms, 3)
-    counted = [reply.tokens for reply in replies if reply.tokens and reply.tokens.is_whole]
-    if len(counted) < len(replies):
-        # The sum of some turns would pass for the whole, and understate the cost.
-        return Usage(provider_usage=details)
-    inputs = [tokens.prompt_tokens or 0 for tokens in counted]
-    return Usage(
-        input_tokens=sum(inputs),
-        output_tokens=sum(tokens.completion_tokens or 0 for tokens in counted),
-        cached_input_tokens=sum(tokens.cached for tokens in counted),
-        reasoning_tokens=sum(tokens.reasoning for tokens in counted),
-        provider_usage=details | {LARGEST_INPUT: max(inputs)},
+def _unreadable(problem: str) -> tuple[str, str]:
+    return "unreadable_reply", (
+        f"the model's reply was not fully understood: {problem}. "
+        "If the endpoint cannot answer otherwise, call it from an adapter"
     )
+
+
+def _usage(replies: list[Reply]) -> Usage:
+    waited_ms = replies[0].first_token_ms
+    details = {} if waited_ms is None else {FIRST_TOKEN_MS: round(waited_ms, 3)}
+    return summed_usage([reply.tokens for reply in replies], details)

@@ -1,144 +1,13 @@
 """One round trip to a Chat Completions endpoint."""
 
 import asyncio
-from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
-import msgspec
 import openai
-from msgspec import Struct
 
 from dfah_protocol.errors import ProviderUnavailableError
-
-
-class _Details(Struct):
-    cached_tokens: int | None = None
-    reasoning_tokens: int | None = None
-
-
-class Tokens(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self.prompt_tokens) and self.completion_tokens is not None
-
-    @property
-    def cached(self) -> int:
-        return (self.prompt_tokens_details or _Details()).cached_tokens or 0
-
-    @property
-    def reasoning(self) -> int:
-        return (self.completion_tokens_details or _Details()).reasoning_tokens or 0
-
-
-class _Function(Struct):
-    name: str | None = None
-    # Some servers send an object, where the protocol has its JSON text.
-    arguments: str | dict[str, Any] | None = None
-
-
-class _CallPiece(Struct):
-    index: int | None = None
-    id: str | None = None
-    function: _Function | None = None
-    # Gemini wants its thought signature back with the call.
-    extra_content: Any = None
-
-
-class _MessagePiece(Struct):
-    content: str | list[dict[str, Any]] | None = None
-    reasoning_content: str | None = None
-    reasoning: str | None = None
-    tool_calls: list[_CallPiece] | None = None
-
-
-class _Choice(Struct):
-    message: _MessagePiece | None = None
-    delta: _MessagePiece | None = None
-    finish_reason: str | None = None
-
-
-class _Chunk(Struct):
-    choices: list[_Choice] | None = None
-    usage: Tokens | None = None
-
-
-class UnreadableAnswerError(Exception):
-    """The endpoint answered, but not with a chat completion."""
-
-
-@dataclass
-class RequestedTool:
-    id: str
-    name: str = ""
-    arguments: str = ""
-    extra_content: Any = None
-
-
-@dataclass
-class Reply:
-    """A model's message, put together from one body or from a stream's chunks."""
-
-    text: str = ""
-    reasoning: str = ""
-    calls: list[RequestedTool] = field(default_factory=list)
-    finish_reason: str | None = None
-    tokens: Tokens | None = None
-    first_token_ms: float | None = None
-    _streamed_calls: dict[int, RequestedTool] = field(default_factory=dict)
-
-    def absorb(self, body: object) -> bool:
-        """Whether the body or chunk held any of the model's output."""
-        try:
-            chunk = msgspec.convert(body, _Chunk, strict=False)
-        except msgspec.ValidationError as error:
-            raise UnreadableAnswerError(f"the answer is no chat completion: {error}") from None
-        self.tokens = chunk.usage or self.tokens
-        if not chunk.choices:
-            return False
-        choice = chunk.choices[0]
-        self.finish_reason = choice.finish_reason or self.finish_reason
-        piece = choice.delta or choice.message or _MessagePiece()
-        text = piece.content or ""
-        self.text += text if isinstance(text, str) else "".join(p.get("text", "") for p in text)
-        self.reasoning += piece.reasoning_content or ""
-        for call in piece.tool_calls or ():
-            self._absorb_call(call, call.index if choice.delta else None)
-        return bool(text or piece.tool_calls or piece.reasoning_content or piece.reasoning)
-
-    def _absorb_call(self, piece: _CallPiece, index: int | None) -> None:
-        call = None if index is None else self._streamed_calls.get(index)
-        function = piece.function or _Function()
-        # Some servers give every call the index 0, and tell them apart by id.
-        if call is None or (function.name and piece.id and piece.id != call.id):
-            call = RequestedTool(piece.id or f"call_{len(self.calls)}")
-            self.calls.append(call)
-            self._streamed_calls[index or 0] = call
-        call.name = function.name or call.name
-        call.extra_content = piece.extra_content or call.extra_content
-        text = function.arguments or ""
-        call.arguments += text if isinstance(text, str) else msgspec.json.encode(text).decode()
-
-    def as_message(self) -> dict[str, Any]:
-        message: dict[str, Any] = {"role": "assistant", "content": self.text or None}
-        if self.reasoning:
-            message["reasoning_content"] = self.reasoning
-        if self.calls:
-            message["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments or "{}"},
-                    **({"extra_content": call.extra_content} if call.extra_content else {}),
-                }
-                for call in self.calls
-            ]
-        return message
+from dfah_worker.agents.ready.reply import Reply, UnreadableAnswerError
 
 
 class ChatClient:
@@ -182,8 +51,10 @@ class ChatClient:
         """Send exactly this payload, once."""
         client, reply, started = self._client_of_this_loop(), Reply(), perf_counter()
         if not payload.get("stream"):
-            reply.absorb(await client.post("/chat/completions", body=payload, cast_to=object))
-            if reply.finish_reason is None and not (reply.text or reply.calls):
+            body = await client.post("/chat/completions", body=payload, cast_to=object)
+            if isinstance(body, str) and not body.strip():
+                raise ProviderUnavailableError("the answer's body is empty")
+            if not reply.absorb(body) and reply.finish_reason is None:
                 raise UnreadableAnswerError("the answer holds no message")
             return reply
         chunks = await client.post(
