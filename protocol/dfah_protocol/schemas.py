@@ -5,10 +5,11 @@ from typing import Any
 
 import jsonschema_rs
 
-# jsonschema-rs is a hundred times faster, but reads these keywords unlike the reference validator.
-_DISPUTED_KEYWORDS = frozenset({"multipleOf", "pattern", "patternProperties"})
+from dfah_protocol.patterns import for_validator
 
 ArgumentCheck = Callable[[Any], str | None]
+_HOLD_VALUES = ("const", "enum", "default", "examples")
+_HOLD_NAMES = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 
 
 def _members(node: Any) -> Iterator[tuple[str, Any]]:
@@ -21,8 +22,26 @@ def _members(node: Any) -> Iterator[tuple[str, Any]]:
             yield from _members(item)
 
 
+def _with_patterns(node: Any, holds_names: bool = False) -> Any:
+    """A copy with each pattern as the validator needs it. The schema that is hashed stays."""
+    if isinstance(node, list):
+        return [_with_patterns(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if holds_names:
+        return {name: _with_patterns(member) for name, member in node.items()}
+    copy = {}
+    for key, member in node.items():
+        if key == "pattern" and isinstance(member, str):
+            member = for_validator(member)
+        elif key == "patternProperties" and isinstance(member, dict):
+            member = {for_validator(pattern): each for pattern, each in member.items()}
+        copy[key] = member if key in _HOLD_VALUES else _with_patterns(member, key in _HOLD_NAMES)
+    return copy
+
+
 def _describe(keyword_path: Any, argument_path: Any) -> str:
-    # The validators' own messages quote the value, which must stay out of logs.
+    # The validator's own messages quote the value, which must stay out of logs.
     where = ".".join(map(str, argument_path)) or "the arguments"
     return f"{where} broke the schema's rule {'/'.join(map(str, keyword_path))}"
 
@@ -34,10 +53,10 @@ def compile_schema(schema: dict[str, Any]) -> ArgumentCheck:
     for key, member in _members(schema):
         if key in ("$ref", "$dynamicRef") and isinstance(member, str) and member[:1] != "#":
             raise ValueError(f"input_schema may refer only to itself (#...), not to {member!r}")
-    if any(key in _DISPUTED_KEYWORDS for key, _ in _members(schema)):
-        return _reference_check(schema)
     try:
-        validator = jsonschema_rs.Draft202012Validator(schema, retriever=_refuse_to_fetch)
+        validator = jsonschema_rs.Draft202012Validator(
+            _with_patterns(schema), retriever=_refuse_to_fetch
+        )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"input_schema is not JSON Schema 2020-12: {reason}") from None
@@ -53,20 +72,3 @@ def compile_schema(schema: dict[str, Any]) -> ArgumentCheck:
 
 def _refuse_to_fetch(uri: str) -> Any:
     raise ValueError(f"it refers to {uri}, and nothing is fetched")
-
-
-def _reference_check(schema: dict[str, Any]) -> ArgumentCheck:
-    import jsonschema  # Slow to import, and most schemas do not need it.
-    import referencing
-
-    try:
-        jsonschema.Draft202012Validator.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise ValueError(f"input_schema is not JSON Schema 2020-12: {error.message}") from None
-    validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
-
-    def check(arguments: Any) -> str | None:
-        error = next(validator.iter_errors(arguments), None)
-        return None if error is None else _describe(error.schema_path, error.path)
-
-    return check

@@ -1,6 +1,7 @@
 import copy
 import json
 import math
+import re
 from decimal import Decimal
 from random import Random
 
@@ -103,6 +104,14 @@ def test_the_fixture_hash_is_that_of_the_whole_fixture(cases):
         ({"type": "integer", "minimum": 1}, 1, 0),
         ({"type": "array", "prefixItems": [{"type": "string"}]}, ("a",), (1,)),
         ({"type": "string", "pattern": "^a$"}, "a", "planted"),
+        ({"pattern": "^a$"}, "a", "a\n"),
+        ({"multipleOf": 0.01}, 19.99, 19.995),
+        ({"pattern": r"^\p{L}+$"}, "Zoë", "Z0"),
+        ({"pattern": r"^[\p{L}\p{Zs}]{2,}$"}, "Zoë Ng", "Z"),
+        ({"pattern": r"^\d+$"}, "3", "\N{ARABIC-INDIC DIGIT THREE}"),
+        ({"properties": {"const": {"pattern": r"^a\Z"}}}, {"const": "a"}, {"const": "ab"}),
+        ({"const": {"pattern": r"\w"}}, {"pattern": r"\w"}, {}),
+        ({"patternProperties": {r"^\w\Z": {"type": "string"}}}, {"é": "a"}, {"é": 1}),
     ],
 )
 def test_arguments_are_checked_without_being_quoted(schema, good, bad):
@@ -112,6 +121,27 @@ def test_arguments_are_checked_without_being_quoted(schema, good, bad):
     with pytest.raises(ValueError, match="x.* broke") as refused:
         spec.validate_arguments({"x": bad})
     assert "planted" not in str(refused.value)
+
+
+def test_every_amount_in_cents_is_a_multiple_of_a_cent():
+    schema = {"type": "object", "additionalProperties": {"items": {"multipleOf": 0.01}}}
+    cents = [*range(-5000, 5000), *range(10**13, 10**13 + 5000)]
+    dfah.ToolSpec(name="t", input_schema=schema).validate_arguments({"x": [n / 100 for n in cents]})
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(r"^\w+\Z", r"^[\w .-]+$", r"^[^\W\d]+$", r"\W", r"^[\w\-]+$", r"^[a-z\d-]+$"),
+        *(r"^[\W_]", r"^[^\W]+$", r"[]!]", r"^[^a-z]+$", r"[\W^]"),
+        *(r"^(?P<x>a)(?P=x)$", r"^a{,2}$", r"^a{2}$", r"^{a}$", r"(?i)^zo(?#name)", r"^\\w$"),
+    ],
+)
+def test_a_pattern_written_for_python_means_the_same(pattern):
+    schema = {"type": "object", "properties": {"x": {"pattern": pattern}}}
+    spec = dfah.ToolSpec(name="t", input_schema=schema)
+    for text in ("", "aa", "aaa", "{a}", "Zoë", "Zoë Ng", "a-1", "a_b", "東京", "\\w", "a!"):
+        assert (spec.argument_problem({"x": text}) is None) == bool(re.search(pattern, text)), text
 
 
 @given(st.integers(0, 10**9))
