@@ -1,8 +1,6 @@
 """`dfah check-agent`."""
 
-import sys
 from collections import defaultdict
-from contextlib import nullcontext, redirect_stdout
 from typing import Any
 
 import click
@@ -63,10 +61,9 @@ def check_agent_command(
 ) -> None:
     """Replay a few cases twice each, and check that the agent can be measured."""
     expected = _expected_tools(expect_tools)
-    with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        report = run_preflight(
-            load_agent(agent), expected_tools=expected, announce=_announce, **settings
-        )
+    report = run_preflight(
+        load_agent(agent), expected_tools=expected, announce=_announce, **settings
+    )
     if as_json:
         print_json(report.model_dump() | {"passed": report.passed})
     else:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -58,14 +57,12 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
     options = make_options(flags | {"out": flags["out"] or None})
     if options.out is not None and "://" in options.out:
         raise ConfigurationError("--out takes a directory; use `dfah submit` to run into a bucket")
-    # With --json, nothing but the report may reach stdout, whatever the agent prints.
-    with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        prepared, served = load_run(options, for_fleet=False)
-        named = expanded(folder_for(options, prepared.plan.manifest, prepared.plan.design))
-        folder = named.absolute()
-        if (sealed := run_until_stopped(partial(_run, prepared, served, options))) is None:
-            command = "The same command" + " without --fresh" * options.fresh
-            click.echo(f"Interrupted; nothing was lost. {command} resumes the run.", err=True)
-            raise click.exceptions.Exit(EXIT_INTERRUPTED)
+    prepared, served = load_run(options, for_fleet=False)
+    named = expanded(folder_for(options, prepared.plan.manifest, prepared.plan.design))
+    folder = named.absolute()
+    if (sealed := run_until_stopped(partial(_run, prepared, served, options))) is None:
+        command = "The same command" + " without --fresh" * options.fresh
+        click.echo(f"Interrupted; nothing was lost. {command} resumes the run.", err=True)
+        raise click.exceptions.Exit(EXIT_INTERRUPTED)
     again = ["dfah", *(word for word in sys.argv[1:] if word != "--fresh")]
     conclude(str(folder), as_json=as_json, again=again, shown_as=str(named), reuse=sealed.reuse)

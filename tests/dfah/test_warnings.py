@@ -153,6 +153,13 @@ def test_a_sound_run_has_no_warning_and_each_doubt_has_its_own(tmp_path):
         "cost", {"c": steady}, report=lambda _: {"cost_usd": None}
     )
     assert "1 of 2 episodes failed" in warnings("failed", {"c": [("yes", []), (None, [])]})
+    notes = {"provider_tool_calls": 2, "unseen_tool_results": 1, "unknown_token_counts": ["audio"]}
+    hosted = warnings(
+        "hosted", {"c": steady}, report=lambda _: {"usage": dfah.Usage(provider_usage=notes)}
+    )
+    assert "the results of 2 tool calls" in hosted
+    assert "the provider ran 4 tool calls" in hosted
+    assert "unknown kinds of token (audio)" in hosted
     assert "was offered tools" in warnings(
         "offered", {"c": [("yes", [])] * 2}, report=lambda _: offered
     )

@@ -73,7 +73,7 @@ def _unseen_tools(reading: Reading) -> Iterator[str]:
     report, tally = reading.report, reading.tally
     if tally.tool_calls.total or not report.metrics_available:
         return
-    if tally.offered_tools:
+    if tally.trace_gaps.were_tools_offered:
         yield (
             "the model was offered tools, but no trace shows a call, so TAR compares empty paths; "
             "if the agent does call them, its instrumentation does not record that"
@@ -138,6 +138,25 @@ def _costs(reading: Reading) -> Iterator[str]:
         )
 
 
+def _trace_gaps(reading: Reading) -> Iterator[str]:
+    gaps = reading.tally.trace_gaps
+    if gaps.unseen_results:
+        yield (
+            f"the provider did not show the results of {counted(gaps.unseen_results, 'tool call')} "
+            "that it ran, so TARstrong does not cover them"
+        )
+    if gaps.provider_calls:
+        yield (
+            f"the provider ran {counted(gaps.provider_calls, 'tool call')}, "
+            "and any fee for that is not in the cost"
+        )
+    if names := sorted(gaps.unknown_token_counts):
+        yield f"the spans count unknown kinds of token ({_listed(names)}), so costs may be wrong"
+    for gap in Unavailable:
+        if count := gaps.uncounted[gap]:
+            yield f"the tokens of {counted(count, 'episode')} could not be counted. {gap.remedy}"
+
+
 def _sized(task: str, sizes: Counter[str]) -> str:
     return f"{task!r} ({counted(sizes[task], 'case')})"
 
@@ -178,5 +197,6 @@ _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
     _differing_requests,
     _task_weights,
     _costs,
+    _trace_gaps,
     _scorers,
 )

@@ -1,6 +1,5 @@
 """Adds groups up into the measures of a run. The order in which they come does not matter."""
 
-import json
 from array import array
 from collections import Counter
 from math import fsum
@@ -11,13 +10,12 @@ from dfah_coordinator.measures.agreement import task_weighted
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.tool_calls import ToolCallTally
+from dfah_coordinator.measures.trace_gaps import TraceGaps
 from dfah_protocol.formats.pack import Extras, Outcome
 from dfah_protocol.formats.plan import Price
 from dfah_protocol.price import why_unpriced
 from dfah_protocol.records.report import CaseReport, EligibilityReasonCount
 from dfah_protocol.request_parts import differing_parts
-
-_TOOLS_OFFERED = "tools_offered"
 
 
 class Tally:
@@ -43,8 +41,7 @@ class Tally:
         self.unknown_cost_causes: Counter[str] = Counter()
         self.highest_cost_usd = 0.0
         self.tool_calls = ToolCallTally()
-        # Whether a trace showed that the model was offered tools.
-        self.offered_tools = False
+        self.trace_gaps = TraceGaps()
         # Episodes on which a scorer failed, by scorer.
         self.scorer_failures: Counter[str] = Counter()
         self.score_doubts: Counter[str] = Counter()
@@ -95,9 +92,8 @@ class Tally:
             self.scorer_failures.update(n for n, score in extras.scores.items() if score is None)
         if extras.score_doubts:
             self.score_doubts.update(extras.score_doubts)
-        usage = extras.provider_usage_json
-        if usage and not self.offered_tools and _TOOLS_OFFERED in usage:
-            self.offered_tools = bool(json.loads(usage).get(_TOOLS_OFFERED))
+        if extras.provider_usage_json:
+            self.trace_gaps.add(extras.provider_usage_json)
 
     def report_fields(self) -> dict[str, Any]:
         """The fields of a report that follow from its episodes alone."""

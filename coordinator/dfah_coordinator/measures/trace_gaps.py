@@ -1,0 +1,39 @@
+"""What the traces of usable episodes did not show. A traced agent notes it beside its usage."""
+
+from collections import Counter
+from contextlib import suppress
+
+import msgspec
+
+
+class _Notes(msgspec.Struct, gc=False):
+    tools_offered: int = 0
+    provider_tool_calls: int = 0
+    unseen_tool_results: int = 0
+    unknown_token_counts: tuple[str, ...] = ()
+    usage_unavailable: str = ""
+
+
+_decode = msgspec.json.Decoder(_Notes).decode
+
+
+class TraceGaps:
+    def __init__(self) -> None:
+        self.were_tools_offered = False
+        # Calls that the provider ran, and those of them whose result it did not show.
+        self.provider_calls = 0
+        self.unseen_results = 0
+        self.unknown_token_counts: set[str] = set()
+        # Episodes whose tokens could not be counted, by cause.
+        self.uncounted: Counter[str] = Counter()
+
+    def add(self, provider_usage_json: str) -> None:
+        # An adapter may have values of its own under these names.
+        with suppress(msgspec.DecodeError):
+            notes = _decode(provider_usage_json)
+            self.were_tools_offered |= notes.tools_offered > 0
+            self.provider_calls += notes.provider_tool_calls
+            self.unseen_results += notes.unseen_tool_results
+            self.unknown_token_counts.update(notes.unknown_token_counts)
+            if notes.usage_unavailable:
+                self.uncounted[notes.usage_unavailable] += 1
