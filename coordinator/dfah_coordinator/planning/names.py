@@ -28,7 +28,7 @@ def default_folders(manifest: Manifest, design: Design) -> list[Path]:
     """The folder of a local run, last. Before it, those that the same command had in releases
     which measured this kind of agent, or scored it, otherwise.
     """
-    replaced = dict(REPLACED_SCORERS)
+    replaced = dict(REPLACED_SCORERS.keys())
     scorers = [
         replace(each, version=replaced.get(each.name, each.version)) for each in design.scorers
     ]
