@@ -19,7 +19,7 @@ def typed_label(answer: object, labels: Collection[str] = ()) -> str | None:
     if all(value is None for _, value in fields) and (text := answer_text(answer)) is not None:
         text = without_reasoning(text).strip()
         if not text.startswith("{"):
-            return _bare(decoded(text))
+            return _bare(decoded(text) if text.startswith('"') else text)
         fields = json_fields(text)
     found = labels_in_fields(fields, labels)
     return found.pop() if len(found) == 1 else None

@@ -24,7 +24,7 @@ from dfah_worker.answers.reasoning import without_reasoning
 from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.jobs import Finish, Job
 from dfah_worker.execution.transcripts import transcript_of
-from dfah_worker.scoring.scorers import BUILT_IN, Answer, loaded
+from dfah_worker.scoring.scorers import BUILT_IN, Answer, DoubtfulScore, loaded
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.exchanges import ToolExchange
 
@@ -32,7 +32,7 @@ _LONGEST_SCORING_S = 300.0
 # Less than the grace after a timeout, in which an episode's result must have arrived.
 _SHORTEST_SCORING_S = 0.5
 _LARGEST_SCORE = 1e15
-_Attempt = float | BaseException | None
+_Attempt = float | DoubtfulScore | BaseException | None
 # In a child process: where to send an outcome first, in case a scorer then ends the process.
 before_scoring: ContextVar[Finish | None] = ContextVar("dfah_before_scoring", default=None)
 
@@ -73,8 +73,7 @@ class ScoringTasks:
                 )
             if answered and outcome.status is not EpisodeStatus.CONTRACT_ERROR:
                 answer = _answer(job, outcome, answered, exchanges)
-                scores = await self._scores(job, replace(outcome, extras=extras), answer)
-                extras = replace(extras, scores=scores or None)
+                extras = await self._scored(job, outcome, extras, answer)
             finish(job, replace(outcome, extras=extras))
 
         self._under_way.add(task := asyncio.create_task(score_and_finish()))
@@ -84,16 +83,18 @@ class ScoringTasks:
         for task in self._under_way:
             task.cancel()
 
-    async def _scores(self, job: Job, outcome: Outcome, answer: Answer) -> Scores:
+    async def _scored(self, job: Job, outcome: Outcome, extras: Extras, answer: Answer) -> Extras:
         pins = job.setup.design.scorers
         built_in = {pin.name: await _score(pin, answer) for pin in pins if pin.name in BUILT_IN}
         scores = self._settled(job, built_in)
-        if not (own := [pin for pin in pins if pin.name not in BUILT_IN]):
-            return scores
-        if keep := before_scoring.get():
-            so_far = scores | dict.fromkeys(pin.name for pin in own)
-            keep(job, replace(outcome, extras=replace(outcome.extras or Extras(), scores=so_far)))
-        return scores | self._settled(job, await self._in_time(job, outcome, own, answer))
+        doubts = tuple(each.doubt for each in built_in.values() if isinstance(each, DoubtfulScore))
+        extras = replace(extras, score_doubts=doubts)
+        if own := [pin for pin in pins if pin.name not in BUILT_IN]:
+            if keep := before_scoring.get():
+                so_far = scores | dict.fromkeys(pin.name for pin in own)
+                keep(job, replace(outcome, extras=replace(extras, scores=so_far)))
+            scores |= self._settled(job, await self._in_time(job, outcome, own, answer))
+        return replace(extras, scores=scores or None)
 
     async def _in_time(
         self, job: Job, outcome: Outcome, pins: Sequence[Scorer], answer: Answer
@@ -124,7 +125,7 @@ class ScoringTasks:
                 self._note(job, name, score)
                 scores[name] = None
             elif score is not None:
-                scores[name] = score
+                scores[name] = score.score if isinstance(score, DoubtfulScore) else score
         return scores
 
     def _note(self, job: Job, scorer: str, error: BaseException) -> None:
@@ -153,21 +154,29 @@ async def _score(pin: Scorer, answer: Answer) -> _Attempt:
     try:
         function = loaded(pin).function
         if pin.name in BUILT_IN:
-            return _as_score(function(answer))
+            score = function(answer)
+            return score if isinstance(score, DoubtfulScore) else _as_score(score, pin)
         # A copy of its own, so that it cannot change what the next scorer sees.
         own = replace_fields(answer, tool_calls=deepcopy(answer.tool_calls))
-        return _as_score(await (function(own) if is_async(function) else in_thread(function, own)))
+        score = await (function(own) if is_async(function) else in_thread(function, own))
+        return _as_score(score, pin)
     except GeneratorExit:
         raise
     except BaseException as error:  # Even sys.exit() in a scorer costs only its score.
         return error
 
 
-def _as_score(value: Any) -> float | None:
+def _as_score(value: Any, pin: Scorer) -> float | None:
     if value is None:
         return None
     if isinstance(value, (str, bytes)) or not hasattr(value, "__float__"):
         raise TypeError(f"a scorer returns a number or None, not {type(value).__name__}")
     if not isfinite(score := float(value)) or abs(score) > _LARGEST_SCORE:
         raise ValueError(f"a score must be finite, and at most {_LARGEST_SCORE:g}")
+    if pin.lowest is not None and score < pin.lowest:
+        raise ValueError(f"the score {score:g} is below {pin.name}.lowest, which is {pin.lowest:g}")
+    if pin.highest is not None and score > pin.highest:
+        raise ValueError(
+            f"the score {score:g} is above {pin.name}.highest, which is {pin.highest:g}"
+        )
     return score

@@ -8,9 +8,15 @@ from msgspec.structs import replace
 
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.records.suite import Case, Suite, value_type
-from dfah_protocol.scores import ACCURACY, UNSUPPORTED_NUMBERS, replaced_scorer
+from dfah_protocol.scores import (
+    ACCURACY,
+    DENSE_RESULTS,
+    UNCLEAR_TOLERANCE,
+    UNSUPPORTED_NUMBERS,
+    replaced_scorer,
+)
 from dfah_worker.answers.values import marked_value
-from dfah_worker.scoring.support import unsupported_share
+from dfah_worker.scoring.support import support_for
 from dfah_worker.scoring.truth import expected_answer, expected_tools
 from dfah_worker.tools.exchanges import ToolExchange
 
@@ -36,19 +42,29 @@ class LoadedScorer(NamedTuple):
     reference: str | None = None
 
 
-def _accuracy(answer: Answer) -> float | None:
+class DoubtfulScore(NamedTuple):
+    score: float
+    # A key of SCORE_DOUBTS.
+    doubt: str
+
+
+def _accuracy(answer: Answer) -> float | DoubtfulScore | None:
     if (expected := expected_answer(answer.case, answer.labels)) is None:
         return None
     kind = value_type(answer.case)
     given = marked_value(answer.text, kind) if kind and answer.decision else answer.decision
-    return expected.is_met_by(given)
+    score = float(expected.is_met_by(given))
+    return DoubtfulScore(score, UNCLEAR_TOLERANCE) if expected.has_unclear_tolerance else score
 
 
-def _unsupported_numbers(answer: Answer) -> float | None:
+def _unsupported_numbers(answer: Answer) -> float | DoubtfulScore | None:
     if answer.tool_calls is None:
         raise LookupError("the results of the agent's tools were not observed")
     results = [call.result for call in answer.tool_calls]
-    return unsupported_share(answer.text, results, answer.case.input)
+    if (support := support_for(answer.text, results, answer.case.input)) is None:
+        return None
+    share = support.unsupported_share
+    return DoubtfulScore(share, DENSE_RESULTS) if support.is_dense else share
 
 
 def _tool_precision(answer: Answer) -> float | None:

@@ -1,99 +1,104 @@
 """Which of an answer's numbers a tool result supports."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from decimal import Decimal
-from itertools import zip_longest
-from math import isfinite
-from typing import Any
+from decimal import Decimal, localcontext
+from typing import Any, NamedTuple
 
-from dfah_worker.answers.numbers import POWERS, WrittenNumber, numbers_in, tidied
+from dfah_worker.answers.numbers import EXACT, WrittenNumber
+from dfah_worker.answers.units import common_currency
+from dfah_worker.scoring.claims import claims_in
+from dfah_worker.scoring.figures import Unit, figures_in, scale_apart
 
-_YEAR = r"(?:19|20)\d\d"
-_NO_QUANTITY = re.compile(
-    r"""
-      ^[ \t*\#]{0,16} \d{1,2}[.)] (?=[ \t]+\S)        # a list's marker
-    | \[\^?\d{1,2}\] | https?://\S+                     # a citation
-    | \b\d{1,3}(?:st|nd|rd|th)\b                        # an ordinal
-    | \b(?:10-[KQ]|[68]-K|20-F)\b                         # a filing
-    | (?<=19\d\d|20\d\d) [-–/]\d\d (?![-–/.,]?\d|\ ?%|\w) # the end of 2023/24
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
-_BARE_YEAR = re.compile(rf"(?<![\d.,$€£¥₹]){_YEAR}(?![\d%]|[.,]\d)")
-_DOTTED_DATE = re.compile(rf"\b(\d\d?)\.(\d\d?)\.({_YEAR})\b")
-_TIME_OF_DAY = re.compile(r"(?<=\d)T(?=\d\d:)")
-_RANGE = re.compile(r" ?(?:[-–—]|to|and|or) ?")
-# A unit that stands apart from the figures, as in `revenue_millions` or "in USD thousands".
-_UNIT = re.compile(
-    r"(?<!\d)(?<!\d[ -])(thousand|million|billion|(?<![a-z])(?:mm|mn|bn)(?![a-z])|(?<=_)[km]\b)",
-    re.IGNORECASE,
-)
+_Figures = Mapping[Unit, Sequence[Decimal]]
+# How many steps of its last digit a claim is moved each way, to see what chance would support.
+_DECOY_STEPS = 10
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping):
-        yield from _leaves([*value, *value.values()])
-    elif isinstance(value, Sequence) and not isinstance(value, str):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
+class Support(NamedTuple):
+    unsupported_share: float
+    # Whether most numbers near the supported ones would have been supported too.
+    is_dense: bool
 
 
-def _dates_apart(text: str) -> str:
-    return _TIME_OF_DAY.sub(" ", _DOTTED_DATE.sub(r"\1/\2/\3", text))
+def _powers(claim: WrittenNumber, unit: Unit) -> Iterator[int]:
+    """The powers of ten at which figures of this unit may stand for the claim."""
+    if common_currency(claim.currency, unit.currency) is None:
+        return
+    if unit.measure is not None and (
+        claim.currency or claim.is_rate or claim.unit not in (None, unit.measure)
+    ):
+        return
+    if unit.is_year and (claim.power or claim.currency):
+        return
+    if unit.power is not None:
+        is_rate = unit.power < 0 and not unit.currency
+        if claim.is_bare or claim.is_rate == is_rate:
+            yield unit.power
+        if claim.is_bare:  # It quotes the digits, and claims no unit.
+            yield 0
+    elif not (claim.is_rate and unit.is_amount):
+        yield 0
+        nearby = unit.nearby_power
+        if nearby and (claim.is_bare or claim.is_rate == (nearby < 0)):
+            yield nearby
+        # A tool may give 12.5 for 12.5%, and 1234 for $1,234 million, if it states no other.
+        if not nearby or (claim.is_rate and nearby > 0):
+            yield claim.power
 
 
-def _magnitudes(result: Any) -> set[Decimal]:
-    found, powers = set(), {0}
-    for leaf in _leaves(result):
-        if isinstance(leaf, str):
-            powers.update(POWERS.get(unit.casefold(), 0) for unit in _UNIT.findall(leaf))
-            # A comma may as well part the cells of a row, and a space the thousands.
-            for reading in {leaf, leaf.replace(",", ";"), tidied(_dates_apart(leaf))}:
-                for number in numbers_in(reading):
-                    found |= {abs(number.digits), abs(number.value)}
-        elif type(leaf) is int or (isinstance(leaf, float) and isfinite(leaf)):
-            found.add(abs(Decimal(str(leaf))))
-    return {magnitude.scaleb(power) for magnitude in found for power in powers}
-
-
-def _has_near(ordered: list[Decimal], value: Decimal, slack: Decimal) -> bool:
+def _has_near(ordered: Sequence[Decimal], value: Decimal, slack: Decimal) -> bool:
     position = bisect_left(ordered, value - slack)
     return position < len(ordered) and ordered[position] <= value + slack
 
 
-def _is_supported(number: WrittenNumber, sources: list[Decimal]) -> bool:
-    # Signs are left out: "a loss of 5" reports -5.
-    digits, power, slack = abs(number.digits), number.power, number.slack
-    if _has_near(sources, digits.scaleb(power), slack.scaleb(power)):
-        return True
-    # A tool may give 12.5 for 12.5%, and 1234 for $1,234 million. But a 5.2 is too common to
-    # stand for $5m.
-    may_be_rounded = power < 0 or digits >= 200 * slack
-    return _has_near(sources, digits, slack if may_be_rounded else Decimal(0))
+def _is_supported(claim: WrittenNumber, figures: _Figures) -> bool:
+    for unit, ordered in figures.items():
+        for power in _powers(claim, unit):
+            shift = claim.power - power
+            digits, slack = abs(claim.digits).scaleb(shift), claim.slack.scaleb(shift)
+            # With no scale stated, a 5.2 is too common to stand for $5m.
+            if power > 0 and power not in (unit.power, unit.nearby_power) and digits < 200 * slack:
+                slack = Decimal(0)
+            if _has_near(ordered, digits, slack):
+                return True
+    return False
 
 
-def _readings(
-    text: str, number: WrittenNumber, following: WrittenNumber | None
-) -> Iterator[WrittenNumber]:
-    yield number
-    # The first number of "$5 to $7 million" has the scale of the second.
-    if following and not number.power and _RANGE.fullmatch(text, number.span[1], following.span[0]):
-        yield number._replace(power=following.power)
+def _is_likely_by_chance(claim: WrittenNumber, figures: _Figures) -> bool:
+    steps = (step for step in range(-_DECOY_STEPS, _DECOY_STEPS + 1) if step)
+    decoys = [each for step in steps if (each := abs(claim.digits) + 2 * step * claim.slack) > 0]
+    hits = sum(_is_supported(claim._replace(digits=each), figures) for each in decoys)
+    return 2 * hits > len(decoys)
 
 
-def unsupported_share(answer: str, results: Sequence[Any], question: Any = None) -> float | None:
-    """The share of the answer's numbers that are in no result. None if it has no number."""
-    text = _NO_QUANTITY.sub("", tidied(_dates_apart(answer)))
-    asked = {year for leaf in _leaves(question) for year in _BARE_YEAR.findall(str(leaf))}
-    numbers, sources = numbers_in(text), sorted(set().union(*map(_magnitudes, results)))
-    verdicts = [
-        any(_is_supported(each, sources) for each in _readings(text, number, following))
-        for number, following in zip_longest(numbers, numbers[1:])
-        # A year from the question says what the answer is about, and claims nothing.
-        if text[slice(*number.span)] not in asked
-    ]
-    return verdicts.count(False) / len(verdicts) if verdicts else None
+def _is_asked(claim: WrittenNumber, question: _Figures) -> bool:
+    """Only the very number counts: a 25 in the question excuses neither 25% nor $25m."""
+    return any(
+        _has_near(ordered, abs(claim.value).scaleb(-power), Decimal(0))
+        for unit, ordered in question.items()
+        for power in _powers(claim, unit)
+        if power in (0, unit.power, unit.nearby_power)
+    )
+
+
+def support_for(answer: str, results: Sequence[Any], question: Any = None) -> Support | None:
+    """None if the answer claims no number."""
+    with localcontext(EXACT):
+        asked = figures_in([question])
+        claims = [each for each in claims_in(answer) if not _is_asked(each[-1], asked)]
+        if not claims:
+            return None
+        # In a table headed "in millions", $1,234 may have that scale.
+        if power := scale_apart(answer):
+            for readings in claims:
+                readings += [each._replace(power=power) for each in readings if not each.power]
+        figures = figures_in(results)
+        supported = [
+            reading
+            for readings in claims
+            if (reading := next((each for each in readings if _is_supported(each, figures)), None))
+        ]
+        by_chance = sum(_is_likely_by_chance(claim, figures) for claim in supported)
+    unsupported = len(claims) - len(supported)
+    return Support(unsupported / len(claims), by_chance > 0 and 2 * by_chance >= len(supported))
