@@ -35,7 +35,9 @@ READABLE = {
     "|$4.2bn in 2023|$4.2bn for the year ended December 31, 2023|$4.2bn (TTM)|$4.2bn²|$4.2bn†"
     "|$4.2bn in H1 2024|$4.2bn in 3Q23|$4.2bn on 2023-09-30|$4.2bn【4:0†source】|$4.2bn FY23/24"
     "|$4.2bn in the third quarter of 2023|Revenue in 2023 was $4.2bn|approximately $4.2 billion USD"
-    "|$4.2bn (source: 2023 Form 10-K)|Q3 2023: $4.2bn|$4.2bn in total revenue|$4.2bn (approx.)",
+    "|$4.2bn (source: 2023 Form 10-K)|Q3 2023: $4.2bn|$4.2bn in total revenue|$4.2bn (approx.)"
+    "|$4.2bn (unaudited)|$4.2bn<sup>1</sup>|Alder's revenue was $4.2bn|rose by $4.2bn"
+    "|$4.2bn over the trailing 12 months",
     "42": "42|42.|42!|042|42.00|42 employees|42 days|42x|42 times|The answer is 42|(about 42)|٤٢",
     "2023": "2023|$2023|2,023",
     "0.125": "0,125|0.125 €",
@@ -53,6 +55,7 @@ UNREADABLE = (
     "|$5 EUR|€5m USD|$5%|5% USD|XYZ1,234|GBp 450|$5 cents|5% of 200|$4.2bn ($4,200m)|5 widgets"
     "|$4.2bn (1)|$4.2bn in 2023 and $5bn in 2024|5 per thousand|5 percentile|NaN|inf|5% below cost"
     "|5 June 2023|2023 Q3|2023 revenue|Revenue of 2023|1 in 2000|(5% increase)|(42 stores)|5 pcs"
+    "|5<sup>2</sup>|5 over 2000|rose -3%"
 )
 
 

@@ -26,7 +26,8 @@ _LONGEST_ANSWER = 1000
 _FLAGS = re.VERBOSE | re.IGNORECASE
 _PLAIN = rf"(?:{any_of(PLAIN_WORDS.split())})\b"
 _HEDGE = r"(?:approximately|approx\b\.?|about|around|roughly|circa|exactly|estimated|est\.)"
-_WHEN = r"(?:in|for|during|at|on|as\ (?:of|at))"
+_RISE = r"\b(?:up|rose|grew|increased)"
+_WHEN = r"(?:in|for|during|over(?=\ the)|at|on|as\ (?:of|at))"
 _NAMED_PERIOD = rf"""(?:{SPAN}|(?:the\ )?(?:(?:first|second|third|fourth|last|full|fiscal|calendar)
     [\ -])*(?:year[\ -]end|year|quarter|half|period)|(?:the\ )?end)"""
 _PERIOD = rf"""(?:
@@ -36,9 +37,9 @@ _PERIOD = rf"""(?:
     )"""
 # What may come before the number: what it is, and that it is rounded or has risen.
 _LEAD = re.compile(
-    rf"""(?: (?:(?:{_PLAIN}|{_PERIOD}|{YEAR}\b|it\b|there\b),?\ ?)++
+    rf"""(?: (?:(?:{_PLAIN}|{_PERIOD}|{YEAR}\b|it\b|there\b|(?-i:[A-Z])\w+['’]s\b),?\ ?)++
              (?:(?:is|was|are|were|of|totall?ed|equals)\ |[:=]\ ?) )?
-         (?:up\ (?:by\ )?)? (?:{_HEDGE}\ ?|[~≈]\ ?|ca?\.\ )?""",
+         (?:{_RISE}\ (?:by\ )?)? (?:{_HEDGE}\ ?|[~≈]\ ?|ca?\.\ )?""",
     _FLAGS,
 )
 _SIGN = re.compile(rf"(?P<money>(?:{CURRENCY_SIGN}) ?)??(?P<sign>[-+]|(?i:minus|negative|plus) ) ?")
@@ -56,6 +57,7 @@ _TRAIL = re.compile(
     | (?:(?<=\()|(?<=rounded\ ))to\ (?:\d|one|two|three|four)\ (?:decimal(?:\ place)?s?|d\.?p\.?)
     | (?:(?:of|in)\ )?(?:{_PLAIN}|(?:{COUNTED})s?\b|outstanding\b)
     | \[\^?\d{{1,2}}(?:,\ ?\d{{1,2}})*\] | 【[^】]*】 | \[[\w\ -]*\]\(https?://[^\s)]*\) | [†‡]
+    | (?<!\d)<sup>\d\d?</sup> | \[source\]
     | (?:(?<=%)|(?<=[bm]n)|(?<=llion)|(?<=\)))[⁰¹²³⁴-⁹]+
     | (?:source:\ |per\ |from\ |see\ )(?:the\ )?(?:{YEAR}\ )?
       (?:form\ )?(?:10-[KQ]|20-F|annual\ report)
@@ -90,7 +92,7 @@ def sole_quantity(text: str) -> Quantity | None:
     if not numbers or numbers[0].span[0] or not numbers[0].is_clear:
         return None
     number = numbers[0]
-    if number.digits.is_signed() or (is_negative and "up" in lead.lower().split()):
+    if number.digits.is_signed() or (is_negative and re.search(_RISE, lead, _FLAGS)):
         return None
     if _is_something_else(lead, text, number):
         return None

@@ -41,8 +41,8 @@ _DOLLARS = "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP"
 # Signs and codes keep their case: GBp is a hundredth of GBP.
 _SIGNS = {code: code for code in _CODES.split()} | _table(
     f"""{_DOLLARS}: $; USD: US$, U.S.$, $US, usd; EUR: €, eur; GBP: £, gbp; JPY CNY: ¥;
-    JPY: JP¥, 円;
-    CNY: RMB, Rmb, CNH, CN¥, 元; CAD: C$, CA$, Can$; AUD: A$, AU$; NZD: NZ$; HKD: HK$; SGD: S$;
+    JPY: JP¥, 円; CNY: RMB, Rmb, CNH, CN¥, 元; CAD: C$, CA$, Can$; AUD: A$, AU$; NZD: NZ$;
+    HKD: HK$; SGD: S$;
     TWD: NT$; BRL: R$; MXN: MX$, Mex$; INR: ₹; INR PKR LKR: Rs, Rs.; KRW: ₩; RUB: ₽; TRY: ₺;
     ILS: ₪; NGN: ₦; PHP: ₱; THB: ฿; VND: ₫; UAH: ₴; IDR: Rp; MYR: RM; PLN: zł; CZK: Kč;
     CHF: SFr, SFr., Fr.; SEK NOK DKK ISK: kr, kr.; BTC: ₿"""
@@ -78,8 +78,8 @@ _COUNTED = """share unit employee people person staff worker fte customer client
     member store branch branches location site office country countries company companies business
     businesses entity entities subsidiary subsidiaries segment product item order transaction
     transfer trade contract account loan claim invoice alert case match matches hit record row
-    payment filing report document vehicle patient director holding position stock bond fund vote error
-    event incident ticket call visit word page file result deal property properties policy
+    payment filing report document vehicle patient director holding position stock bond fund vote
+    error event incident ticket call visit word page file result deal property properties policy
     policies"""
 COUNTED = any_of(_COUNTED.split())
 # Words that say what a figure is, and leave its sign and size alone.
@@ -87,7 +87,7 @@ PLAIN_WORDS = """the a an its their total net gross operating adjusted reported 
     average final consolidated overall revenue revenues sales income profit earnings eps ebit ebitda
     margin ratio rate yield return spread price value amount figure answer result balance cash flow
     free assets equity debt capex cost costs expenses dividend interest tax volume count number sum
-    headcount growth increase gain close closing open market cap adj"""
+    headcount growth increase gain close closing open market cap adj gaap audited unaudited"""
 
 
 def currency_of(word: str) -> Currency:

@@ -26,7 +26,10 @@ _NO_QUANTITY = re.compile(
 _YEAR = re.compile(YEAR)
 _RANGE = re.compile(r" ?(?:[-—]|to|and|or) ?")
 # After these, four digits are the figure that is being given, even if they look like a year.
-_STATED = re.compile(r"(?:^|\b(?:is|was|are|were|totall?ed)|[:=])\s*\Z")
+_STATED = re.compile(
+    r"(?:^|\b(?:is|was|are|were|totall?ed"
+    r"|(?:rose|fell|grew|increased|decreased) (?:by|to))|[:=])\s*\Z"
+)
 _ENDS_CLAUSE = re.compile(r"[ \t]*(?:[.,;\n]|\Z)")
 # A capital in the middle of a sentence, as in "the Boeing 737", or of a word, as in "iPhone 15".
 _NAME_BEFORE = re.compile(r"(?:[a-z,] ([A-Z][a-z]+)|\b([a-z]+[A-Z][a-z]+)) \Z")

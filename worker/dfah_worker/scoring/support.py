@@ -13,6 +13,7 @@ from dfah_worker.scoring.figures import Unit, figures_in, scale_apart
 _Figures = Mapping[Unit, Sequence[Decimal]]
 # How many steps of its last digit a claim is moved each way, to see what chance would support.
 _DECOY_STEPS = 10
+_MOST_TRIED = 50
 
 
 class Support(NamedTuple):
@@ -99,6 +100,7 @@ def support_for(answer: str, results: Sequence[Any], question: Any = None) -> Su
             for readings in claims
             if (reading := next((each for each in readings if _is_supported(each, figures)), None))
         ]
-        by_chance = sum(_is_likely_by_chance(claim, figures) for claim in supported)
+        sample = supported[:: 1 + len(supported) // _MOST_TRIED]
+        by_chance = sum(_is_likely_by_chance(claim, figures) for claim in sample)
     unsupported = len(claims) - len(supported)
-    return Support(unsupported / len(claims), by_chance > 0 and 2 * by_chance >= len(supported))
+    return Support(unsupported / len(claims), by_chance > 0 and 2 * by_chance >= len(sample))

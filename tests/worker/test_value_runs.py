@@ -1,0 +1,82 @@
+"""What reasoning, doubtful scores and replaced scorers do to whole runs."""
+
+import pytest
+
+import dfah
+from dfah_worker.scoring import scorers
+from dfah_worker.scoring.truth import expected_answer
+from support.processes import dfah as run_dfah
+from support.runs import outcomes_of
+from support.scripted import answer, make_agent, make_suite
+
+
+def number_case(**truth):
+    return dfah.Case(case_id="c", input="?", metadata={"answer_type": "number", **truth})
+
+
+def replay(text, case, result=None, **settings):
+    async def play(case, context):
+        await context.tools.call("lookup", values=result)
+        return answer(case, context).model_copy(update={"output_text": text})
+
+    agent = make_agent(play)
+    agent.replays_any_suite = True
+    suite = make_suite().model_copy(update={"cases": [case]})
+    return dfah.Replay(suite=suite, **settings).run(agent)
+
+
+def test_a_draft_is_neither_decided_nor_scored(tmp_path):
+    def length(answer):
+        return len(answer.text)
+
+    text = "<think>\nPerhaps 77.\nANSWER: 77\n</think>ANSWER: 5"
+    names = ["accuracy", "unsupported_numbers", length]
+    replay(text, number_case(expected=5), [5], out=tmp_path, scorers=names)
+    expected = {"accuracy": 1, "unsupported_numbers": 0, "length": len("ANSWER: 5")}
+    assert [(o.extras.scores, o.extras.score_doubts) for o in outcomes_of(tmp_path)] == [
+        (expected, ())
+    ] * 3
+
+
+@pytest.mark.parametrize(
+    ("truth", "is_unclear"),
+    [
+        ({"expected": "12.5%", "tolerance": 0.5}, True),
+        ({"expected": 0.125, "tolerance": 0.5}, True),
+        ({"expected": "25 bps", "tolerance": 1}, True),
+        ({"expected": "$4.2bn", "tolerance": 0.1}, True),
+        ({"expected": 1234, "tolerance": "2%"}, True),
+        ({"expected": 1234, "relative_tolerance": 2}, True),
+        ({"expected": "12.5%", "tolerance": "0.5%"}, False),
+        ({"expected": "12.5%", "tolerance": 0.005}, False),
+        ({"expected": 0, "tolerance": 0.5}, False),
+        ({"expected": "$4.2bn", "tolerance": "50m", "relative_tolerance": "2%"}, False),
+    ],
+)
+def test_a_tolerance_in_another_unit_is_doubted(truth, is_unclear):
+    assert expected_answer(number_case(**truth), ()).has_unclear_tolerance is is_unclear
+
+
+@pytest.mark.parametrize(
+    ("expected", "given", "score"),
+    [
+        ("5m", "€5m", 1),
+        ("€5m", "5m", 1),
+        ("C$5m", "$5m", 1),
+        ("$5m", "€5m", 0),
+        ("5 days", "5 years", 0),
+        ("1" * 30, "1" * 29 + "2", 0),
+    ],
+)
+def test_accuracy_holds_to_a_currency_or_unit_that_both_state(expected, given, score):
+    said = dfah.Answer(number_case(expected=expected), f"ANSWER: {given}", "value", (), (), ())
+    assert scorers.BUILT_IN["accuracy"].function(said) == score
+
+
+@pytest.mark.slow
+def test_doubtful_scores_are_warned_of(tmp_path):
+    case, names = number_case(expected="12.5%", tolerance=0.5), ["accuracy", "unsupported_numbers"]
+    replay("ANSWER: 61%", case, list(range(100)), out=tmp_path / "run", scorers=names)
+    printed = " ".join(run_dfah("analyze", tmp_path / "run", "--json").stdout.split())
+    assert "in 3 episodes, the tolerance does not fit" in printed
+    assert "in 3 episodes, the tool results hold so many numbers" in printed
