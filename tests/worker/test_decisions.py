@@ -142,6 +142,7 @@ def test_a_block_that_is_not_understood_leaves_no_text():
     assert answer_text([{"role": "user", "content": DRAFT}]) is None
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=40)
 @given(st.lists(st.sampled_from([*DECORATED, DRAFT, "\n", "x", "<analysis>", "{", "**"])))
 def test_nothing_that_reasoning_holds_changes_the_decision(pieces):

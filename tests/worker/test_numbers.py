@@ -114,6 +114,7 @@ def test_an_answer_needs_one_value():
     ) == {None}
 
 
+@pytest.mark.slow
 @seeded
 @given(
     st.integers(1, 10**35),
@@ -127,6 +128,7 @@ def test_a_written_number_reads_back_exactly(cents, sign, currency, scale, trail
     assert read(text) == Decimal(f"{'' if sign == '{}' else '-'}{cents}e{scale[1] - 2}")
 
 
+@pytest.mark.slow
 @seeded
 @given(st.sampled_from("|".join(READABLE.values()).split("|")), st.text("qzjw", min_size=3))
 def test_an_unknown_word_anywhere_makes_an_answer_unreadable(text, word):

@@ -151,6 +151,7 @@ def test_a_result_is_dense_only_for_a_figure_that_chance_would_support():
     assert support_for("It closed at $41.", [PRICES[190:192]]) == (0, False)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=40)
 @given(
     st.integers(10**3, 10**14),
@@ -166,6 +167,7 @@ def test_rounding_is_supported_and_two_steps_beyond_it_is_not(value, scale, plac
         assert unsupported_share(f"${beyond:,f}{word}", [value]) == 1
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=40)
 @given(st.text("0123456789.,-e%()$ kmb\n'²٣"))
 def test_no_text_breaks_the_reader(text):

@@ -58,7 +58,8 @@ def _named(name: str, outer: Unit) -> Unit | None:
         return outer
     if _DATE_PARTS.issuperset(words):
         return None
-    power, currency = None, ()
+    power: int | None = None
+    currency: Currency = ()
     for place, word in enumerate(words):
         currency = currency or currency_of(word.upper())
         singular = "percent" if word == "percentage" else word.removesuffix("s")

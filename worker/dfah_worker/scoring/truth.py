@@ -73,7 +73,7 @@ def _is_unclear(right: Quantity, absolute: Quantity, relative: Quantity) -> bool
         return absolute.value > Decimal(1).scaleb(right.power)
     if right.power > 0:  # 0.1 beside $4.2bn is read as ten cents.
         return absolute.value < 1
-    return 0 < abs(right.value) < min(1, absolute.value)
+    return 0 < abs(right.value) < min(Decimal(1), absolute.value)
 
 
 def expected_answer(case: Case, labels: Collection[str]) -> Expected | None:
