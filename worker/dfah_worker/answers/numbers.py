@@ -5,6 +5,7 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import NamedTuple
 
 from dfah_worker.answers.markup import without_markup
+from dfah_worker.answers.patterns import LazyPattern
 from dfah_worker.answers.units import (
     COUNTED,
     CURRENCY,
@@ -21,7 +22,7 @@ from dfah_worker.answers.units import (
 # The default context would round to 28 digits.
 EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _RAND = r"R(?=\ ?\d+(?:[,.\ ]\d|\d\d|\ ?[mb]))"
-_NUMBER = re.compile(
+_NUMBER = LazyPattern(
     rf"""
     (?: (?<![\w.)%]) (?P<minus> - | (?i:minus|negative)\  ) )?
     (?: (?<![A-Za-z]) (?P<money> {CURRENCY_SIGN} | {_RAND} ) (?P<dollar>\ ?\$)? \ ?
@@ -145,7 +146,7 @@ def _written(found: re.Match[str]) -> WrittenNumber:
 
 
 def numbers_in(text: str) -> list[WrittenNumber]:
-    return [_written(found) for found in _NUMBER.finditer(text)]
+    return [_written(found) for found in _NUMBER.compiled.finditer(text)]
 
 
 def tidied(text: str) -> str:

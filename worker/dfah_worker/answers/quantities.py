@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from dfah_worker.answers.numbers import EXACT, WrittenNumber, numbers_in, thousands_joined, tidied
+from dfah_worker.answers.patterns import LazyPattern
 from dfah_worker.answers.periods import DATE, MONTH, SPAN, YEAR
 from dfah_worker.answers.units import (
     COUNTED,
@@ -36,7 +37,7 @@ _PERIOD = rf"""(?:
     | (?:ttm|ltm|ytd|yoy|y/y|qoq|year[\ -](?:over|on)[\ -]year|year[\ -]to[\ -]date)\b
     )"""
 # What may come before the number: what it is, and that it is rounded or has risen.
-_LEAD = re.compile(
+_LEAD = LazyPattern(
     rf"""(?: (?:(?:{_PLAIN}|{_PERIOD}|{YEAR}\b|it\b|there\b|(?-i:[A-Z])\w+['’]s\b),?\ ?)++
              (?:(?:is|was|are|were|of|totall?ed|equals)\ |[:=]\ ?) )?
          (?:{_RISE}\ (?:by\ )?)? (?:{_HEDGE}\ ?|[~≈]\ ?|ca?\.\ )?""",
@@ -46,7 +47,7 @@ _SIGN = re.compile(rf"(?P<money>(?:{CURRENCY_SIGN}) ?)??(?P<sign>[-+]|(?i:minus|
 _BRACKETS = re.compile(rf"((?:{CURRENCY_SIGN}|R)? ?)\( ?([^()]*\d[^()]*?) ?\)")
 _LARGE = any_of(word for word, power in POWERS.items() if power > 0 and len(word) > 3)
 # What may come after it. Only the named groups change its meaning.
-_TRAIL = re.compile(
+_TRAIL = LazyPattern(
     rf"""[\ ,]*+(?:
       (?:in\ )?(?:(?-i:(?P<scale_money>{CURRENCY}))\ )?(?P<scale>{_LARGE})s\b
     | (?:in\ |of\ )?(?-i:(?P<money>{CURRENCY}))
@@ -65,7 +66,7 @@ _TRAIL = re.compile(
     )""",
     _FLAGS,
 )
-_DATE_OR_ODDS = re.compile(rf"{DATE} | 1\ in\ \d", _FLAGS)
+_DATE_OR_ODDS = LazyPattern(rf"{DATE} | 1\ in\ \d", _FLAGS)
 _MULTIPLE = re.compile(r" ?(?:[x×]|times)(?!\w)")
 _WRAPPED = re.compile(r"""\$+([^$]+)\$+|["“'‘](.*)["”'’]\.?""")
 
@@ -86,7 +87,7 @@ def sole_quantity(text: str) -> Quantity | None:
     if wrapped := _WRAPPED.fullmatch(text := text.strip().replace("\\$", "＄")):
         text = wrapped[1] or wrapped[2]
     text = " ".join(thousands_joined(tidied(text)).split())
-    lead = found[0] if (found := _LEAD.match(text)) else ""
+    lead = found[0] if (found := _LEAD.compiled.match(text)) else ""
     text, is_negative = _unsigned(text[len(lead) :])
     numbers = numbers_in(text)
     if not numbers or numbers[0].span[0] or not numbers[0].is_clear:
@@ -105,7 +106,7 @@ def sole_quantity(text: str) -> Quantity | None:
 def _is_something_else(lead: str, text: str, number: WrittenNumber) -> bool:
     """Whether the digits belong to a date, to odds, or to a year that only says when."""
     digits, after = text[: number.span[1]], text[number.span[1] :]
-    if _DATE_OR_ODDS.match(text):
+    if _DATE_OR_ODDS.compiled.match(text):
         return True
     is_described = lead.endswith("of ") or any(map(str.isalpha, after))
     return bool(re.fullmatch(YEAR, digits)) and is_described
@@ -134,7 +135,7 @@ def _with_trail(quantity: Quantity, text: str, position: int) -> Quantity | None
     value, currency, unit, power = quantity
     is_rate = power < 0 and not currency
     while position < len(text):
-        if not (found := _TRAIL.match(text, position)):
+        if not (found := _TRAIL.compiled.match(text, position)):
             return None
         position = found.end()
         if found["scale"]:

@@ -4,10 +4,11 @@ import re
 from itertools import zip_longest
 
 from dfah_worker.answers.numbers import WrittenNumber, numbers_in, thousands_joined, tidied
+from dfah_worker.answers.patterns import LazyPattern
 from dfah_worker.answers.periods import DATE, SPAN, YEAR
 from dfah_worker.answers.units import CURRENCY_SIGN, PLAIN_WORDS
 
-_NO_QUANTITY = re.compile(
+_NO_QUANTITY = LazyPattern(
     rf"""
       {DATE} | {SPAN}
     | ^[ \t\#]{{0,16}} \d{{1,2}}[.)] (?=[ \t]+\S)                       # a list's marker
@@ -39,7 +40,7 @@ _LOOK_BACK = 40
 
 def quantities_only(text: str) -> str:
     """Without the digits of dates, periods, names and citations."""
-    return _NO_QUANTITY.sub(";", tidied(text))
+    return _NO_QUANTITY.compiled.sub(";", tidied(text))
 
 
 def is_year(text: str, number: WrittenNumber) -> bool:
