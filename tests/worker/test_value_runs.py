@@ -1,6 +1,7 @@
 """What reasoning, doubtful scores and replaced scorers do to whole runs."""
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 import dfah
 from dfah_worker.scoring import scorers
@@ -36,6 +37,34 @@ def test_a_draft_is_neither_decided_nor_scored(tmp_path):
     assert [(o.extras.scores, o.extras.score_doubts) for o in outcomes_of(tmp_path)] == [
         (expected, ())
     ] * 3
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "<think>\nDECISION: no\n</think>**DECISION: yes**",
+        [
+            {"type": "reasoning", "text": "DECISION: no"},
+            {"type": "text", "text": "`DECISION: yes`"},
+        ],
+    ],
+)
+def test_a_traced_agent_is_read_through_reasoning_and_decoration(said, tmp_path):
+    provider = TracerProvider(shutdown_on_exit=False)
+
+    def play(_input):
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": "lookup",
+            "gen_ai.tool.call.arguments": "{}",
+            "gen_ai.tool.call.result": "ok",
+        }
+        provider.get_tracer("test").start_span("lookup", attributes=attributes).end()
+        return said
+
+    agent = dfah.traced_agent(play, tracer_provider=provider)
+    dfah.Replay(suite=make_suite(1), out=tmp_path).run(agent)
+    assert [outcome.decision for outcome in outcomes_of(tmp_path)] == ["yes"] * 3
 
 
 @pytest.mark.parametrize(
