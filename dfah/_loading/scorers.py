@@ -3,6 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
+from math import inf
+from numbers import Real
 from typing import Any
 
 from dfah._loading.modules import import_object
@@ -14,6 +16,7 @@ from dfah_worker.sources import source_hash
 
 ScorerFunction = Callable[[Answer], Any]
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_WIDEST_END = 1e15
 # Functions that were handed over in Python, which their reference may not reach.
 _handed_over: dict[str, ScorerFunction] = {}
 
@@ -26,6 +29,18 @@ def reference_of(scorer: str | ScorerFunction) -> str:
     reference = f"{scorer.__module__}:{scorer.__qualname__}"
     _handed_over[reference] = scorer
     return reference
+
+
+def _end(function: ScorerFunction, name: str, end: str, open_end: float) -> float | None:
+    """One end of the range that the scorer declares."""
+    value = getattr(function, end, None)
+    if value is None or value == open_end:
+        return None
+    if not isinstance(value, Real) or not abs(value) <= _WIDEST_END:
+        raise ConfigurationError(
+            f"{name}.{end} is {value!r:.60}; give a number within ±{_WIDEST_END:g}, or leave it out"
+        )
+    return float(value)
 
 
 def _load(reference: str) -> Scorer:
@@ -44,7 +59,14 @@ def _load(reference: str) -> Scorer:
     version = getattr(function, "version", None) or (source_hash(function) or "")[:12]
     if not version:
         raise ConfigurationError(f"the scorer {reference} has no source file; set {name}.version")
-    pin = Scorer(name, str(version), bool(getattr(function, "higher_is_better", True)))
+    lowest, highest = _end(function, name, "lowest", -inf), _end(function, name, "highest", inf)
+    if lowest is not None and highest is not None and lowest >= highest:
+        raise ConfigurationError(
+            f"{name}.lowest is {lowest:g} and {name}.highest is {highest:g}; lowest must be the "
+            f"smaller, and {name}.higher_is_better = False says that low scores are good"
+        )
+    higher_is_better = bool(getattr(function, "higher_is_better", True))
+    pin = Scorer(name, str(version), higher_is_better, lowest=lowest, highest=highest)
     offer(LoadedScorer(pin, function, None if reference in _handed_over else reference))
     return pin
 

@@ -73,8 +73,8 @@ async def _production(run: str, reading: Reading) -> ExtraSection | None:
 async def _scores(run: str, reading: Reading) -> ExtraSection | None:
     if not (scorers := reading.plan.design.scorers):
         return None
-    await _observe(run, reading, tally := ScoreTally())
-    summaries = tally.summaries(scorers)
+    await _observe(run, reading, tally := ScoreTally(scorers))
+    summaries = tally.summaries()
     facts = [(name, described(summary)) for name, summary in summaries.items()]
     line = "; ".join(f"{name} {text}" for name, text in facts)
     return ExtraSection("scores", summaries, f"Scores: {line}", "Scores from your scorers", facts)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from dfah._pages.charts import ChartRow
 from dfah._pages.templating import render
 from dfah_coordinator.measures.intervals import Interval, Verdict
-from dfah_coordinator.studies.results import Paired, VariantResult
+from dfah_coordinator.measures.scores import unscored
+from dfah_coordinator.studies.results import FAILURE_RATE, Paired, VariantResult
 from dfah_coordinator.studies.summary import Summary
 from dfah_protocol.scores import ACCURACY
 
+KINDS = ("scores", "agreement", "failures", "usage")
 # As a share of each axis of the chart.
 _NEAR = 0.04
 _TONES = {Verdict.BETTER: "good", Verdict.WORSE: "bad", Verdict.INCONCLUSIVE: "plain"}
@@ -22,6 +24,7 @@ _SHOWN = {
     "time_to_first_token_ms": ("First token, ms", 0),
     "model_calls": ("Round trips", 2),
     "total_tokens": ("Tokens", 0),
+    FAILURE_RATE: ("Failure rate", 3),
 }
 
 
@@ -97,6 +100,7 @@ def study_page(summary: Summary) -> str:
         points=points,
         label_rows=_label_rows(points),
         agreement_rows=list(map(agreement, summary.variants)),
-        changes={kind: changes(summary, kind) for kind in ("scores", "agreement", "usage")},
+        changes={kind: changes(summary, kind) for kind in KINDS},
         mean_of=mean_of,
+        unscored=unscored,
     )

@@ -14,7 +14,7 @@ import msgspec
 from dfah._files.study import read_study
 from dfah._loading.studies import load_study
 from dfah._loops import run_blocking, run_until_stopped
-from dfah._pages.study import changes, mean_of, study_page
+from dfah._pages.study import KINDS, changes, mean_of, study_page
 from dfah._pages.text import format_metric
 from dfah._runtime.local_study import LocalStudyRuntime
 from dfah.cli._exit_codes import EXIT_INTERRUPTED, EXIT_NO_USABLE_GROUP
@@ -86,7 +86,8 @@ def _point(interval: Interval | None) -> str:
 
 
 def _score(score: ScoreSummary) -> str:
-    return f"{_point(score.mean)} ({score.scored}/{score.episodes})"
+    failed = f", {score.failed_as_worst} failed" if score.failed_as_worst else ""
+    return f"{_point(score.mean)} ({score.scored}/{score.episodes}{failed})"
 
 
 def _print_tables(summary: Summary) -> None:
@@ -101,12 +102,14 @@ def _print_tables(summary: Summary) -> None:
         cost = mean_of(each, "cost_usd")
         agreement = [_point(each.agreement[name]) for name in ("dar", "tar_seq", "tar_strong")]
         shown_cost = "unknown" if cost is None else f"${cost:.6f}"
-        rows.append([each.name, *agreement, f"{each.eligible_groups}/{summary.cases}", shown_cost])
+        usable = f"{each.eligible_groups}/{summary.cases}"
+        rows.append([each.name, *agreement, usable, format_metric(each.failure_rate), shown_cost])
     say("")
-    print_table(["AGREEMENT", "DAR", "TARseq", "TARstrong", "usable", "cost/episode"], rows)
+    headings = ["DAR", "TARseq", "TARstrong", "usable", "failure rate", "cost/episode"]
+    print_table(["AGREEMENT", *headings], rows)
     rows = [
         [change.variant, heading, change.point, change.span, change.paired.verdict]
-        for kind in ("scores", "agreement", "usage")
+        for kind in KINDS
         for heading, found in changes(summary, kind).items()
         for change in found
         if change.paired.verdict is not Verdict.INCONCLUSIVE

@@ -72,6 +72,27 @@ def test_failing_on_cases_is_a_regression_although_the_rest_agree(steady, tmp_pa
     assert (result["cases_paired"], result["eligible_only_in_a"]) == (10, 10)
 
 
+@pytest.mark.parametrize("lone", [STEADY, FLIPPING])
+def test_a_lone_task_does_not_hide_a_regression(tmp_path, lone):
+    def task(case_id):
+        return "Payments" if case_id == "c00" else "payments"
+
+    run_table(tmp_path / "a", cases(*[STEADY] * 21), task=task)
+    run_table(tmp_path / "b", cases(lone, *[FLIPPING] * 15, *[STEADY] * 5), task=task)
+    result = compared(tmp_path / "a", tmp_path / "b", "--fail-on-regression", expect=1)
+    dar = result["differences"]["dar"]
+    assert dar["verdict"] == "worse" and dar["b"] - dar["a"] == pytest.approx(dar["point"])
+
+
+def test_the_share_of_eligible_cases_is_a_plain_share(tmp_path):
+    def task(case_id):
+        return "small" if case_id < "c04" else "large"
+
+    run_table(tmp_path / "a", cases(*[STEADY] * 16), task=task)
+    run_table(tmp_path / "b", cases(*[FAILING] * 3, *[STEADY] * 13), task=task)
+    assert compared(tmp_path / "a", tmp_path / "b")["differences"]["eligible"]["b"] == 13 / 16
+
+
 def test_cases_that_one_run_never_tried_are_left_out(steady, tmp_path):
     run_table(tmp_path, cases(*[STEADY] * 20), sample_rate=0.25)
     result = compared(steady, tmp_path)

@@ -1,6 +1,8 @@
 import csv
+import importlib
 import json
 from collections import Counter
+from statistics import fmean, stdev
 
 import pytest
 from hypothesis import given
@@ -8,16 +10,16 @@ from hypothesis import strategies as st
 
 from dfah_coordinator.measures.estimates import coin_score
 from dfah_coordinator.measures.intervals import (
-    GAP,
     UNBOUNDED,
     Verdict,
     mean_interval,
     paired_difference,
     pairwise_agreement,
+    scale_of_measure,
+    student_quantile,
     wilson,
 )
 from support.processes import REPOSITORY, dfah, shared
-from support.simulated_agent import simulate
 from support.tabled import command
 
 
@@ -36,7 +38,7 @@ def test_intervals_match_the_published_ones(tmp_path, model, replays):
     # The paper has two more gaps than a report shows.
     for name, tar in {"gap_multiset": "bag", "gap_set": "set"}.items():
         gaps = [(case["task"], case["dar"] - case["tar"][tar]) for case in shown["case_reports"]]
-        ours[name] = vars(mean_interval(gaps, GAP))
+        ours[name] = vars(mean_interval(gaps, scale_of_measure("gap", replays)))
     rows = csv.DictReader(shared("data/paper/intervals.csv").read_text().splitlines())
     published = {row["metric"]: row for row in rows if row["model"] == model}
     assert len(published) == 7
@@ -46,10 +48,55 @@ def test_intervals_match_the_published_ones(tmp_path, model, replays):
             assert abs(ours[name][end] - float(row[f"ci_{end}"])) <= 0.015
 
 
-def test_intervals_cover_the_truth_and_verdicts_between_equal_agents_are_rare():
-    coverage, false_verdicts = simulate(cases=60, trials=300, draws=400)
-    assert 0.92 <= coverage <= 0.98
-    assert 0.02 <= false_verdicts <= 0.08
+@pytest.fixture
+def simulation(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    return importlib.import_module("benchmarks.verdicts")
+
+
+@pytest.mark.slow
+def test_intervals_cover_the_truth_when_a_few_cases_are_wild(simulation):
+    for mixture in simulation.MIXTURES[:2]:
+        assert simulation.coverage(mixture, trials=150) >= 0.93
+
+
+@pytest.mark.slow
+def test_verdicts_between_equal_agents_are_rare(simulation):
+    for scenario in (simulation.EQUAL[1], simulation.EQUAL[-1]):
+        assert 0.01 <= simulation.compared(scenario, trials=300)["any"] <= 0.07
+        assert simulation.studied(scenario, trials=150)["any"] <= 0.07
+
+
+@pytest.mark.slow
+def test_verdicts_find_about_as_much_as_a_t_test(simulation):
+    flips = simulation.compared(simulation.LESS_STEADY[0], trials=20)
+    loss = simulation.studied(simulation.LESS_ACCURATE[0], trials=20)
+    for found in (flips, loss):
+        assert found["worse"] >= found["t-test"] - 0.1 >= 0.7
+
+
+@given(st.lists(st.sampled_from([-1, -0.5, 0, 0.05, 0.5]), min_size=6, max_size=40))
+def test_a_verdict_on_one_task_is_that_of_the_t_test(changes):
+    margin = student_quantile(0.025, len(changes) - 1) * stdev(changes) / len(changes) ** 0.5
+    found = paired_difference(("task", change) for change in changes)
+    assert (found.verdict is not Verdict.INCONCLUSIVE) == (abs(fmean(changes)) > margin)
+    assert (found.verdict is Verdict.INCONCLUSIVE) == (found.low <= 0 <= found.high)
+    assert -1 <= found.low <= found.point <= found.high <= 1
+
+
+@pytest.mark.parametrize(
+    ("tail", "freedom", "tabled"),
+    [(0.025, 1, 12.706), (0.025, 2, 4.303), (0.025, 5, 2.571), (0.0005, 12, 4.318)],
+)
+def test_student_quantiles(tail, freedom, tabled):
+    assert student_quantile(tail, freedom) == pytest.approx(tabled, rel=0.003)
+
+
+def test_the_allowance_for_missed_cases_follows_how_low_a_case_can_go():
+    steady = {("task", 1.0): 23}
+    lows = [mean_interval(steady, scale_of_measure("dar", n)).low for n in (2, 3, 10)]
+    assert lows == sorted(lows, reverse=True) and lows[-1] < 0.9
+    assert mean_interval({("task", 0.0): 23}, scale_of_measure("gap", 10)).high > 0.1
 
 
 def test_equal_cases_give_an_interval_that_narrows_with_their_number():

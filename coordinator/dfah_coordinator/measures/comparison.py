@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -11,16 +10,15 @@ from msgspec.structs import asdict
 
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import (
-    AGREEMENT,
-    DRAWS,
-    GAP,
     LEVEL,
     MEASURES,
-    YES_OR_NO,
+    SHARE,
     Difference,
-    Scale,
     Verdict,
+    distinct_tests,
     paired_difference,
+    scale_of_measure,
+    small_tasks_merged,
     weighted_mean,
 )
 from dfah_protocol.canonical import differing_fields, to_plain
@@ -33,7 +31,6 @@ ELIGIBLE = "eligible"
 # and has one of its own only when TARseq has the same.
 DECIDING = ("dar", "tar_seq", "tar_strong", ELIGIBLE)
 _SHARED_DESIGN = ("replays", "ignore_arguments", "tool_errors_as_steps", "max_tool_calls")
-_SCALES = {"gap": GAP, ELIGIBLE: YES_OR_NO}
 _Value = TypeVar("_Value", str, tuple[str, ...])
 # How many cases of each task had each value in A and in B.
 _Pairs = Counter[tuple[str, float, float]]
@@ -60,8 +57,8 @@ class ComparedRun:
 
     def __init__(self) -> None:
         self.eligible: dict[str, tuple[CaseReport, Modes]] = {}
-        # The task of each case that is ineligible although all of its replays ran.
-        self.failed: dict[str, str] = {}
+        # The cases that are ineligible although all of their replays ran.
+        self.failed: set[str] = set()
         self._shared: dict[Modes, Modes] = {}
 
     def __call__(self, group: Group) -> None:
@@ -72,7 +69,7 @@ class ComparedRun:
             )
             self.eligible[group.case_id] = group.report, self._shared.setdefault(modes, modes)
         elif all(group.replays):
-            self.failed[group.case_id] = group.task
+            self.failed.add(group.case_id)
 
 
 @dataclass(frozen=True)
@@ -136,14 +133,10 @@ def _pairs(a: ComparedRun, b: ComparedRun, paired: list[str]) -> dict[str, _Pair
     for name, field in MEASURES.items():
         value = attrgetter(field)
         pairs[name] = Counter((ours.task, value(ours), value(theirs)) for ours, theirs in cases)
-    # Otherwise a run that fails on its hard cases would look no worse.
-    pairs[ELIGIBLE] = Counter((ours.task, 1.0, 1.0) for ours, _ in cases)
-    pairs[ELIGIBLE].update((task, 1, 0) for case, task in b.failed.items() if case in a.eligible)
-    pairs[ELIGIBLE].update(
-        (task, 0, int(case in b.eligible))
-        for case, task in a.failed.items()
-        if case in b.eligible or case in b.failed
-    )
+    # Otherwise a run that fails on its hard cases would look no worse. It is a plain share of the
+    # cases that both runs tried, so it has no tasks.
+    tried = (a.eligible.keys() | a.failed) & (b.eligible.keys() | b.failed)
+    pairs[ELIGIBLE] = Counter(("", case in a.eligible, case in b.eligible) for case in tried)
     return pairs
 
 
@@ -152,38 +145,28 @@ def _sample(pairs: _Pairs, of_a: int, of_b: int) -> Counter[tuple[str, float]]:
     for (task, a, b), count in pairs.items():
         # Rounded, so that 1 - 2/3 and 2/3 - 1/3 are one value.
         sample[task, round(of_a * a + of_b * b, 14)] += count
-    return sample
+    return small_tasks_merged(sample)
 
 
-# The four TARs are often the same in every case.
-@lru_cache(maxsize=4)
-def _judged(
-    sample: frozenset[tuple[tuple[str, float], int]], scale: Scale, level: float, draws: int
-) -> Difference:
-    wanted = scale is not GAP
-    return paired_difference(dict(sample), scale, higher_is_better=wanted, level=level, draws=draws)
+def _difference(name: str, pairs: _Pairs, replays: int, level: float) -> Difference:
+    scale = SHARE if name == ELIGIBLE else scale_of_measure(name, replays)
+    sample = _sample(pairs, -1, 1)
+    return paired_difference(sample, scale, higher_is_better=name != "gap", level=level)
 
 
-def _difference(name: str, pairs: _Pairs, level: float, draws: int) -> Difference:
-    sample = frozenset(_sample(pairs, -1, 1).items())
-    return _judged(sample, _SCALES.get(name, AGREEMENT), level, draws)
-
-
-def _measured(name: str, pairs: _Pairs, draws: int) -> Measured:
+def _measured(name: str, pairs: _Pairs, replays: int) -> Measured:
     a, b = weighted_mean(_sample(pairs, 1, 0)), weighted_mean(_sample(pairs, 0, 1))
-    return Measured(**vars(_difference(name, pairs, LEVEL, draws)), a=a, b=b)
+    return Measured(**vars(_difference(name, pairs, replays, LEVEL)), a=a, b=b)
 
 
 def _overall(
-    pairs: dict[str, _Pairs], measured: dict[str, Measured], draws: int
+    pairs: dict[str, _Pairs], measured: dict[str, Measured], replays: int
 ) -> tuple[Verdict, list[str], float]:
     """The measures share one 5% risk of a false verdict. Worse in any one of them is worse."""
-    samples = [_sample(pairs[name], -1, 1) for name in DECIDING]
-    # A measure that never moved, or that moved exactly as another did, adds no risk.
-    tests = {frozenset(sample.items()) for sample in samples if any(moved for _, moved in sample)}
-    level = 1 - (1 - LEVEL) / max(1, len(tests))
+    tests = distinct_tests(_sample(pairs[name], -1, 1) for name in DECIDING)
+    level = 1 - (1 - LEVEL) / max(1, tests)
     verdicts = {
-        name: _difference(name, pairs[name], level, draws).verdict
+        name: _difference(name, pairs[name], replays, level).verdict
         for name in DECIDING
         if measured[name].verdict is not Verdict.INCONCLUSIVE
     }
@@ -218,9 +201,7 @@ def _differing(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, dict[str
     return {name: {"a": a[name], "b": b[name]} for name in differing_fields(a, b)}
 
 
-def compare(
-    plan_a: Plan, a: ComparedRun, plan_b: Plan, b: ComparedRun, *, draws: int = DRAWS
-) -> Comparison:
+def compare(plan_a: Plan, a: ComparedRun, plan_b: Plan, b: ComparedRun) -> Comparison:
     require_comparable(plan_a, plan_b)
     paired = [case_id for case_id in a.eligible if case_id in b.eligible]
     if not paired:
@@ -229,11 +210,12 @@ def compare(
             "`dfah analyze` gives each run's coverage"
         )
     pairs, changed = _pairs(a, b, paired), _changed_cases(a, b, paired)
-    measured = {name: _measured(name, each, draws) for name, each in pairs.items()}
+    replays = plan_a.design.replays
+    measured = {name: _measured(name, each, replays) for name, each in pairs.items()}
     if measured["gap"].verdict is not measured["tar_seq"].verdict:
         measured["gap"] = replace(measured["gap"], verdict=Verdict.INCONCLUSIVE)
     return Comparison(
-        *_overall(pairs, measured, draws),
+        *_overall(pairs, measured, replays),
         cases_paired=len(paired),
         eligible_only_in_a=len(a.eligible) - len(paired),
         eligible_only_in_b=len(b.eligible) - len(paired),

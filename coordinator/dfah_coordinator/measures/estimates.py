@@ -10,8 +10,8 @@ from statistics import fmean
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import (
     MEASURES,
+    SHARE,
     Interval,
-    Scale,
     mean_interval,
     measure_interval,
     pairwise_agreement,
@@ -19,9 +19,6 @@ from dfah_coordinator.measures.intervals import (
 )
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.unrecorded import decisions_of
-
-# One dissenting replay in three spoils two of the three pairs.
-_PAIRWISE = Scale(0.0, 1.0, 2 / 3)
 
 
 @dataclass(frozen=True)
@@ -93,6 +90,6 @@ class PairwiseTally:
     def intervals(self) -> dict[str, Interval | None]:
         samples = {"pairwise_dar": self._decisions, "pairwise_tar_seq": self._paths}
         return {
-            name: mean_interval(sample, _PAIRWISE) if sample else None
+            name: mean_interval(sample, SHARE) if sample else None
             for name, sample in samples.items()
         }

@@ -2,12 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf, isfinite
 from statistics import fmean
 
 from dfah_coordinator.measures.groups import Group
-from dfah_coordinator.measures.intervals import UNBOUNDED, YES_OR_NO, Interval, Scale, mean_interval
+from dfah_coordinator.measures.intervals import SHARE, Interval, Scale, mean_interval
+from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.formats.plan import Scorer
+from dfah_protocol.scores import Scores
+from dfah_protocol.states import EpisodeStatus
+from dfah_tracing.runs import Unavailable
+
+# The agent may well have answered, but its spans could not be read.
+_UNOBSERVED = {f"trace_{gap}" for gap in Unavailable if gap is not Unavailable.RUN_FAILED}
 
 
 @dataclass(frozen=True)
@@ -20,52 +28,116 @@ class ScoreSummary:
     episodes: int
     scored: int
     scorer_failures: int
+    # Episodes that failed by their own doing before they could be scored. They count as the worst
+    # score or, if the scorer declares none, are left out.
+    failed_as_worst: int
+    failed_left_out: int
 
 
 def scale_of(scorer: Scorer) -> Scale:
-    return YES_OR_NO if scorer.is_share else UNBOUNDED
+    if scorer.is_share:
+        return SHARE
+    lowest, highest = scorer.lowest, scorer.highest
+    return Scale(-inf if lowest is None else lowest, inf if highest is None else highest)
 
 
-def scores_of(group: Group) -> dict[str, list[float | None]]:
-    scores = defaultdict(list)
-    for outcome in group.replays:
-        if outcome and outcome.extras and outcome.extras.scores:
-            for name, score in outcome.extras.scores.items():
-                scores[name].append(score)
-    return scores
+def failed_by_itself(outcome: Outcome) -> bool:
+    kind = outcome.error_kind
+    return kind is not None and not outcome.lost and kind not in _UNOBSERVED
+
+
+def _stored_scores(outcome: Outcome) -> Scores:
+    return (outcome.extras and outcome.extras.scores) or {}
+
+
+@dataclass
+class CaseScores:
+    """What one scorer made of the replays of one case."""
+
+    given: list[float] = field(default_factory=list)
+    # The worst score, once for each episode that failed.
+    as_worst: list[float] = field(default_factory=list)
+    left_out: int = 0
+    scorer_failures: int = 0
+
+    @property
+    def counted(self) -> list[float]:
+        return self.given + self.as_worst
+
+
+def case_scores(group: Group, scorer: Scorer) -> CaseScores:
+    found, failed, has_answer = CaseScores(), 0, False
+    for outcome in filter(None, group.replays):
+        scores = _stored_scores(outcome)
+        if (score := scores.get(scorer.name)) is not None:
+            found.given.append(score)
+        elif scorer.name in scores:
+            found.scorer_failures += 1
+        elif outcome.status is EpisodeStatus.VALID:
+            has_answer = True
+        else:
+            failed += failed_by_itself(outcome)
+    if has_answer and not found.given and not found.scorer_failures:
+        # The scorer has nothing to say about this case, as when it has no ground truth.
+        return found
+    scale = scale_of(scorer)
+    if isfinite(worst := scale.lowest if scorer.higher_is_better else scale.highest):
+        found.as_worst = [worst] * failed
+    else:
+        found.left_out = failed
+    return found
 
 
 class ScoreTally:
     """An observer."""
 
-    def __init__(self) -> None:
+    def __init__(self, scorers: Sequence[Scorer]) -> None:
+        self._scorers = scorers
         self._samples: defaultdict[str, Counter[tuple[str, float]]] = defaultdict(Counter)
-        self._scored: Counter[str] = Counter()
-        self._failed: Counter[str] = Counter()
+        self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._episodes = 0
 
     def __call__(self, group: Group) -> None:
-        self._episodes += len(group.replays) - group.replays.count(None)
-        for name, scores in scores_of(group).items():
-            known = [score for score in scores if score is not None]
-            self._scored[name] += len(known)
-            self._failed[name] += len(scores) - len(known)
-            if known:
-                self._samples[name][group.task, fmean(known)] += 1
+        self.add(group)
 
-    def summaries(self, scorers: Sequence[Scorer]) -> dict[str, ScoreSummary]:
-        return {scorer.name: self._summary(scorer) for scorer in scorers}
+    def add(self, group: Group) -> dict[str, CaseScores]:
+        self._episodes += len(group.replays) - group.replays.count(None)
+        by_scorer = {scorer.name: case_scores(group, scorer) for scorer in self._scorers}
+        for name, scores in by_scorer.items():
+            counts = self._counts[name]
+            counts["scored"] += len(scores.given)
+            counts["scorer_failures"] += scores.scorer_failures
+            counts["as_worst"] += len(scores.as_worst)
+            counts["left_out"] += scores.left_out
+            if counted := scores.counted:
+                self._samples[name][group.task, fmean(counted)] += 1
+        return by_scorer
+
+    def summaries(self) -> dict[str, ScoreSummary]:
+        return {scorer.name: self._summary(scorer) for scorer in self._scorers}
 
     def _summary(self, scorer: Scorer) -> ScoreSummary:
-        sample = self._samples.get(scorer.name)
+        sample, counts = self._samples.get(scorer.name), self._counts[scorer.name]
         return ScoreSummary(
             version=scorer.version,
             higher_is_better=scorer.higher_is_better,
             mean=mean_interval(sample, scale_of(scorer)) if sample else None,
             episodes=self._episodes,
-            scored=self._scored[scorer.name],
-            scorer_failures=self._failed[scorer.name],
+            scored=counts["scored"],
+            scorer_failures=counts["scorer_failures"],
+            failed_as_worst=counts["as_worst"],
+            failed_left_out=counts["left_out"],
         )
+
+
+def unscored(summary: ScoreSummary) -> list[str]:
+    """What became of the episodes that should have had a score."""
+    counts = {
+        "scorer failed on {}": summary.scorer_failures,
+        "{} failed, counted as the worst score": summary.failed_as_worst,
+        "{} failed, left out as the scorer declares no worst score": summary.failed_left_out,
+    }
+    return [text.format(count) for text, count in counts.items() if count]
 
 
 def described(summary: ScoreSummary) -> str:
@@ -73,5 +145,5 @@ def described(summary: ScoreSummary) -> str:
     text = (
         "unavailable" if mean is None else f"{mean.point:.3f} ({mean.low:.3f} to {mean.high:.3f})"
     )
-    failed = f", scorer failed on {summary.scorer_failures}" if summary.scorer_failures else ""
-    return f"{text}, {summary.scored}/{summary.episodes} episodes scored{failed}"
+    scored = f"{summary.scored}/{summary.episodes} episodes scored"
+    return ", ".join([text, scored, *unscored(summary)])

@@ -1,16 +1,16 @@
-"""What each variant of a study measured, and how it differs from the baseline on the same cases."""
+"""What each variant of a study measured."""
 
 import json
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import inf
 from statistics import fmean
 
 from dfah_coordinator.measures import intervals
 from dfah_coordinator.measures.groups import Group
-from dfah_coordinator.measures.intervals import Interval, Scale, Verdict
-from dfah_coordinator.measures.scores import ScoreSummary, ScoreTally, scale_of, scores_of
+from dfah_coordinator.measures.intervals import Interval, Verdict
+from dfah_coordinator.measures.scores import ScoreSummary, ScoreTally, failed_by_itself
 from dfah_coordinator.measures.usage import Spread, spread_of
 from dfah_protocol.formats.pack import INTERRUPTED, Outcome
 from dfah_protocol.plan import Plan
@@ -29,10 +29,9 @@ USAGE = (
     "reasoning_tokens",
     "total_tokens",
 )
-# Neighbouring cases share a machine's load, so times vary more than their spread shows.
-_TIMING_NOISE_MS = 1000.0
-_DRAWS_IN_A_TAIL = 4
-_MOST_DRAWS = 10_000
+FAILURE_RATE = "failure_rate"
+# A measure's kind and its name.
+Measure = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,8 @@ class Paired:
     high: float
     verdict: Verdict
     cases: int
+    # The confidence level of the interval.
+    level: float
 
 
 @dataclass
@@ -58,6 +59,10 @@ class VariantResult:
     # Over the episodes that reported a figure. `output_tokens` leaves reasoning out.
     usage: dict[str, Spread | None]
     failures: dict[str, int]
+    # Failed attempts that another attempt replaced, by cause.
+    refilled: dict[str, int]
+    # The share of episodes in which an attempt failed, even if it was refilled.
+    failure_rate: float | None
     snapshot_misses: int
     # By kind of measure, as above, and then by name. Empty for the baseline.
     differences: dict[str, dict[str, Paired]] = field(default_factory=dict)
@@ -91,34 +96,60 @@ class VariantTally:
     def __init__(self, plan: Plan, cases: int) -> None:
         self.plan = plan
         # By kind and name of measure, and then by position in the plan.
-        self.by_case: defaultdict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+        self.by_case: defaultdict[Measure, dict[int, float]] = defaultdict(dict)
+        # The share of a case's episodes that the measure leaves out, but that may be its worst.
+        self.unseen: defaultdict[Measure, dict[int, float]] = defaultdict(dict)
+        # The lowest and the highest value that each scorer gave.
+        self.extremes: dict[str, tuple[float, float]] = {}
         self._cases = cases
         self._position = -1
-        self._episodes = self._misses = 0
+        self._episodes = self._troubled = self._misses = 0
         self._reports: list[CaseReport] = []
-        self._scores = ScoreTally()
+        self._scores = ScoreTally(plan.design.scorers)
         self._usage = {name: array("d") for name in USAGE}
         self._failures: Counter[str] = Counter()
+        self._refilled: Counter[str] = Counter()
 
     def __call__(self, group: Group) -> None:
         self._position += 1
         if self._position >= self._cases:
             return
-        self._scores(group)
-        if report := group.report:
-            self._reports.append(report)
-            self._note("agreement", "dar", [report.dar])
-            self._note("agreement", "tar_seq", [report.tar.seq])
-        for name, scores in scores_of(group).items():
-            self._note("scores", name, [score for score in scores if score is not None])
         outcomes = [outcome for outcome in group.replays if outcome is not None]
         self._episodes += len(outcomes)
-        self._failures.update(each.error_kind for each in outcomes if each.error_kind)
+        self._note_agreement(group, outcomes)
+        self._note_scores(group)
+        self._note_failures(outcomes, group.superseded)
         self._misses += sum(map(unrecorded_calls, outcomes))
         figures = list(map(_figures, outcomes))
         for name in USAGE:
             self._usage[name].extend(values := [each[name] for each in figures if name in each])
             self._note("usage", name, values)
+
+    def _note_agreement(self, group: Group, outcomes: list[Outcome]) -> None:
+        if report := group.report:
+            self._reports.append(report)
+            self._note("agreement", "dar", [report.dar])
+            self._note("agreement", "tar_seq", [report.tar.seq])
+        elif failed := sum(map(failed_by_itself, outcomes)):
+            for name in ("dar", "tar_seq"):
+                self.unseen["agreement", name][self._position] = failed / len(group.replays)
+
+    def _note_scores(self, group: Group) -> None:
+        for name, scores in self._scores.add(group).items():
+            self._note("scores", name, scores.counted)
+            if scores.given:
+                least, most = self.extremes.get(name, (inf, -inf))
+                self.extremes[name] = min(least, *scores.given), max(most, *scores.given)
+            if missing := scores.left_out + scores.scorer_failures:
+                self.unseen["scores", name][self._position] = missing / len(group.replays)
+
+    def _note_failures(self, outcomes: list[Outcome], superseded: list[Outcome]) -> None:
+        self._failures.update(each.error_kind for each in outcomes if each.error_kind)
+        self._refilled.update(each.error_kind for each in superseded if each.error_kind)
+        refilled = {each.episode for each in superseded if each.error_kind}
+        troubled = [float(bool(each.error_kind) or each.episode in refilled) for each in outcomes]
+        self._troubled += troubled.count(1)
+        self._note("failures", FAILURE_RATE, troubled)
 
     def _note(self, kind: str, name: str, values: list[float]) -> None:
         if values:
@@ -140,48 +171,10 @@ class VariantTally:
                 each: intervals.measure_interval(self._reports, each) if self._reports else None
                 for each in intervals.MEASURES
             },
-            scores=self._scores.summaries(self.plan.design.scorers),
+            scores=self._scores.summaries(),
             usage=usage,
             failures=dict(self._failures.most_common()),
+            refilled=dict(self._refilled.most_common()),
+            failure_rate=self._troubled / self._episodes if self._episodes else None,
             snapshot_misses=self._misses,
         )
-
-
-def _compared(baseline: VariantTally) -> dict[tuple[str, str], tuple[Scale, bool]]:
-    """The measures that are compared, each with its scale and whether more is better."""
-    compared = {("agreement", name): (intervals.AGREEMENT, True) for name in ("dar", "tar_seq")}
-    for scorer in baseline.plan.design.scorers:
-        compared["scores", scorer.name] = (scale_of(scorer), scorer.higher_is_better)
-    for name in ("cost_usd", MODEL_CALLS, "total_tokens"):
-        compared["usage", name] = (intervals.UNBOUNDED, False)
-    timing = Scale(intervals.UNBOUNDED.lowest, intervals.UNBOUNDED.highest, _TIMING_NOISE_MS)
-    return compared | {("usage", name): (timing, False) for name in ("latency_ms", FIRST_TOKEN_MS)}
-
-
-def corrected_level(comparisons: int) -> float:
-    """Bonferroni's: all the intervals then hold together 95 times in 100."""
-    return 1 - (1 - intervals.LEVEL) / max(1, comparisons)
-
-
-def add_differences(
-    baseline: VariantTally, others: Sequence[tuple[VariantTally, VariantResult]]
-) -> int:
-    """Fill in each variant's differences, and return the number of comparisons."""
-    tasks, compared, samples = baseline.plan.tasks, _compared(baseline), []
-    for tally, result in others:
-        for measure in compared:
-            before, after = baseline.by_case[measure], tally.by_case[measure]
-            # Rounded, so that the noise of floats is no difference.
-            pairs = [(tasks[n], round(after[n] - before[n], 12)) for n in before if n in after]
-            if pairs:
-                samples.append((result, measure, pairs))
-    level = corrected_level(len(samples))
-    draws = min(_MOST_DRAWS, max(intervals.DRAWS, round(2 * _DRAWS_IN_A_TAIL / (1 - level))))
-    for result, (kind, name), pairs in samples:
-        scale, higher_is_better = compared[kind, name]
-        found = intervals.paired_difference(
-            pairs, scale, higher_is_better=higher_is_better, level=level, draws=draws
-        )
-        paired = Paired(found.point, found.low, found.high, found.verdict, len(pairs))
-        result.differences.setdefault(kind, {})[name] = paired
-    return len(samples)

@@ -5,12 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dfah_coordinator.evidence.reading import Reading, read_run
-from dfah_coordinator.studies.results import (
-    VariantResult,
-    VariantTally,
-    add_differences,
-    corrected_level,
-)
+from dfah_coordinator.studies.differences import add_differences
+from dfah_coordinator.studies.results import VariantResult, VariantTally
 from dfah_coordinator.studies.running import StudyRuns
 from dfah_coordinator.studies.study import Study
 from dfah_protocol.formats.journal import Stop
@@ -36,6 +32,7 @@ class Summary:
     # Recording included. An episode of unknown cost is charged its reservation.
     charged_usd: float
     comparisons: int
+    # The highest level of any difference. Each also gives its own.
     interval_level: float
     variants: list[VariantResult]
     warnings: list[str]
@@ -51,7 +48,7 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
         results.append(tally.result(variant.name, view.run.url, view.stored.sha256))
     baseline = tallies[[variant.name for variant in study.variants].index(study.baseline)]
     others = [pair for pair in zip(tallies, results, strict=True) if pair[0] is not baseline]
-    comparisons = add_differences(baseline, others)
+    comparisons, level = add_differences(baseline, others)
     stop = min((each.stop or Stop.HALTED for each in readings), key=_WORST_FIRST.index)
     warnings = list(_gathered_warnings(results, readings))
     if stop is Stop.BUDGET:
@@ -70,7 +67,7 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
         budget_usd=study.budget_usd,
         charged_usd=to_usd(study_runs.spent_micros),
         comparisons=comparisons,
-        interval_level=corrected_level(comparisons),
+        interval_level=level,
         variants=results,
         warnings=warnings,
     )

@@ -1,0 +1,128 @@
+"""How each variant of a study differs from the baseline on the same cases."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import fsum, isfinite
+from typing import NamedTuple
+
+from dfah_coordinator.measures.intervals import (
+    LEVEL,
+    SHARE,
+    UNBOUNDED,
+    Difference,
+    Interval,
+    Scale,
+    distinct_tests,
+    paired_difference,
+    scale_of_measure,
+)
+from dfah_coordinator.measures.scores import scale_of
+from dfah_coordinator.studies.results import (
+    FAILURE_RATE,
+    Measure,
+    Paired,
+    VariantResult,
+    VariantTally,
+)
+from dfah_protocol.formats.plan import Design
+from dfah_protocol.price import FIRST_TOKEN_MS, MODEL_CALLS
+from dfah_protocol.scores import ACCURACY
+
+# Neighbouring cases share a machine's load, so times vary more than their spread shows.
+_TIMING = replace(UNBOUNDED, drift=1000.0)
+_FAILURES = ("failures", FAILURE_RATE)
+# A study is above all about the answers, so timings and tokens must not use up its risk.
+_MAIN_SHARE_OF_RISK = 0.5
+
+
+class _Comparison(NamedTuple):
+    tally: VariantTally
+    result: VariantResult
+    measure: Measure
+    sample: Counter[tuple[str, float]]
+
+
+def _compared(design: Design) -> dict[Measure, tuple[Scale, bool]]:
+    """The measures that are compared, each with its scale and whether more is better."""
+    compared = {
+        ("agreement", name): (scale_of_measure(name, design.replays), True)
+        for name in ("dar", "tar_seq")
+    }
+    for scorer in design.scorers:
+        compared["scores", scorer.name] = (scale_of(scorer), scorer.higher_is_better)
+    for name in ("cost_usd", MODEL_CALLS, "total_tokens"):
+        compared["usage", name] = (UNBOUNDED, False)
+    for name in ("latency_ms", FIRST_TOKEN_MS):
+        compared["usage", name] = (_TIMING, False)
+    return compared | {_FAILURES: (SHARE, False)}
+
+
+def _comparisons(
+    baseline: VariantTally, tally: VariantTally, result: VariantResult
+) -> Iterator[_Comparison]:
+    for measure in _compared(baseline.plan.design):
+        before, after = baseline.by_case[measure], tally.by_case[measure]
+        tasks: Sequence[str] = baseline.plan.tasks
+        if measure == _FAILURES:
+            if not any(before.values()) and not any(after.values()):
+                continue
+            tasks = [""] * len(tasks)  # It is a plain share.
+        # Rounded, so that the noise of floats is no difference.
+        sample = Counter((tasks[n], round(after[n] - before[n], 12)) for n in before if n in after)
+        if sample:
+            yield _Comparison(tally, result, measure, sample)
+
+
+def _levels(comparisons: list[_Comparison], main: set[Measure]) -> tuple[float, float]:
+    """Of the main measures and of the others: a weighted Bonferroni correction."""
+    first = distinct_tests(each.sample for each in comparisons if each.measure in main)
+    rest = distinct_tests(each.sample for each in comparisons if each.measure not in main)
+    risk = 1 - LEVEL
+    if 0 < first < _MAIN_SHARE_OF_RISK * (first + rest):
+        return 1 - risk * _MAIN_SHARE_OF_RISK / first, 1 - risk * (1 - _MAIN_SHARE_OF_RISK) / rest
+    level = 1 - risk / max(1, first + rest)
+    return level, level
+
+
+def _flattery(baseline: VariantTally, comparison: _Comparison, scale: Scale) -> float:
+    """The most that the variant can have gained by leaving more episodes out than the baseline."""
+    sides, measure = (baseline, comparison.tally), comparison.measure
+    before, after = (fsum(side.unseen[measure].values()) for side in sides)
+    if before == after:
+        return 0.0
+    span = scale.highest - scale.lowest
+    if not isfinite(span):
+        seen = [value for side in sides for value in side.extremes[measure[1]]]
+        span = max(seen) - min(seen)
+    cases = {n for side in sides for n in (*side.by_case[measure], *side.unseen[measure])}
+    return span * (after - before) / len(cases)
+
+
+def _paired(
+    baseline: VariantTally, comparison: _Comparison, how: tuple[Scale, bool], level: float
+) -> Paired:
+    scale, higher_is_better = how
+    found = paired_difference(comparison.sample, scale, level=level)
+    # Otherwise a variant would look better for failing wherever it would have done badly.
+    shift = _flattery(baseline, comparison, scale) * (-1 if higher_is_better else 1)
+    span = scale.highest - scale.lowest
+    low, high = max(-span, found.low + min(0, shift)), min(span, found.high + max(0, shift))
+    verdict = Difference.judged(Interval(found.point, low, high), higher_is_better).verdict
+    return Paired(found.point, low, high, verdict, comparison.sample.total(), level)
+
+
+def add_differences(
+    baseline: VariantTally, others: Sequence[tuple[VariantTally, VariantResult]]
+) -> tuple[int, float]:
+    """Fill in each variant's differences. Return their number, and their highest level."""
+    compared = _compared(baseline.plan.design)
+    comparisons = [each for other in others for each in _comparisons(baseline, *other)]
+    scores = {measure for measure in compared if measure[0] == "scores"}
+    main = scores & {("scores", ACCURACY)} or scores
+    main_level, level = _levels(comparisons, main)
+    for each in comparisons:
+        (kind, name), own_level = each.measure, main_level if each.measure in main else level
+        paired = _paired(baseline, each, compared[each.measure], own_level)
+        each.result.differences.setdefault(kind, {})[name] = paired
+    return len(comparisons), level
