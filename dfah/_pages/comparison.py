@@ -17,6 +17,7 @@ from dfah_coordinator.measures.comparison import (
     compare,
 )
 from dfah_coordinator.measures.intervals import Verdict
+from dfah_coordinator.measures.tool_calls import FailedCalls
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.records.report import ReportRecord
 from dfah_protocol.wording import counted
@@ -40,12 +41,15 @@ class Compared:
     b: ReportRecord
     result: Comparison
     warnings: list[str]
+    # Of the runs "a" and "b".
+    failed_tool_calls: dict[str, list[FailedCalls]]
 
     def as_json(self) -> dict[str, Any]:
         runs = {"a": self.a, "b": self.b}
         return {
             **vars(self.result),
             **{side: {n: getattr(run, n) for n in _SUMMARY} for side, run in runs.items()},
+            "failed_tool_calls": self.failed_tool_calls,
             "warnings": self.warnings,
         }
 
@@ -116,7 +120,8 @@ async def compare_runs(run_a: Location, run_b: Location) -> Compared:
     if left_out := [f"{n:,} eligible only in {name}" for name, n in unpaired.items() if n]:
         paired = counted(result.cases_paired, "case")
         warnings.append(f"agreement is compared on {paired}, without {' and '.join(left_out)}")
-    return Compared(a.report, b.report, result, warnings)
+    failed_calls = {"a": a.tally.tool_calls.failing(), "b": b.tally.tool_calls.failing()}
+    return Compared(a.report, b.report, result, warnings, failed_calls)
 
 
 def comparison_page(compared: Compared) -> str:

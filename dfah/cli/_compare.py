@@ -12,9 +12,10 @@ from dfah._pages.comparison import (
     usual_paths,
 )
 from dfah._pages.text import format_change, format_metric
-from dfah.cli._documents import refuse_evidence_folders, write_document
+from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.measures.comparison import ChangedCase, Comparison
 from dfah_coordinator.measures.intervals import Verdict
 from dfah_protocol.wording import counted
@@ -67,23 +68,25 @@ def _print_comparison(compared: Compared) -> None:
 
 
 @click.command("compare")
-@click.argument("run_a", metavar="A")
-@click.argument("run_b", metavar="B")
-@click.option("--report", "page", metavar="FILE", help="Write the comparison as one HTML page.")
+@run_arguments(run_a="A", run_b="B")
+@click.option(
+    "--report", "page", metavar="FILE", help="Write the comparison as a page; - is stdout."
+)
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 if the verdict is worse.")
 @json_option
 def compare_command(
     run_a: str, run_b: str, page: str | None, fail_on_regression: bool, as_json: bool
 ) -> None:
     """Compare run B with the baseline A, on the cases that both have."""
-    refuse_evidence_folders([page], [run_a, run_b])
+    refuse_evidence_folders([page], [run_a, run_b], as_json=as_json)
     compared = run_blocking(compare_runs(run_a, run_b))
     if page:
         write_document(page, comparison_page(compared))
     if as_json:
         print_json(compared.as_json())
     else:
-        _print_comparison(compared)
+        with apart_from(page):
+            _print_comparison(compared)
     for warning in compared.warnings:
         warn(warning)
     if fail_on_regression and compared.result.verdict is Verdict.WORSE:

@@ -8,8 +8,9 @@ import click
 from dfah._files.grades import read_grades
 from dfah._loops import run_blocking
 from dfah._pages.text import format_metric
-from dfah.cli._options import json_option, run_argument
+from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
+from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.locations import read_report
 from dfah_coordinator.measures import grading
 from dfah_coordinator.measures.grading import Item, Kappa, Ratings
@@ -79,7 +80,7 @@ def _show(heading: str, kappas: Sequence[Kappa]) -> None:
 
 
 @click.command("grades")
-@run_argument
+@run_arguments()
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--judge", metavar="SCORER", help="The judge.  [default: the run's own scorer]")
 @click.option(

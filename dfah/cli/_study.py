@@ -103,10 +103,12 @@ def _print_tables(summary: Summary) -> None:
         agreement = [_point(each.agreement[name]) for name in ("dar", "tar_seq", "tar_strong")]
         shown_cost = "unknown" if cost is None else f"${cost:.6f}"
         usable = f"{each.eligible_groups}/{summary.cases}"
-        rows.append([each.name, *agreement, usable, format_metric(each.failure_rate), shown_cost])
+        failed_calls = sum(calls.failed for calls in each.failed_tool_calls)
+        failures = format_metric(each.failure_rate), str(failed_calls)
+        rows.append([each.name, *agreement, usable, *failures, shown_cost])
     say("")
-    headings = ["DAR", "TARseq", "TARstrong", "usable", "failure rate", "cost/episode"]
-    print_table(["AGREEMENT", *headings], rows)
+    headings = ["DAR", "TARseq", "TARstrong", "usable", "failure rate", "failed calls"]
+    print_table(["AGREEMENT", *headings, "cost/episode"], rows)
     rows = [
         [change.variant, heading, change.point, change.span, change.paired.verdict]
         for kind in KINDS

@@ -96,7 +96,7 @@ def verdicts(scorer, baseline, variant):
 @pytest.mark.parametrize("scorer", [SHARE, NO_RANGE])
 def test_a_variant_that_raises_when_it_would_be_wrong_is_not_better(scorer):
     honest = [case(RIGHT, RIGHT, WRONG)] * 20 + [case(RIGHT, RIGHT, RIGHT)] * 20
-    evasive = [case(RIGHT, RIGHT, RIGHT)] * 15 + [case(RIGHT, RIGHT, RAISED)] * 25
+    evasive = [case(RIGHT, RIGHT, RAISED if 10 <= n < 35 else RIGHT) for n in range(40)]
     found = verdicts(scorer, honest, evasive)
     assert (found["score"], found["dar"]) == ("inconclusive", "inconclusive")
     assert found["failure_rate"] == "worse"

@@ -228,8 +228,26 @@ def test_lost_episodes_are_counted_by_cause_and_refilled_on_request(write, serve
     lost = run(spec)
     assert lost.variants[0].failures == {"provider_unavailable": 1}
     assert lost.warnings[-1].startswith("--refill 1 ")
-    assert run(spec, refill=1).variants[0].eligible_groups == 1
-    assert len(server.requests) == 4
+    refilled = run(spec, refill=1)
+    (only,) = refilled.variants
+    assert (only.eligible_groups, only.failures, len(server.requests)) == (1, {}, 4)
+    assert (only.refilled, only.failure_rate) == ({"provider_unavailable": 1}, 1 / 3)
+    assert any("1 of them refilled" in warning for warning in refilled.warnings)
+    assert not any("nothing was played" in warning for warning in refilled.warnings)
+    assert run(spec, refill=1).warnings[0].startswith("nothing was played")
+
+
+def test_a_study_shows_the_failed_calls_of_a_dead_tool(write, tmp_path):
+    dead = AGENTS.replace("return next(ticks)", "raise OSError").replace(
+        "seen = await", "seen = None\n        with suppress(Exception):\n            await"
+    )
+    (tmp_path / "agents.py").write_text("from contextlib import suppress\n" + dead)
+    summary = run(write(cases=1, tool_errors_as_steps=True))
+    assert [vars(each) for each in summary.variants[0].failed_tool_calls] == [
+        {"tool": "lookup", "calls": 3, "failed": 3}
+    ]
+    assert summary.warnings[0].startswith("each variant: 3 of 3 tool calls failed")
+    assert "lookup: 3 of 3" in study_page(summary)
 
 
 @pytest.mark.parametrize(

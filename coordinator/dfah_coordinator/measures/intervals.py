@@ -24,7 +24,7 @@ SEED = 42
 _MOST_RESAMPLED_CASES = 500
 # How often a sample may miss the cases that its interval does not allow for, in units of one minus
 # the level. Where the cases differ, their own spread protects too, so the risk taken is greater.
-_RISK_IF_EQUAL, _RISK_IF_SPREAD = 1.2, 1.5
+_RISK_IF_EQUAL, _RISK_IF_SPREAD = 1.2, 1.55
 # A (task, value) pair for each case, or a count of such pairs.
 Sample = Iterable[tuple[str, float]] | Mapping[tuple[str, float], int]
 # The name of each measure, and where a CaseReport holds it.

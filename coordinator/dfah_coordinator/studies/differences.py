@@ -91,7 +91,8 @@ def _flattery(baseline: VariantTally, comparison: _Comparison, scale: Scale) -> 
     before, after = (fsum(side.unseen[measure].values()) for side in sides)
     if before == after:
         return 0.0
-    span = scale.highest - scale.lowest
+    # Each replay that dissents takes its whole share off a case's agreement.
+    span = 1.0 if measure[0] == "agreement" else scale.highest - scale.lowest
     if not isfinite(span):
         seen = [value for side in sides for value in side.extremes[measure[1]]]
         span = max(seen) - min(seen)

@@ -11,6 +11,7 @@ from dfah_coordinator.measures import intervals
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval, Verdict
 from dfah_coordinator.measures.scores import ScoreSummary, ScoreTally, failed_by_itself
+from dfah_coordinator.measures.tool_calls import FailedCalls, ToolCallTally
 from dfah_coordinator.measures.usage import Spread, spread_of
 from dfah_protocol.formats.pack import INTERRUPTED, Outcome
 from dfah_protocol.plan import Plan
@@ -63,6 +64,7 @@ class VariantResult:
     refilled: dict[str, int]
     # The share of episodes in which an attempt failed, even if it was refilled.
     failure_rate: float | None
+    failed_tool_calls: list[FailedCalls]
     snapshot_misses: int
     # By kind of measure, as above, and then by name. Empty for the baseline.
     differences: dict[str, dict[str, Paired]] = field(default_factory=dict)
@@ -109,6 +111,7 @@ class VariantTally:
         self._usage = {name: array("d") for name in USAGE}
         self._failures: Counter[str] = Counter()
         self._refilled: Counter[str] = Counter()
+        self._tool_calls = ToolCallTally()
 
     def __call__(self, group: Group) -> None:
         self._position += 1
@@ -119,6 +122,7 @@ class VariantTally:
         self._note_agreement(group, outcomes)
         self._note_scores(group)
         self._note_failures(outcomes, group.superseded)
+        self._tool_calls.add(group.task, outcomes)
         self._misses += sum(map(unrecorded_calls, outcomes))
         figures = list(map(_figures, outcomes))
         for name in USAGE:
@@ -176,5 +180,6 @@ class VariantTally:
             failures=dict(self._failures.most_common()),
             refilled=dict(self._refilled.most_common()),
             failure_rate=self._troubled / self._episodes if self._episodes else None,
+            failed_tool_calls=self._tool_calls.failing(),
             snapshot_misses=self._misses,
         )

@@ -11,6 +11,7 @@ from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.planning.prepare import prepare_run, with_tools
 from dfah_coordinator.planning.settings import divided_among
 from dfah_coordinator.runs.ledger import AttemptState
+from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.studies.runtime import StudyRuntime
 from dfah_coordinator.studies.scheduler import RoundScheduler
@@ -27,6 +28,7 @@ from dfah_protocol.queue import Queue
 from dfah_protocol.recording import without_truth
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
+from dfah_storage import keys
 
 # The fewest that a run may have. A second replay also meets calls that the first did not make.
 _SNAPSHOT_REPLAYS = 2
@@ -42,6 +44,8 @@ class StudyRuns:
 
     snapshot_runs: list[RunView] = field(default_factory=list)
     runs: list[RunView] = field(default_factory=list)
+    # For each variant, a warning if an earlier command had played all of its episodes.
+    reused: list[str | None] = field(default_factory=list)
 
     @property
     def spent_micros(self) -> int:
@@ -75,7 +79,15 @@ class StudyRunner:
         else:
             self._require_money(_one_case_micros(runs), "one case of every variant")
         budget = self._budget_micros and self._budget_micros - self.so_far.spent_micros
+        opened_at = [await self._journal_length(name) for name in runs]
         await self._run_all(study.variants, runs, budget, self.so_far.runs, stop)
+        self.so_far.reused = [
+            await reuse_warning(view, length, remedy="another --name plays the study again")
+            for view, length in zip(self.so_far.runs, opened_at, strict=True)
+        ]
+
+    async def _journal_length(self, name: str) -> int:
+        return len(await self._runtime.store.child(name).keys(keys.JOURNAL))
 
     def _prepare(
         self, variants: Sequence[Variant], design: Design, suite: Suite, prefix: str = ""

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dfah_coordinator.evidence.reading import Reading, read_run
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.studies.differences import add_differences
 from dfah_coordinator.studies.results import VariantResult, VariantTally
 from dfah_coordinator.studies.running import StudyRuns
 from dfah_coordinator.studies.study import Study
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import to_usd
+from dfah_protocol.wording import counted
 
 STUDY_FORMAT = 1
 _WORST_FIRST = (Stop.CANCELLED, Stop.HALTED, Stop.OVERRUN, Stop.BUDGET, Stop.FINISHED)
@@ -50,7 +52,10 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
     others = [pair for pair in zip(tallies, results, strict=True) if pair[0] is not baseline]
     comparisons, level = add_differences(baseline, others)
     stop = min((each.stop or Stop.HALTED for each in readings), key=_WORST_FIRST.index)
-    warnings = list(_gathered_warnings(results, readings))
+    warnings = [
+        *_reuse_warnings(results, study_runs.reused),
+        *_gathered_warnings(results, readings),
+    ]
     if stop is Stop.BUDGET:
         covered = f"the budget covers {cases} of {plan.groups} cases, the same for every variant"
         warnings.insert(0, f"{covered}; a higher --budget-usd continues the study")
@@ -73,6 +78,13 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
     )
 
 
+def _reuse_warnings(results: list[VariantResult], reused: list[str | None]) -> list[str]:
+    named = [(result.name, each) for result, each in zip(results, reused, strict=True) if each]
+    if len(named) == len(results):
+        return [named[0][1]]
+    return [f"{name}: {warning}" for name, warning in named]
+
+
 def _gathered_warnings(results: list[VariantResult], readings: list[Reading]) -> Iterator[str]:
     """Each warning once, so that a grid's do not bury the results."""
     named: defaultdict[str, list[str]] = defaultdict(list)
@@ -89,18 +101,17 @@ def _gathered_warnings(results: list[VariantResult], readings: list[Reading]) ->
 def _warnings(result: VariantResult, reading: Reading) -> Iterator[str]:
     if reading.stop not in (Stop.FINISHED, Stop.BUDGET):
         yield f"{reading.report.partial_reason}, which stopped the study"
-    if result.failures:
-        causes = ", ".join(f"{kind}={count}" for kind, count in result.failures.items())
-        yield f"{sum(result.failures.values())} of {result.episodes} episodes failed ({causes})"
+    yield from warnings_of(reading, with_stop=False)
     if result.snapshot_misses:
         yield (
             f"{result.snapshot_misses} tool calls were not in the snapshot and got no result, "
             "which may count against this variant; see record_with and live_tools"
         )
-    cost = result.usage["cost_usd"]
-    unknown = result.episodes - (cost.reported if cost else 0)
-    if unknown > sum(result.failures.values()):
-        yield f"the cost of {unknown} of {result.episodes} episodes is unknown"
     for name, score in result.scores.items():
-        if score.scorer_failures:
-            yield f"the scorer {name} failed on {score.scorer_failures} episodes"
+        if score.failed_left_out:
+            failed = counted(score.failed_left_out, "failed episode")
+            end = "lowest" if score.higher_is_better else "highest"
+            yield (
+                f"the mean of {name} leaves out {failed}; "
+                f"set {name}.{end} to count them as its worst score"
+            )
