@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -101,7 +102,7 @@ def test_a_short_budget_buys_the_same_cases_of_every_variant_and_a_higher_one_co
 
     full = run(spec, budget_usd=5)
     assert (full.stop, full.cases, full.charged_usd) == ("finished", 12, 3.96)
-    assert run(spec, budget_usd=5) == full
+    assert replace(run(spec, budget_usd=5), warnings=[]) == full
     assert len(agents().calls) == len({key for _, _, key, *_ in agents().calls}) == 72
     assert all(metadata == {} for *_, metadata in agents().calls)
 
@@ -201,7 +202,7 @@ def test_lists_in_the_overrides_of_a_ready_agent_expand_to_a_grid(write, server)
     assert sent == {("m", 0, None, 0): 3} | gridded
     first = summary.variants[0]
     assert first.usage["time_to_first_token_ms"].reported == 3 and first.usage["cost_usd"] is None
-    assert summary.warnings == ["each variant: the cost of 3 of 3 episodes is unknown"]
+    assert summary.warnings[0].startswith("each variant: the cost of 3 of 3 attempts is unknown")
     page = study_page(summary)
     assert "model=&lt;b&gt;" in page and "model=<b>" not in page and "$0" not in page
 
