@@ -108,6 +108,13 @@ def _runs(random: Random, scenario: Scenario, *agents: Agent) -> tuple[Plan, lis
     ]
 
 
+def _side(run: list[Group]) -> ComparedRun:
+    side = ComparedRun()
+    for group in run:
+        side(group)
+    return side
+
+
 def _t_test_finds_a_loss(before: list[float], after: list[float], level: float = 0.95) -> bool:
     losses = [a - b for a, b in zip(before, after, strict=True)]
     error = stdev(losses) / sqrt(len(losses))
@@ -126,10 +133,7 @@ def compared(scenario: Scenario, trials: int) -> dict[str, float]:
 
     def trial(random: Random) -> dict[str, bool]:
         plan, runs = _runs(random, scenario, scenario.a, scenario.b or scenario.a)
-        sides = ComparedRun(), ComparedRun()
-        for side, run in zip(sides, runs, strict=True):
-            for group in run:
-                side(group)
+        sides = list(map(_side, runs))
         verdict = compare(plan, sides[0], plan, sides[1]).verdict
         before, after = ([case.dar for case, _ in side.eligible.values()] for side in sides)
         return {
@@ -189,17 +193,22 @@ class Mixture(NamedTuple):
         return (self.wild + (1 - self.wild) * calm) / n
 
 
-def coverage(mixture: Mixture, trials: int) -> float:
-    """How often the interval of DAR held the true DAR."""
+def coverage(mixture: Mixture, trials: int) -> dict[str, float]:
+    """How often intervals held the true DAR, and its true difference from a steady agent's."""
     name, sizes, replays, wild, flips = mixture
-    scenario = Scenario(name, sizes, replays, wild_in(wild, flips))
+    scenario, truth = Scenario(name, sizes, replays, errs(0)), mixture.true_dar()
 
     def trial(random: Random) -> dict[str, bool]:
-        _, (run,) = _runs(random, scenario, scenario.a)
-        found = measure_interval([group.report for group in run if group.report], "dar")
-        return {"held": found.low <= mixture.true_dar() <= found.high}
+        plan, runs = _runs(random, scenario, scenario.a, wild_in(wild, flips))
+        steady, other = map(_side, runs)
+        dar = measure_interval([case for case, _ in other.eligible.values()], "dar")
+        change = compare(plan, steady, plan, other).differences["dar"]
+        return {
+            "dar": dar.low <= truth <= dar.high,
+            "difference": change.low <= truth - 1 <= change.high,
+        }
 
-    return _shares(trials, name, trial)["held"]
+    return _shares(trials, name, trial)
 
 
 STEADY, COIN = errs(0), errs(0.5)
@@ -255,10 +264,10 @@ def main(trials: int) -> None:
     print("| Equal agents | `compare` gives a verdict | A study gives any |")
     for scenario in EQUAL:
         _row(scenario.name, compared(scenario, trials)["any"], studied(scenario, trials)["any"])
-    print("| Suite | The interval held the true DAR |")
+    print("| Suite | The interval held the true DAR | The true difference |")
     for mixture in MIXTURES:
-        _row(mixture.name, coverage(mixture, trials))
+        _row(mixture.name, *coverage(mixture, trials).values())
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 600)

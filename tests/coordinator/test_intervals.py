@@ -2,6 +2,7 @@ import csv
 import importlib
 import json
 from collections import Counter
+from math import comb
 from statistics import fmean, stdev
 
 import pytest
@@ -57,7 +58,17 @@ def simulation(monkeypatch):
 @pytest.mark.slow
 def test_intervals_cover_the_truth_when_a_few_cases_are_wild(simulation):
     for mixture in simulation.MIXTURES[:2]:
-        assert simulation.coverage(mixture, trials=150) >= 0.93
+        assert min(simulation.coverage(mixture, trials=100).values()) >= 0.93
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", [6, 23, 42])
+def test_no_share_of_wild_cases_is_covered_less_than_93_times_in_100(cases):
+    samples = (Counter({("task", 0.1): k, ("task", 1.0): cases - k}) for k in range(cases + 1))
+    found = [mean_interval(+sample, scale_of_measure("dar", 10)) for sample in samples]
+    for share in (step / 1000 for step in range(1, 1000)):
+        held = (k for k, each in enumerate(found) if each.low <= 1 - 0.9 * share <= each.high)
+        assert sum(comb(cases, k) * share**k * (1 - share) ** (cases - k) for k in held) >= 0.93
 
 
 @pytest.mark.slow
