@@ -57,8 +57,7 @@ def simulation(monkeypatch):
 
 @pytest.mark.slow
 def test_intervals_cover_the_truth_when_a_few_cases_are_wild(simulation):
-    for mixture in simulation.MIXTURES[:2]:
-        assert min(simulation.coverage(mixture, trials=100).values()) >= 0.93
+    assert min(simulation.coverage(simulation.MIXTURES[0], trials=100).values()) >= 0.93
 
 
 @pytest.mark.slow

@@ -24,7 +24,7 @@ SEED = 42
 _MOST_RESAMPLED_CASES = 500
 # How often a sample may miss the cases that its interval does not allow for, in units of one minus
 # the level. Where the cases differ, their own spread protects too, so the risk taken is greater.
-_RISK_IF_EQUAL, _RISK_IF_SPREAD = 1.2, 1.55
+_RISK_IF_EQUAL, _RISK_IF_SPREAD = 0.9, 1.55
 # A (task, value) pair for each case, or a count of such pairs.
 Sample = Iterable[tuple[str, float]] | Mapping[tuple[str, float], int]
 # The name of each measure, and where a CaseReport holds it.
@@ -190,8 +190,9 @@ def _widened(
         if not isfinite(to_end):
             # With no known end, the values stand in for one: their spread, or else their size.
             return max(skewed, rare * (most - least or abs(point) or 1) / 3)
-        # Cases at the very end of the scale may have been missed altogether.
-        return max(skewed, if_spread * to_end, if_equal * (to_end + from_best) - from_best)
+        # Cases at the very end of the scale may have been missed altogether. The larger allowance
+        # fades slowly enough that a flaw never raises the bound.
+        return max(skewed, if_spread * to_end, if_equal * to_end - from_best / 2)
 
     low = point - margin(below, point - least, point - scale.lowest, most - point)
     high = point + margin(above, most - point, scale.highest - point, point - least)
