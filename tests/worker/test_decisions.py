@@ -23,6 +23,8 @@ REASONING = [
     ("<think><analysis>", "</think>"),
     ("<think><think></think>", "</think>"),
     ("<reasoning>", "</reasoning>"),
+    ("<internal_reasoning>", "</internal_reasoning>"),
+    ("<chain-of-thought>", "</chain-of-thought>"),
     ("<scratchpad>", "</scratchpad>"),
     ("<seed:think>", "</seed:think>"),
     ("[THINK]", "[/THINK]"),

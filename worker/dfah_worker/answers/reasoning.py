@@ -3,8 +3,9 @@
 import re
 
 _NAMES = (
-    r"think(?:ing)?(?:_process)?|thoughts?(?:_process)?|reasoning(?:_content)?|reflection"
-    r"|scratch_?pad|analysis|(?:inner|internal)_(?:monologue|thoughts?)|chain_of_thought"
+    r"(?:(?:inner|internal|hidden|private|redacted|chain[_-]of)[_-])?"
+    r"(?:think|thinking|thoughts?|reasoning|monologue|reflection|deliberation|analysis|draft"
+    r"|scratch[_-]?pad)(?:[_-](?:process|content|block|steps?|trace))?"
 )
 # Each has the group `name`, and the group `end` if it closes the reasoning.
 _TAGS = (
