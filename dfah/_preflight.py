@@ -64,7 +64,9 @@ def run_preflight(
         checks, warnings = _checks(
             candidate, loaded, expected, out=os.path.abspath(folder), sample_rate=rate, **limits
         )
-    return planned.model_copy(update={"checks": checks, "warnings": warnings})
+    report = planned.model_copy(update={"checks": checks})
+    report.__dict__["_warnings"] = warnings
+    return report
 
 
 def _checks(

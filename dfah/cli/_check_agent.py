@@ -65,7 +65,7 @@ def check_agent_command(
         load_agent(agent), expected_tools=expected, announce=_announce, **settings
     )
     if as_json:
-        print_json(report.model_dump() | {"passed": report.passed})
+        print_json(report.model_dump() | {"passed": report.passed, "warnings": report.warnings})
     else:
         for check in report.checks:
             say(f"{check.status.upper()} {check.name}: {check.detail}")

@@ -20,14 +20,17 @@ class ConformanceCheck(Record, frozen=True, kw_only=True):
         return self.status is ConformanceStatus.SKIP
 
 
-class ConformanceReport(Record, frozen=True, kw_only=True):
+class ConformanceReport(Record, frozen=True, kw_only=True, dict=True):
     checks: tuple[ConformanceCheck, ...]
     cases_selected: Count = 0
     episodes_planned: Count = 0
     estimated_cost_ceiling_usd: Amount | None = None
     selected_case_ids: tuple[str, ...] = ()
-    # Those of the run that the check played.
-    warnings: tuple[str, ...] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        """Of the run that the check played. It is no field, so that dumps stay dfah-bench's."""
+        return list(self.__dict__.get("_warnings", ()))
 
     @property
     def passed(self) -> bool:
