@@ -4,6 +4,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from support.azurite_server import azure, azurite  # noqa: F401 (fixtures)
 from support.fixtures import *  # noqa: F403
 from support.fleet import Fleet
 from support.minio_server import bucket, minio  # noqa: F401 (fixtures)
@@ -47,7 +48,7 @@ def nats_url(nats_server):
     return nats_server.url
 
 
-_SERVERS = {"nats_server", "minio", "bucket", "jetstream"}
+_SERVERS = {"nats_server", "minio", "bucket", "azure", "jetstream"}
 
 
 @pytest.hookimpl(tryfirst=True)

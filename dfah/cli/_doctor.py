@@ -10,7 +10,7 @@ from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, warn
 from dfah_protocol import __version__
 
-_REQUIRED = ("msgspec", "jsonschema", "nats-py", "obstore", "opentelemetry-sdk")
+_REQUIRED = ("msgspec", "jsonschema-rs", "nats-py", "obstore", "opentelemetry-sdk")
 # What is not always there, and what it is for.
 _OPTIONAL = {
     "openai": "the ready agent",

@@ -23,6 +23,7 @@ _ACCESS: dict[str, dict[str, Any]] = {
     "ca": {**_FILE, "help": "Require TLS, and trust these authorities."},
     "cert": {**_FILE, "help": "A client certificate."},
     "key": {**_FILE, "help": "The client certificate's key."},
+    "domain": {"metavar": "NAME", "help": "The JetStream domain, if it is another server's."},
     "wait_s": {
         "type": FiniteRange(0, 86_400),
         "default": 0,

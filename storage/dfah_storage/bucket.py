@@ -10,7 +10,7 @@ from obstore.exceptions import AlreadyExistsError
 
 from dfah_protocol.errors import StoreError
 from dfah_storage.bucket_clients import Client, make_client
-from dfah_storage.bucket_errors import explain, is_hang_up, is_missing_key
+from dfah_storage.bucket_errors import explain, is_hang_up, is_missing_key, is_throttled
 from dfah_storage.store import Store
 
 _Result = TypeVar("_Result")
@@ -18,11 +18,17 @@ _ANSWER_S = 8.0
 _SLOWEST_BYTES_PER_S = 50_000
 _KEYS_PER_PAGE = 1000
 _LONG_LISTING_S = 300.0
-_RETRIES_AFTER_HANG_UP = 4
+_RETRIES = 4
+# GCS allows one write a second to a name, and the client gives up sooner.
+_THROTTLED_PAUSE_S = 1.1
 
 
 class _HungUpError(StoreError):
     """The service closed the connection instead of answering."""
+
+
+class _ThrottledError(StoreError):
+    """The service answered 429."""
 
 
 def open_bucket(scheme: str, bucket: str, folder: str) -> "BucketStore":
@@ -91,9 +97,13 @@ class BucketStore(Store):
     ) -> _Result:
         # MinIO drops a connection after a conflict, which often resets the next request sent on
         # it. The client repeats no write then, but the Store interface allows for a repeat.
-        for _ in range(_RETRIES_AFTER_HANG_UP):
-            with suppress(_HungUpError):
+        for _ in range(_RETRIES):
+            try:
                 return await self._answer(send(), extra_s, may_miss=may_miss)
+            except _HungUpError:
+                pass
+            except _ThrottledError:
+                await asyncio.sleep(_THROTTLED_PAUSE_S)
         return await self._answer(send(), extra_s, may_miss=may_miss)
 
     async def _answer(
@@ -108,5 +118,7 @@ class BucketStore(Store):
         except Exception as error:  # A panic in the client has no class that can be imported.
             if may_miss and is_missing_key(error):
                 raise
+            if is_throttled(error):
+                raise _ThrottledError(explain(self.url, error)) from None
             kind = _HungUpError if is_hang_up(error) else StoreError
             raise kind(explain(self.url, error)) from None

@@ -43,6 +43,10 @@ def is_hang_up(error: Exception) -> bool:
     )
 
 
+def is_throttled(error: Exception) -> bool:
+    return _found(_STATUS, str(error)) == "429"
+
+
 def explain_settings(url: str, error: Exception) -> str:
     service = SERVICES[url.partition(":")[0]]
     if "external_account" in str(error):

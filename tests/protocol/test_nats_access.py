@@ -173,7 +173,7 @@ def test_every_option_also_comes_from_a_variable(tmp_path):
         name: tmp_path / name
         for name in ["token_file", "password_file", "creds", "ca", "cert", "key"]
     }
-    values = files | {"user": "me", "replicas": 3, "ack_wait_s": 1.5}
+    values = files | {"user": "me", "domain": "hub", "replicas": 3, "ack_wait_s": 1.5}
     secrets = {"DFAH_NATS_TOKEN": SECRET, "DFAH_NATS_PASSWORD": WRONG}
     variables = {f"DFAH_NATS_{name.upper()}": str(value) for name, value in values.items()}
     flags = [f"--nats-{name.replace('_', '-')}={value}" for name, value in values.items()]

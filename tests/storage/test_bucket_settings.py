@@ -3,6 +3,7 @@
 import base64
 import os
 import socket
+import time
 
 import pytest
 
@@ -10,6 +11,7 @@ from dfah_protocol.errors import ConfigurationError, StoreError
 from dfah_storage import bucket as bucket_module
 from dfah_storage import bucket_clients
 from dfah_storage.locations import open_store, split_run
+from dfah_storage.store import probe
 from support.http_stub import http_stub
 from support.minio_server import SECRET_KEY
 
@@ -198,3 +200,33 @@ def test_federated_google_credentials_are_named_as_unsupported(monkeypatch, tmp_
 
     with pytest.raises(ConfigurationError, match="`external_account` .* not supported"):
         open_store("gs://runs")
+
+
+@pytest.mark.slow
+async def test_the_probe_passes_where_a_name_takes_one_write_a_second(monkeypatch, no_retries):
+    answers, written_at = [], float("-inf")
+
+    def respond(request):
+        nonlocal written_at
+        if time.monotonic() - written_at < 1:
+            status = 429
+        elif request.command == "PUT" and answers:
+            status = 412
+        else:
+            status, written_at = 200, time.monotonic()
+        answers.append(status)
+        request.answer(status, headers=[("ETag", "1")])
+
+    monkeypatch.setenv("GOOGLE_BEARER_TOKEN", "static-token")
+    with http_stub(respond) as endpoint:
+        monkeypatch.setenv("GOOGLE_BASE_URL", endpoint)
+
+        await probe(open_store("gs://runs"), "nonce")
+
+    assert [status for status in answers if status != 429] == [200, 412, 200]
+
+
+async def test_azure_names_a_missing_container_and_a_wrong_key(azure, monkeypatch):
+    assert "has no such bucket" in await complaints("az://absent/runs")
+    monkeypatch.setenv("DFAH_STORE_AZURE_STORAGE_ACCOUNT_KEY", base64.b64encode(b"wrong").decode())
+    assert "refused access" in await complaints(azure.url)

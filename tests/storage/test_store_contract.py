@@ -11,14 +11,14 @@ from dfah_storage.memory import MemoryStore
 from dfah_storage.store import probe
 
 
-@pytest.fixture(params=["memory", "directory", "bucket"])
+@pytest.fixture(params=["memory", "directory", "bucket", "azure"])
 def connect(request, tmp_path):
     """Each call gives another client of one empty store."""
     if request.param == "memory":
         values = {}
         return lambda: MemoryStore(values)
-    is_bucket = request.param == "bucket"
-    location = request.getfixturevalue("bucket").url if is_bucket else tmp_path / "store"
+    is_bucket = request.param != "directory"
+    location = request.getfixturevalue(request.param).url if is_bucket else tmp_path / "store"
     return lambda: open_store(location)
 
 
@@ -80,8 +80,13 @@ async def test_a_deleted_key_is_free_again_and_deleting_twice_is_harmless(store)
     assert await store.create("a/b", b"2")
 
 
-async def test_batches_answer_in_order_past_one_page_of_a_listing(store):
-    names = [f"many/{number:04d}" for number in range(1010)]
+async def test_batches_answer_in_order_past_one_page_of_a_listing(store, monkeypatch):
+    count = 1010
+    if store.url.startswith("az://"):
+        # Azure's own page holds 5,000 keys. A busy Azurite takes seconds to accept a connection.
+        count = 20
+        monkeypatch.setattr("dfah_storage.bucket._KEYS_PER_PAGE", 8)
+    names = [f"many/{number:04d}" for number in range(count)]
     await store.create(names[7], b"earlier")
 
     created = await store.create_each(names, b"batch")

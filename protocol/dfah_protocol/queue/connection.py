@@ -159,8 +159,10 @@ class Connection:
         return client
 
     def _note_denial(self, error: Exception) -> None:
-        said = str(error).removeprefix("nats: ")
-        self.denied = _CAPITALS.sub(lambda match: match[0].upper(), said)
+        prefix = self.settings.api_prefix
+        said = str(error).removeprefix("nats: ").replace(prefix.lower(), "$js.api")
+        said = _CAPITALS.sub(lambda match: match[0].upper(), said)
+        self.denied = said.replace("$JS.API", prefix)
         if self.denied not in self._denials and len(self._denials) < 100:
             self._denials.add(self.denied)
             log.error("nats_denied", cause=self.denied, hint="grant it to this NATS user")
@@ -187,6 +189,8 @@ def _explain(addresses: str, errors: list[Exception]) -> str:
     if refusal := next(filter(None, map(_refusal, errors)), None):
         return f"NATS at {addresses} {refusal}"
     cause = str(errors[-1]) or "no answer"
+    if "connections exceeded" in cause.lower():
+        return f"NATS at {addresses} is full ({cause}); raise its max_connections"
     return (
         f"cannot reach NATS at {addresses} ({cause}); start nats-server with -js, or correct --nats"
     )

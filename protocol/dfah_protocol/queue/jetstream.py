@@ -6,73 +6,79 @@ to meet a wiped server cannot bring the stream back with the wrong settings.
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from math import inf
 
 import anyio.lowlevel
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from dfah_protocol.errors import QueueError
+from dfah_protocol.log import log
 from dfah_protocol.messages import Topic
-from dfah_protocol.queue import Delivery
+from dfah_protocol.queue import limits
 from dfah_protocol.queue.connection import BROKER_ERRORS, Connection, connected
+from dfah_protocol.queue.names import STREAM, consumer_name, opened_subject, ticket_subject
+from dfah_protocol.queue.pulling import PullSubscription
 from dfah_protocol.queue.settings import NatsSettings
-from dfah_protocol.waiting import Wakeup
 
-STREAM = "DFAH"
-_PULL_WAIT_S = 1.0
 # Tickets of a run that was cancelled before any worker came. The sweep replaces wanted ones.
 _TICKET_LIFE_S = 24 * 3600
+# The server removes a consumer from which no worker has pulled for this long. Its tickets stay,
+# and `backlog` brings it back for a run that still waits.
+_CONSUMER_LIFE_S = 300.0
 _ELECTION_S = 20.0
 # The server's codes for a cluster with no leader yet, and with too few peers so far.
 _CLUSTER_NOT_READY = (10008, 10005)
-
-
-def ticket_subject(route: str) -> str:
-    return f"dfah.tickets.{route}"
-
-
-def consumer_name(route: str) -> str:
-    return f"build-{route}"
-
-
-def _opened_subject(route: str) -> str:
-    return f"dfah.opened.{route}"
 
 
 class JetStreamQueue:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._settings = connection.settings
-        self._opened_routes: set[str] = set()
+        self._opened_at: dict[str, float] = {}
 
     @contextmanager
-    def _jetstream(self, failure: str) -> Iterator[JetStreamContext]:
+    def _jetstream(self, failure: str, usual_remedy: str = "") -> Iterator[JetStreamContext]:
         connection = self.connection
         if not connection.client.is_connected:
             raise QueueError("NATS is not connected")
         connection.denied = None
         try:
-            yield connection.client.jetstream()
+            yield connection.client.jetstream(prefix=self._settings.api_prefix)
         except BROKER_ERRORS as error:
             if connection.denied:
                 raise QueueError(f"NATS: {connection.denied}; grant it to this user") from error
             cause = error.description if isinstance(error, APIError) else str(error)
-            raise QueueError(failure.format(cause or "no answer")) from error
+            said, remedy = f"{failure} ({cause or 'no answer'})", limits.remedy_for(error)
+            raise QueueError("; ".join(filter(None, [said, remedy or usual_remedy]))) from error
 
     async def require_jetstream(self) -> None:
-        failure = "NATS answers, but JetStream does not ({}); start nats-server with -js"
-        with self._jetstream(failure) as jetstream:
+        remedy = "start nats-server with -js, or check --nats-domain"
+        with self._jetstream("NATS answers, but JetStream does not", remedy) as jetstream:
             await self._after_election(jetstream.account_info)
 
     async def prepare_stream(self) -> None:
         """For a coordinator's start, so that a wrong setting shows before any run needs it."""
-        failure = f"NATS cannot keep the stream {STREAM} ({{}}); check --nats-replicas"
-        with self._jetstream(failure) as jetstream:
+        failure = f"NATS cannot keep the stream {STREAM}"
+        with self._jetstream(failure, "check --nats-replicas") as jetstream:
             await self._after_election(lambda: self._ensure_stream(jetstream))
+        try:
+            await self._let_old_consumers_expire()
+        except QueueError as error:
+            log.warning("old_consumers_kept", cause=str(error))
+
+    async def _let_old_consumers_expire(self) -> None:
+        """Release 0.2.0 made consumers that stay for ever."""
+        with self._jetstream("NATS did not update its consumers") as jetstream:
+            for each in await jetstream.consumers_info(STREAM):
+                if each.name.startswith(consumer_name("")) and not each.config.inactive_threshold:
+                    # With a name, the client would use a subject that needs another permission.
+                    await jetstream.add_consumer(
+                        STREAM, each.config, name=None, inactive_threshold=_CONSUMER_LIFE_S
+                    )
 
     async def _after_election(self, request: Callable[[], Awaitable[object]]) -> None:
         """A cluster that is choosing a leader refuses requests, or drops them."""
@@ -84,6 +90,9 @@ class JetStreamQueue:
                 return
             except (APIError, TimeoutError) as error:
                 is_passing = not isinstance(error, APIError) or error.err_code in _CLUSTER_NOT_READY
+                # Nothing answers while a leaf node has not yet reached the server with JetStream.
+                if isinstance(error, ServiceUnavailableError) and not error.err_code:
+                    is_passing = now() < self._settings.awaited_until
                 if not is_passing or self.connection.denied or now() > deadline:
                     raise
             await asyncio.sleep(0.25)
@@ -93,7 +102,8 @@ class JetStreamQueue:
         try:
             stream = await jetstream.stream_info(STREAM)
         except NotFoundError:
-            await jetstream.add_stream(
+            await limits.add_stream(
+                jetstream,
                 name=STREAM,
                 subjects=[ticket_subject("*")],
                 retention=api.RetentionPolicy.WORK_QUEUE,
@@ -110,22 +120,23 @@ class JetStreamQueue:
 
     async def _open_route(self, jetstream: JetStreamContext, route: str) -> api.ConsumerInfo:
         await self._ensure_stream(jetstream)
-        consumer = await jetstream.add_consumer(
+        consumer = await limits.add_consumer(
+            jetstream,
             STREAM,
             durable_name=consumer_name(route),
             filter_subject=ticket_subject(route),
             ack_wait=self._settings.ack_wait_s,
-            # Both limits count across the whole fleet, and the defaults are too low.
-            max_ack_pending=1_000_000,
+            inactive_threshold=_CONSUMER_LIFE_S,
+            # It counts across the whole fleet, and the default is too low.
             max_waiting=100_000,
         )
-        self._opened_routes.add(route)
-        await self.connection.send(_opened_subject(route))
+        self._opened_at[route] = time.monotonic()
+        await self.connection.send(opened_subject(route))
         return consumer
 
     async def backlog(self, route: str) -> int:
         """Also recreates the stream and the consumer, which is how a wiped server heals."""
-        with self._jetstream("NATS did not answer ({})") as jetstream:
+        with self._jetstream("NATS did not give the backlog") as jetstream:
             try:
                 consumer = await jetstream.consumer_info(STREAM, consumer_name(route))
             except NotFoundError:
@@ -136,8 +147,9 @@ class JetStreamQueue:
         if not bodies:
             return
         subject = ticket_subject(route)
-        with self._jetstream("NATS did not take tickets ({})") as jetstream:
-            if route not in self._opened_routes:
+        with self._jetstream("NATS did not take tickets") as jetstream:
+            # Its consumer may have expired since.
+            if time.monotonic() - self._opened_at.get(route, -inf) > _CONSUMER_LIFE_S / 2:
                 await self._open_route(jetstream, route)
             for body in bodies[:-1]:
                 await self.connection.client.publish(subject, body)
@@ -146,8 +158,8 @@ class JetStreamQueue:
             # One acknowledgement shows that the stream is there. The sweep replaces any loss.
             await jetstream.publish(subject, bodies[-1])
 
-    async def subscribe(self, route: str) -> "_PullSubscription":
-        subscription = _PullSubscription(self.connection, route)
+    async def subscribe(self, route: str) -> PullSubscription:
+        subscription = PullSubscription(self.connection, route)
         await subscription.open()
         return subscription
 
@@ -159,73 +171,6 @@ class JetStreamQueue:
             hear(message.data)
 
         await self.connection.subscribe(f"dfah.{topic}", receive)
-
-
-class _PullSubscription:
-    """Raw pull requests. The client's own `fetch` hides a buffer and holds back part batches."""
-
-    def __init__(self, connection: Connection, route: str) -> None:
-        self._connection = connection
-        self._route = route
-        self._inbox = connection.client.new_inbox()
-        self._arrived: deque[Delivery] = deque()
-        self._asked = 0
-        self._asks_lapse_at = 0.0
-        self._wakeup = Wakeup()
-
-    async def open(self) -> None:
-        await self._connection.subscribe(self._inbox, self._receive)
-        await self._connection.subscribe(_opened_subject(self._route), self._ask_again)
-
-    async def _ask_again(self, _notice: Msg) -> None:
-        # What was asked before the consumer existed will never be answered.
-        self._asked = 0
-        self._wakeup.set()
-
-    async def _receive(self, message: Msg) -> None:
-        if message.reply:
-            self._asked = max(0, self._asked - 1)
-            self._arrived.append(Delivery(message.data, message.reply))
-            self._wakeup.set()
-        elif unused := (message.headers or {}).get("Nats-Pending-Messages"):
-            self._asked = max(0, self._asked - int(unused))
-            self._wakeup.set()
-
-    async def pull(self, limit: int) -> list[Delivery]:
-        await self._ask_for(limit)
-        if not self._arrived:
-            await self._wakeup.wait(_PULL_WAIT_S)
-        return [self._arrived.popleft() for _ in range(min(limit, len(self._arrived)))]
-
-    async def _ask_for(self, limit: int) -> None:
-        now = asyncio.get_running_loop().time()
-        if now > self._asks_lapse_at:
-            # A server that was wiped or lost its leader never answers, like an empty queue.
-            self._asked = 0
-        wanted = limit - self._asked - len(self._arrived)
-        if wanted > 0 and self._connection.client.is_connected:
-            self._asked += wanted
-            self._asks_lapse_at = now + 2 * _PULL_WAIT_S
-            await self._connection.send(
-                f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{consumer_name(self._route)}",
-                b'{"batch":%d,"expires":%d}' % (wanted, _PULL_WAIT_S * 1e9),
-                reply=self._inbox,
-            )
-
-    async def ack(self, deliveries: Sequence[Delivery]) -> None:
-        for delivery in deliveries:
-            await self._connection.send(delivery.receipt)
-
-    async def give_back(self, deliveries: Sequence[Delivery]) -> None:
-        for delivery in deliveries:
-            await self._connection.send(delivery.receipt, b"-NAK")
-
-    def interrupt(self) -> None:
-        self._wakeup.set()
-
-    async def close(self) -> None:
-        await self._connection.unsubscribe(self._inbox)
-        await self.give_back(list(self._arrived))
 
 
 @asynccontextmanager

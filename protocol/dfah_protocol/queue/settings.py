@@ -31,11 +31,20 @@ class NatsSettings:
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
+    domain: str | None = None
     replicas: int = 1
     in_memory: bool = False
     ack_wait_s: float = 10.0
     # Until this time on the monotonic clock, a server that does not answer may only be late.
-    awaited_until: float = 0.0
+    awaited_until: float = field(default=0.0, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.domain and not re.fullmatch(r"[\w-]{1,128}", self.domain, re.ASCII):
+            raise ConfigurationError("--nats-domain takes letters, digits, dashes and underscores")
+
+    @property
+    def api_prefix(self) -> str:
+        return f"$JS.{self.domain}.API" if self.domain else "$JS.API"
 
     def addresses(self) -> str:
         """The servers without their logins, fit to print."""
