@@ -5,6 +5,11 @@ The measures are of repeatability. They say nothing about correctness or safety.
 
 from typing import TYPE_CHECKING, Any
 
+from dfah_worker.projects import imports as _imports
+
+# An agent's build covers the files that it reads at import, so this must come before it does.
+_imports.watch_imports()
+
 if TYPE_CHECKING:
     from dfah._names import *  # noqa: F403
 else:

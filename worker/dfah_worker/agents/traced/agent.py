@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, overload
 
 from msgspec.structs import replace
@@ -22,6 +22,8 @@ from dfah_worker.tools.spans import note_tool_starts
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
+
+    from dfah_worker.agents.traced.code import Implementation
 
 _Function = Callable[[Any], Any]
 # As frameworks name a model. Elsewhere a colon is part of the name, as in llama3:8b.
@@ -48,7 +50,8 @@ class TracedAgent(BaseAgent):
     def __init__(
         self,
         function: _Function,
-        manifest: Callable[[], Manifest],
+        manifest: Callable[[str], Manifest],
+        implementation_hash: str | None,
         suite: Suite | None,
         tracer_provider: "TracerProvider | None",
     ) -> None:
@@ -57,14 +60,33 @@ class TracedAgent(BaseAgent):
         self._function = function
         self._build_manifest = manifest
         self._manifest: Manifest | None = None
+        self._given_hash = implementation_hash
+        self._implementation: Implementation | None = None
+        self._runs_under_way = 0
         self._tracer_provider = tracer_provider
 
     @property
     def manifest(self) -> Manifest:
         # Built on first use, so that a program which only calls the function pays nothing.
-        if self._manifest is None:
-            self._manifest = self._build_manifest()
+        if self._manifest is None or not self._runs_under_way:
+            code = self._given_hash or self._code().hash()
+            if self._manifest is None or self._manifest.implementation_hash != code:
+                self._manifest = self._build_manifest(code)
         return self._manifest
+
+    def _code(self) -> "Implementation":
+        from dfah_worker.agents.traced.code import Implementation
+
+        self._implementation = self._implementation or Implementation(self._function)
+        return self._implementation
+
+    async def start(self) -> None:
+        self._runs_under_way += 1
+
+    async def stop(self) -> None:
+        self._runs_under_way -= 1
+        if self._implementation is not None and not self._runs_under_way:
+            self._implementation.note_end_of_run()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self._function(*arguments, **keywords)
@@ -152,16 +174,14 @@ def traced_agent(
     if named := _WITH_PROVIDER.fullmatch(model or ""):
         provider, model = provider or named[1], named[2]
 
-    def manifest(wrapped: _Function) -> Manifest:
-        from dfah_worker.agents.traced import code
-
+    def manifest(code: str) -> Manifest:
         return build_manifest(
             suite or _NO_SUITE,
             provider=provider or UNSPECIFIED,
             model=model or UNSPECIFIED,
             adapter=str(TRACED.adapter),
             request_parameters={},
-            implementation_hash=implementation_hash or code.implementation_hash(wrapped),
+            implementation_hash=code,
         )
 
     def wrap(wrapped: _Function) -> TracedAgent:
@@ -170,6 +190,6 @@ def traced_agent(
                 f"traced_agent takes a function, not {type(wrapped).__name__}; "
                 "write one that runs your agent on an input and returns its answer"
             )
-        return TracedAgent(wrapped, partial(manifest, wrapped), suite, tracer_provider)
+        return TracedAgent(wrapped, manifest, implementation_hash, suite, tracer_provider)
 
     return wrap if function is None else wrap(function)
