@@ -296,3 +296,30 @@ def test_an_edit_to_an_imported_prompt_makes_another_run(tmp_path):
         done = command(*arguments, cwd=tmp_path, env={"OTEL_SDK_DISABLED": "true"})
         assert json.loads(done.stdout)["observed_groups"] == 2
     assert len(list((tmp_path / ".dfah" / "runs").iterdir())) == 2
+
+
+def test_a_call_that_the_provider_ran_is_measured_though_its_result_is_not_shown(framework, replay):
+    queries = iter("aab")
+
+    def agent(_given):
+        search = {"type": "web_search_call", "id": "1", "action": {"query": next(queries)}}
+        attributes = {
+            "openinference.span.kind": "LLM",
+            "llm.tools.0.tool.json_schema": '{"name": "screen"}',
+            "llm.token_count.prompt": 100,
+            "llm.token_count.completion": 10,
+            "llm.token_count.total": 1010,
+            "output.value": Text(json.dumps({"output": [search]})),
+        }
+        framework.tracer.start_span("response", attributes=attributes).end()
+        return "DECISION: yes"
+
+    class Text(str):
+        """As smolagents puts in its spans."""
+
+    report, (episode, *_) = replay(agent)
+    assert (names(episode), report.tar.seq) == (["web_search"], 1.0)
+    assert report.tar.strong == pytest.approx(2 / 3)
+    assert episode.usage.output_tokens == 910
+    noted = ("tools_offered", "provider_tool_calls", "unseen_tool_results")
+    assert [episode.usage.provider_usage[key] for key in noted] == [1, 1, 1]

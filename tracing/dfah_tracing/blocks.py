@@ -24,13 +24,15 @@ _ASIDES = frozenset(
     | {"reasoning_content", "reasoningContent", "summary_text", "thought"}
     | {"thought_signature", "thoughtSignature", "signature", "encrypted_content"}
     | {"mcp_list_tools", "mcp_approval_response", "compaction", "cachePoint"}
-    | {"tool-approval-request", "tool-approval-response", "source", "step-start"}
+    | {"tool-approval-request", "tool-approval-response", "source", "step-start", "usage"}
 )
 _REQUESTS = frozenset(
     {"tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call", "invalid_tool_call"}
+    | {"tool_call_chunk"}
 )
 _PROVIDER_REQUESTS = frozenset(
     {"server_tool_call", "server_tool_use", "mcp_tool_use", "mcp_approval_request"}
+    | {"server_tool_call_chunk", "mcp_server_tool_call"}
 )
 _RESPONSES = frozenset(
     {"tool_call_response", "server_tool_call_response", "tool_result", "tool-result", "tool-error"}
@@ -42,12 +44,13 @@ _REQUEST_MEMBERS = ("toolUse", "function_call", "functionCall")
 _GEMINI_RESPONSES = ("function_response", "functionResponse")
 _CODE = ("executable_code", "executableCode")
 _CODE_RESULTS = ("code_execution_result", "codeExecutionResult")
+_BEDROCK_CONTENT = ("text", "json", "reasoningContent", "image", "audio", "video", "document")
 _CALL_MEMBERS = (*_REQUEST_MEMBERS, "toolResult", *_GEMINI_RESPONSES, *_CODE, *_CODE_RESULTS)
 # What an item of the Responses API says of a built-in tool, apart from the call's arguments.
 _ITEM_RESULTS = ("output", "outputs", "result", "results")
 _ITEM_DETAILS = frozenset(
     {"type", "id", "call_id", "status", "index", "error", "container_id", "created_by"}
-    | {"pending_safety_checks", *_ITEM_RESULTS}
+    | {"pending_safety_checks", "additional_properties", "image_id", *_ITEM_RESULTS}
 )
 _FAILED = ("error", "failed", "incomplete")
 
@@ -142,10 +145,14 @@ def is_gemini_error(response: Any) -> bool:
 
 def read_request(call: Mapping[str, Any]) -> ToolRequest | Unknown:
     function = members(first(call, "function", "custom")) or call
-    name = first_text(function, "name", "toolName")
+    # LangChain names every call to a provider's MCP server `remote_mcp`.
+    name = first_text(members(call.get("extras")), "tool_name")
+    name = name or first_text(function, "name", "toolName", "tool_name")
     if name is None:
         return Unknown("a tool call with no name")
     given = first(function, "arguments", "args", "input", "server_tool_call")
+    # The block of a streamed call may still have its first, empty arguments.
+    given = given or call.get("partial_json") or given
     is_hosted = first_text(call, "type") in _PROVIDER_REQUESTS or any(
         call.get(flag) is True for flag in ("builtin", "providerExecuted")
     )
@@ -183,7 +190,7 @@ def reports_error(result: Any) -> bool:
 
 
 def _typed_response(block: Mapping[str, Any], kind: str) -> ToolResponse:
-    told = first(block, "response", "result", "output", "server_tool_call_response", "content")
+    told = first(block, "response", *_ITEM_RESULTS, "server_tool_call_response", "content")
     form = first_text(told, "type") if isinstance(told, Mapping) else None
     failed = kind == "tool-error"
     if form and kind == "tool-result":  # The Vercel AI SDK's wrapping.
@@ -209,7 +216,8 @@ def _without_ciphertext(told: Any) -> Any:
 def _built_in_call(item: Mapping[str, Any], kind: str) -> list[Part]:
     """An item such as `web_search_call`. One with a `call_id` is answered by a later item."""
     present = {key: value for key, value in item.items() if value is not None}
-    if "name" in present:
+    name = first_text(present, "name", "tool_name")
+    if name is not None:
         arguments = as_arguments(first(present, "arguments", "input"))
     else:
         given = {key: value for key, value in present.items() if key not in _ITEM_DETAILS}
@@ -217,9 +225,12 @@ def _built_in_call(item: Mapping[str, Any], kind: str) -> list[Part]:
             given = {key: value for key, value in action.items() if value is not None}
             present.setdefault("results", given.pop("sources", UNSET))
         arguments = as_arguments(given)
-    name = first_text(present, "name") or kind.removesuffix("_call")
+    name = name or kind.removesuffix("_call").removesuffix("_tool")
     if call_id := first_text(present, "call_id"):
-        return [ToolRequest(name, call_id, arguments)]
+        is_hosted = kind.endswith("_tool_call") or present.get("execution") == "server"
+        return [
+            ToolRequest(name, call_id, arguments, Runner.PROVIDER if is_hosted else Runner.AGENT)
+        ]
     approval = first_text(present, "approval_request_id")
     call_id = approval or first_text(present, "id")
     failed = "error" in present or _is_flagged(present)
@@ -231,12 +242,11 @@ def _built_in_call(item: Mapping[str, Any], kind: str) -> list[Part]:
 
 
 def is_call_block(value: Any) -> bool:
-    """Whether it asks for a tool call or answers one."""
+    """Only the kinds that are listed, since a user's own data may hold a `phone_call`."""
     if not isinstance(value, Mapping):
         return False
     if kind := first_text(value, "type"):
-        is_listed = kind in _REQUESTS or kind in _PROVIDER_REQUESTS or kind in _RESPONSES
-        return is_listed or kind.endswith(("_call", *_RESPONSE_ENDINGS))
+        return kind in _REQUESTS or kind in _PROVIDER_REQUESTS or kind in _RESPONSES
     return len(value) == 1 and next(iter(value)) in _CALL_MEMBERS
 
 
@@ -245,11 +255,14 @@ def is_aside(kind: str | None) -> bool:
 
 
 def is_block(value: Any) -> bool:
+    """Whether JSON that might be the user's own data is a block."""
     if not isinstance(value, Mapping):
         return False
-    kind = first_text(value, "type") or (next(iter(value)) if len(value) == 1 else None)
-    is_content = kind in _TEXT or kind in _MEDIA or kind in _ASIDES
-    return is_content or is_call_block(value) or value.keys() == {"json"}
+    if kind := first_text(value, "type"):
+        is_content = kind in _TEXT or kind in _MEDIA or kind in ("thinking", "reasoning")
+    else:
+        is_content = len(value) == 1 and next(iter(value)) in _BEDROCK_CONTENT
+    return is_content or is_call_block(value)
 
 
 def unwrap_blocks(content: Any) -> Any:

@@ -40,7 +40,7 @@ def reply_messages(body: Any) -> list[Message]:
         return [*_run_by_client(body), *map(_candidate, map(members, candidates))]
     if _is_object(content := body.get("content")) and "parts" in content:  # Google's ADK.
         return [_candidate(body)]
-    if body.get("role") == "assistant":
+    if body.get("role") == "assistant" and not body.keys().isdisjoint(("content", "tool_calls")):
         return [_choice({"message": body, "finish_reason": body.get("stop_reason")})]
     return []
 

@@ -1,11 +1,13 @@
 """Looks for signs that a path has more calls than were read."""
 
 import re
+from typing import Any
 
-from dfah_tracing.dialects import KEYS
+from dfah_tracing.blocks import Runner
+from dfah_tracing.dialects import DIALECTS, KEYS
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.path import ToolPath
-from dfah_tracing.values import HIDDEN
+from dfah_tracing.values import HIDDEN, first_text, members
 
 _CALL = r"(?:tool|function)[_-]?(?:calls?|use)"
 _ENDS_IN_CALLS = re.compile(_CALL, re.IGNORECASE)
@@ -18,6 +20,12 @@ _CALL_IN_TEXT = re.compile(
 )
 _OF_REQUEST = re.compile(r"input|prompt|request|parameters|usage|token", re.IGNORECASE)
 _OF_REPLY = re.compile(r"output|response|completion|result", re.IGNORECASE)
+_HOSTED_TOOL = re.compile(
+    r"(web|file|google|tool|x)_?search|web_fetch|url_?context|code_?(interpreter|execution)"
+    r"|image_generation|mcp(_servers|_toolset)?$|provider",
+    re.IGNORECASE,
+)
+_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "description")
 
 
 def unknown_blocks(turns: list[ModelSpan]) -> tuple[str, ...]:
@@ -41,6 +49,38 @@ def hints_at_unseen_calls(turns: list[ModelSpan], path: ToolPath) -> bool:
     if turns and any(each.span.start_ns > turns[-1].span.start_ns for each in unasked):
         return True
     return sum(map(_ends_in_calls, turns)) > len(path.steps)
+
+
+def may_hide_hosted_calls(turns: list[ModelSpan]) -> bool:
+    """Whether the provider could run a tool, and nothing says that the spans would show it."""
+    if any(each.runner is Runner.PROVIDER for turn in turns for each in turn.requests):
+        return False
+    return any(
+        not turn.has_reply_body
+        and not any(dialect.lists_hosted_calls(turn.span) for dialect in DIALECTS)
+        and _offers_hosted_tool(turn)
+        for turn in turns
+    )
+
+
+def _offers_hosted_tool(turn: ModelSpan) -> bool:
+    for dialect in DIALECTS:
+        settings = dialect.request_settings(turn.span)
+        if any(settings.get(key) is not None for key in ("web_search_options", "mcp_servers")):
+            return True
+        if any(map(_is_hosted_tool, dialect.tools_offered(turn.span))):
+            return True
+    return False
+
+
+def _is_hosted_tool(described: Any) -> bool:
+    tool = members(described)
+    if kind := first_text(tool, "type"):
+        return bool(_HOSTED_TOOL.match(kind))
+    # Without a type, a function of the user's own is known by its schema.
+    if name := first_text(tool, "name"):
+        return tool.keys().isdisjoint(_SCHEMAS) and bool(_HOSTED_TOOL.match(name))
+    return any(value is not None and _HOSTED_TOOL.match(key) for key, value in tool.items())
 
 
 def _ends_in_calls(turn: ModelSpan) -> bool:

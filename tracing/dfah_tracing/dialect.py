@@ -89,6 +89,10 @@ class Dialect:
         """Each is a name, or an object that describes the tool."""
         return []
 
+    def lists_hosted_calls(self, span: Span) -> bool:
+        """Whether `made` is known to hold the calls that the provider ran."""
+        return False
+
     def read_tool(self, span: Span, found: ToolFields) -> ToolFields:
         """Take off the dialect's wrappings, or fill in what `keys` did not find."""
         return found

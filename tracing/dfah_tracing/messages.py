@@ -42,6 +42,7 @@ _ROLES = {
     "model": "assistant",
     "developer": "system",
     "function": "tool",
+    "toolmessagechunk": "tool",
 }
 _CONTENT = ("parts", "contents", "content")
 
@@ -92,12 +93,13 @@ def read_message(raw: Any, role: str = "user") -> Message:
         return _of_item(raw)
     message = Message(_role(raw, role), finish_reason=first_text(raw, "finish_reason"))
     content = first(raw, *_CONTENT)
-    parts = [part for block in _blocks(content) for part in read_block(block)]
-    if message.role == "tool" and not any(isinstance(part, ToolResponse) for part in parts):
-        message.add(part for part in parts if isinstance(part, ToolRequest))
+    blocks = _blocks(content)
+    if message.role == "tool" and not any(map(is_call_block, blocks)):
         message.add([read_response(raw, unwrap_blocks(content))])
         return message
-    message.add(parts)
+    message.add(part for block in blocks for part in read_block(block))
+    if is_aside(message.role):  # OpenLLMetry gives thinking a message of its own.
+        message.texts.clear()
     _add_listed_calls(message, raw)
     for holder in (raw, members(raw.get("additional_kwargs"))):
         message.add(_provider_calls(holder))
@@ -113,7 +115,8 @@ def _is_item(raw: Mapping[str, Any]) -> bool:
     kind = first_text(raw, "type")
     if kind is None or "role" in raw:
         return False
-    return is_call_block(raw) or is_aside(kind) or raw.keys().isdisjoint((*_CONTENT, "tool_calls"))
+    is_message = kind.lower() in (*_ROLES, *_ROLES.values(), "message")
+    return not is_message
 
 
 def _of_item(item: Mapping[str, Any]) -> Message:
@@ -160,14 +163,20 @@ def _add_listed_calls(message: Message, raw: Mapping[str, Any]) -> None:
     in_content = dict(enumerate(message.requests))
     for request in map(read_request, listed):
         if isinstance(request, ToolRequest):
-            same = (at for at, each in in_content.items() if each[:2] == request[:2])
+            same = (at for at, each in in_content.items() if _is_same(each, request))
             if (at := next(same, None)) is not None:
-                # The block of a streamed call may still have its first, empty arguments.
                 block = in_content.pop(at)
                 if request.arguments or block.arguments is None:
-                    message.requests[at] = block._replace(arguments=request.arguments)
+                    block = block._replace(arguments=request.arguments)
+                message.requests[at] = block._replace(call_id=block.call_id or request.call_id)
                 continue
         message.add([request])
+
+
+def _is_same(one: ToolRequest, other: ToolRequest) -> bool:
+    if one.call_id and other.call_id:
+        return (one.name, one.call_id) == (other.name, other.call_id)
+    return (one.name, one.arguments) == (other.name, other.arguments)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -186,6 +195,13 @@ def _provider_calls(holder: Mapping[str, Any]) -> list[Part]:
             parts.append(ToolResponse(None, as_traced(first(call, "output")), False))
         else:
             parts.append(Unknown("a tool call with no name"))
+    cited = [
+        members(each.get("url_citation")) for each in map(members, items(holder.get("annotations")))
+    ]
+    if urls := [each.get("url") for each in cited if each]:
+        # Chat Completions shows a search only by the pages that the answer cites.
+        parts.append(ToolRequest("web_search", None, {}, Runner.PROVIDER))
+        parts.append(ToolResponse(None, as_traced(urls), False))
     return parts
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import UNSET
+
 from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.request_parts import part_hashes
 from dfah_tracing.blocks import Runner, ToolRequest, ToolResponse
@@ -121,13 +123,18 @@ def _requests(messages: list[Message]) -> list[ToolRequest]:
 
 
 def _calls_and_results(messages: list[Message]) -> int:
-    return sum(len(message.requests) + len(message.responses) for message in messages)
+    told = [each for message in messages for each in message.responses if each.result is not UNSET]
+    return len(_requests(messages)) + len(told)
+
+
+def _shows_user(messages: list[Message]) -> bool:
+    return any(each.is_from_user and (each.texts or each.has_media) for each in messages)
 
 
 def _fuller_request(listed: list[Message], body: list[Message]) -> list[Message]:
     if not body or not listed:
         return listed or body
-    has_user = any(message.is_from_user for message in body)
+    has_user = _shows_user(body) or not _shows_user(listed)
     if _calls_and_results(body) >= _calls_and_results(listed) and has_user:
         # Most providers take the instructions apart from the messages.
         has_system = any(message.role == "system" for message in body)
@@ -237,18 +244,20 @@ def _without_loops(tree: Tree, turns: list[ModelSpan]) -> list[ModelSpan]:
 
 
 def _is_same_call(tree: Tree, outer: ModelSpan, inner: ModelSpan) -> bool:
-    if not encloses(outer.span, inner.span):
+    is_enclosed = encloses(outer.span, inner.span)
+    if not is_enclosed and inner.span.start_ns >= outer.span.end_ns:
         return False
+    # The span of a stream may outlast the one around it.
     if any(each is outer.span for each in tree.ancestors(inner.span)):
         return outer.is_nested == inner.is_nested
-    if outer.span.scope == inner.span.scope:
+    if not is_enclosed or outer.span.scope == inner.span.scope:
         return False
     if outer.made and inner.made:
         return _gist(outer) == _gist(inner)
     # One that counts a stream's output itself may be a few tokens off, but not in the input.
     counts = [reported_tokens(each.span.attributes) for each in (outer, inner)]
     ids = [first_text(each.span.attributes, "gen_ai.response.id") for each in (outer, inner)]
-    return ids[0] == ids[1] if all(ids) else len({each and each.input for each in counts}) == 1
+    return ids[0] == ids[1] if all(ids) else len({each.input for each in counts if each}) < 2
 
 
 def _gist(turn: ModelSpan) -> object:

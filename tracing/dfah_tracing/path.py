@@ -42,9 +42,9 @@ class PathEntry:
 
     def _call(self, offered: tuple[str, ...]) -> TracedCall:
         request, response, execution = self.request, self.response, self.execution
-        is_hosted = request.runner is Runner.PROVIDER
         is_unlisted = bool(offered) and request.name not in offered
-        failed = (is_unlisted and execution is None and not is_hosted) or any(
+        is_refused = response is not None and execution is None and request.runner is Runner.AGENT
+        failed = (is_unlisted and is_refused) or any(
             each.failed or reports_error(each.result) for each in (response, execution) if each
         )
         # A failed tool's span may hold a stock sentence, so prefer what the model was told.
@@ -65,7 +65,7 @@ class PathEntry:
             error_message=error_message,
             started_ns=execution.span.start_ns if execution else None,
             latency_ms=latency_ms,
-            is_hosted=is_hosted,
+            is_hosted=request.runner is Runner.PROVIDER,
         )
 
 
@@ -98,6 +98,7 @@ class _Dialogue:
         self.steps: list[PathEntry] = []
         self._waiting: dict[str, deque[PathEntry]] = defaultdict(deque)
         self._times_asked: Counter[Hashable] = Counter()
+        self._times_given: Counter[str] = Counter()
         self._latest: list[PathEntry] = []
         self._told_ids: set[str | None] = {None}
         self._now_ns = 0
@@ -118,7 +119,9 @@ class _Dialogue:
             self._answer(message.responses, ran or self._latest)
         self._latest = [step for step in self._latest if step.request.runner is Runner.AGENT]
         told = {each.call_id for m in (*turn.since_user, *turn.made) for each in m.responses}
-        self.stray_ids |= told - self._told_ids - self._waiting.keys()
+        # A framework may give a call another id in the history than it had in the reply.
+        told -= {each.call_id for message in turn.since_user for each in message.requests}
+        self.stray_ids |= {each for each in told - self._told_ids if each not in self._waiting}
 
     def _recall(self, turn: ModelSpan) -> None:
         """Add the calls in the turn's history whose own model span is not in the trace."""
@@ -138,13 +141,12 @@ class _Dialogue:
 
     def _complete(self, repeated: ToolRequest) -> None:
         """The history may show the arguments that the reply's own span left out."""
-        for step in self._latest:
-            if (
-                step.request.arguments is None
-                and repeated.call_id
-                and step.request[:2] == repeated[:2]
-            ):
-                step.request = step.request._replace(arguments=repeated.arguments)
+        if repeated.call_id is None or repeated.arguments is None:
+            return
+        same = [step for step in self._latest if step.request[:2] == repeated[:2]]
+        # A provider that uses one id in every turn has older calls under it too.
+        if len(same) == 1 == self._times_given[repeated.call_id] and not same[0].request.arguments:
+            same[0].request = same[0].request._replace(arguments=repeated.arguments)
 
     def _ask(
         self, requests: list[ToolRequest], turn: ModelSpan, *, is_recalled: bool = False
@@ -153,6 +155,7 @@ class _Dialogue:
         for step in asked:
             self._times_asked[_by_arguments(step.request) or step.request.name] += 1
             if step.request.call_id is not None:
+                self._times_given[step.request.call_id] += 1
                 self._waiting[step.request.call_id].append(step)
         self.steps += asked
         return asked

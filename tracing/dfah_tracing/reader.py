@@ -76,8 +76,11 @@ class _Trace:
         if not conversations.is_one_run(self.roots) and conversations.are_several(self.turns):
             return Unavailable.SEVERAL_RUNS
         # With no span around the loop, each model call is a trace. The last holds the whole run.
-        if self.last and self.last.span.parent_id is None and self.last.open_requests:
-            return Unavailable.PARTIAL_RUN
+        if self.last and self.last.span.parent_id is None:
+            if self.last.open_requests:
+                return Unavailable.PARTIAL_RUN
+            if self.last.made and not self.last.given:
+                return Unavailable.NO_CONTENT
         return None
 
     def last_exchange(self) -> "_Trace":
@@ -174,6 +177,8 @@ class _Trace:
             hidden = Unavailable.UNKNOWN_CONTENT
         elif cross_checks.hints_at_unseen_calls(self.turns, path):
             hidden = Unavailable.UNSEEN_CALLS
+        elif cross_checks.may_hide_hosted_calls(self.turns):
+            hidden = Unavailable.UNSEEN_HOSTED_CALLS
         if hidden is not None:
             return {"path": hidden, "arguments": hidden, "results": hidden}
         is_cut = any(each.span.dropped_attributes for each in self.executions)

@@ -27,6 +27,7 @@ class Unavailable(StrEnum):
     NO_USAGE = "no_usage"
     UNKNOWN_CONTENT = "unknown_content"
     UNSEEN_CALLS = "unseen_calls"
+    UNSEEN_HOSTED_CALLS = "unseen_hosted_calls"
     USAGE_MISMATCH = "usage_mismatch"
     UNSEEN_USAGE = "unseen_usage"
 
@@ -66,7 +67,8 @@ _REMEDIES = {
         "`include_content=True` for Pydantic AI; "
         "no OPENINFERENCE_HIDE_* for OpenInference; TRACELOOP_TRACE_CONTENT=true for "
         "OpenLLMetry; OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental with "
-        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only for OpenTelemetry's own."
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only for OpenTelemetry's own "
+        "and for Google's ADK."
     ),
     Unavailable.DROPPED_ATTRIBUTES: (
         "The tracing SDK dropped or cut attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT "
@@ -88,6 +90,11 @@ _REMEDIES = {
         "The spans hint at tool calls that they do not show: a reply is missing or ends in calls "
         "that it does not list, a result has no call, or a tool's span has no name. Upgrade the "
         "instrumentation, and let no processor or Collector remove spans or attributes."
+    ),
+    Unavailable.UNSEEN_HOSTED_CALLS: (
+        "The model was offered a tool that the provider runs, such as a search, and this "
+        "instrumentation may leave such calls out. Use one that records the provider's whole "
+        "reply, as OpenInference does for the OpenAI, Anthropic and Google clients."
     ),
     Unavailable.USAGE_MISMATCH: (
         "A model call's token counts do not add up to its total. Check what the gateway or the "

@@ -92,7 +92,7 @@ class Tree:
         ]
         tools = self.of_kind(SpanKind.TOOL)
         starts = [tool.start_ns for tool in tools]
-        last_to_end = list(accumulate(tools, lambda a, b: b if b.end_ns > a.end_ns else a))
+        last_to_end = list(accumulate(tools, _later_to_end))
         called = set()
         for agent in agents:
             if started := bisect_right(starts, agent.start_ns):
@@ -104,6 +104,10 @@ class Tree:
     def agents_over(self, span: Span) -> list[Span]:
         """Nearest first."""
         return [each for each in self.ancestors(span) if self.kind(each) is SpanKind.AGENT]
+
+
+def _later_to_end(one: Span, other: Span) -> Span:
+    return other if other.end_ns > one.end_ns else one
 
 
 def encloses(outer: Span, inner: Span) -> bool:

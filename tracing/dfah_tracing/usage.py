@@ -19,7 +19,10 @@ _KNOWN = frozenset(
     + KEYS.total_tokens
 )
 # Shares of a known count that are priced like the rest of it.
-_PLAIN_SHARE = re.compile(r"text|no_?cache|uncached|cache_?miss|accepted|rejected", re.IGNORECASE)
+_PLAIN_SHARE = re.compile(
+    r"text|no_?cache|uncached|cache_?miss|accepted|rejected|details\.input_tokens$", re.IGNORECASE
+)
+_OWN_PRICE = re.compile(r"audio|image|video|1h", re.IGNORECASE)
 
 
 def _count(attributes: Mapping[str, Any], *keys: str) -> int | None:
@@ -59,5 +62,8 @@ def unknown_counts(attributes: Mapping[str, Any]) -> list[str]:
     return [
         key
         for key, count in counts.items()
-        if count and count not in known and "token" in key.lower() and not _PLAIN_SHARE.search(key)
+        if count
+        and (count not in known or _OWN_PRICE.search(key))
+        and "token" in key.lower()
+        and not _PLAIN_SHARE.search(key)
     ]

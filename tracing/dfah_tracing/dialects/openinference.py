@@ -1,7 +1,10 @@
 """OpenInference, which flattens each message into numbered attributes."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
+
+from msgspec import UNSET
 
 from dfah_tracing.dialect import Dialect, Keys
 from dfah_tracing.messages import Message, flattened, read_messages
@@ -14,6 +17,7 @@ from dfah_tracing.values import (
     first_text,
     items,
     members,
+    parse_result,
     unflatten,
     whole,
 )
@@ -82,7 +86,9 @@ class OpenInference(Dialect):
 
     def tools_offered(self, span: Span) -> list[Any]:
         listed = unflatten(span.attributes, "llm.tools.")
+        request = members(span.attributes.get("input.value")) if listed else {}
         return [
+            *items(request.get("tools")),
             *items(self.request_settings(span).get("tools")),
             *(members(members(each).get("tool")).get("json_schema") for each in listed),
         ]
@@ -94,8 +100,16 @@ def _body(span: Span, side: str) -> Any:
     # The listed messages alone may lack calls, so a body that was taken out is a loss.
     if form is not None and f"{side}.value" not in span.attributes:
         raise CutShortError
-    is_cut_json = form == "application/json" and isinstance(value, str) and value[-1:] not in "]}"
-    return whole(value) if is_cut_json else decoded(value)
+    # LiteLLM puts the text of the answer there, which may be any JSON.
+    if value == span.attributes.get(f"llm.{side}_messages.0.message.content"):
+        return UNSET
+    body = decoded(value)
+    if form != "application/json" or not isinstance(body, str) or not body.startswith(("{", "[")):
+        return body
+    try:
+        return json.loads(body)  # Python writes NaN, which is not JSON.
+    except ValueError:
+        return whole(parse_result(body))
 
 
 def _listed(span: Span, *prefixes: str) -> list[Any]:

@@ -31,6 +31,9 @@ class PydanticAI(Dialect):
         is_agent = "agent_name" in span.attributes and "model_name" in span.attributes
         return SpanKind.AGENT if is_agent else None
 
+    def lists_hosted_calls(self, span: Span) -> bool:
+        return span.scope == "pydantic-ai"
+
     def is_paused(self, span: Span) -> bool:
         return "pydantic_ai.tool.deferral.name" in span.attributes or raised(
             span, "ApprovalRequired"

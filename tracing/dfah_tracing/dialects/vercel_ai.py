@@ -62,6 +62,9 @@ class VercelAI(Dialect):
     def tools_offered(self, span: Span) -> list[Any]:
         return items(decoded(span.attributes.get("ai.prompt.tools")))
 
+    def lists_hosted_calls(self, span: Span) -> bool:
+        return span.scope in ("ai", "gen_ai")
+
     def run_input(self, root: Span) -> list[Message]:
         prompt = first(members(root.attributes.get("ai.prompt")), "messages", "prompt")
         return read_messages(items(prompt) or [prompt], "user")
