@@ -9,7 +9,7 @@ pause_s = "0"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         global pause_s
-        _, action, value = self.path.split("/")
+        action, _, value = self.path[1:].partition("/")
         if action == "call":
             keys.append(value)
         elif action == "pause":
