@@ -23,6 +23,16 @@ def rounded(found):
     return json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 11))
 
 
+def expect_unknown_costs(theirs, ours):
+    """dfah-bench takes an episode that raised to be free. Here its cost is unknown, which fails."""
+    for their_gate, our_gate in zip(theirs["gates"], ours["gates"], strict=True):
+        for their_check, our_check in zip(their_gate["checks"], our_gate["checks"], strict=True):
+            if their_check["name"] == "cost_per_case_usd":
+                assert our_check["observed"].startswith("unknown (")
+                their_check.update(passed=False, observed=our_check["observed"])
+                their_gate["passed"] = False
+
+
 def test_both_packages_find_the_same(tmp_path_factory):
     bench = shutil.which("dfah-bench-python")
     assert bench, "run `make tools`, and put .tools/bin on PATH"
@@ -38,6 +48,8 @@ def test_both_packages_find_the_same(tmp_path_factory):
     if theirs["python"] >= [3, 12]:
         ours, theirs = rounded(ours), rounded(theirs)
     assert ours["parses"] == theirs["parses"]
+    for seed in SEEDS:
+        expect_unknown_costs(theirs[f"failing-{seed}"], ours[f"failing-{seed}"])
     for run in RUNS:
         for part, found in theirs[run].items():
             assert ours[run][part] == found, f"{part} of {run}"
