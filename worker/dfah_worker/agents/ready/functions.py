@@ -10,7 +10,7 @@ import msgspec
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.records.suite import ToolSpec
 from dfah_worker.agents.ready.settings import ToolEntry
-from dfah_worker.sources import source_hash
+from dfah_worker.sources import tool_hash
 from dfah_worker.threads import is_async
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -35,7 +35,7 @@ def make_tool(entry: ToolEntry, function: Any) -> Tool:
         schema, called = _typed(function, entry.function)
     described = (inspect.getdoc(function) or "") if entry.description is None else entry.description
     spec = ToolSpec(name=name, description=described, input_schema=schema)
-    return Tool(spec, called, source_hash(function))
+    return Tool(spec, called, tool_hash(function))
 
 
 def _typed(function: _Function, reference: str) -> tuple[dict[str, Any], _Function]:
