@@ -7,6 +7,8 @@ the provider ran and the flag on a failed result. The body has them.
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import UNSET
+
 from dfah_tracing.blocks import Part, Runner, ToolRequest, ToolResponse, read_block
 from dfah_tracing.messages import Message, read_message, read_messages
 from dfah_tracing.values import as_arguments, as_traced, first, first_text, items, members
@@ -14,6 +16,8 @@ from dfah_tracing.values import as_arguments, as_traced, first, first_text, item
 
 def request_messages(body: Any) -> list[Message]:
     """Empty if the body has no form that is known."""
+    if body is UNSET:
+        return []
     listed = items(first(body, "messages", "contents", "input") if _is_object(body) else body)
     if len(listed) == 1 and isinstance(listed[0], list):  # LangChain sends a batch of one.
         listed = listed[0]

@@ -44,7 +44,13 @@ _ROLES = {
     "function": "tool",
     "toolmessagechunk": "tool",
 }
+_MESSAGE_TYPES = frozenset({*_ROLES, *_ROLES.values(), "message"})
 _CONTENT = ("parts", "contents", "content")
+# The other members that may hold calls.
+_BESIDE_CONTENT = (
+    *("tool_calls", "invalid_tool_calls", "function_call", "function_call_name"),
+    *("additional_kwargs", "tool_outputs", "executed_tools", "annotations"),
+)
 
 
 @dataclass
@@ -88,7 +94,8 @@ def read_message(raw: Any, role: str = "user") -> Message:
         raw = {"role": raw[0], "content": raw[1]}
     if not isinstance(raw, Mapping):
         raw = {"content": raw}
-    raw = members(first(raw, "data", "kwargs")) or raw  # LangChain's envelopes.
+    if "data" in raw or "kwargs" in raw:  # LangChain's envelopes.
+        raw = members(first(raw, "data", "kwargs")) or raw
     if _is_item(raw):
         return _of_item(raw)
     message = Message(_role(raw, role), finish_reason=first_text(raw, "finish_reason"))
@@ -100,9 +107,10 @@ def read_message(raw: Any, role: str = "user") -> Message:
     message.add(part for block in blocks for part in read_block(block))
     if is_aside(message.role):  # OpenLLMetry gives thinking a message of its own.
         message.texts.clear()
-    _add_listed_calls(message, raw)
-    for holder in (raw, members(raw.get("additional_kwargs"))):
-        message.add(_provider_calls(holder))
+    if any(map(raw.get, _BESIDE_CONTENT)):
+        _add_listed_calls(message, raw)
+        for holder in (raw, members(raw.get("additional_kwargs"))):
+            message.add(_provider_calls(holder))
     return message
 
 
@@ -115,8 +123,7 @@ def _is_item(raw: Mapping[str, Any]) -> bool:
     kind = first_text(raw, "type")
     if kind is None or "role" in raw:
         return False
-    is_message = kind.lower() in (*_ROLES, *_ROLES.values(), "message")
-    return not is_message
+    return kind.lower() not in _MESSAGE_TYPES
 
 
 def _of_item(item: Mapping[str, Any]) -> Message:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,7 +41,7 @@ class ModelSpan:
         turn = cls.as_listed(span, is_nested=is_nested)
         try:
             sent = first_found(request_messages(each.request_body(span)) for each in DIALECTS)
-            got = first_found(reply_messages(each.reply_body(span)) for each in DIALECTS)
+            got = _reply(span)
         except CutShortError:
             turn.is_cut = True
             return turn
@@ -116,6 +117,21 @@ class ModelSpan:
             unknown_counts=tuple(unknown_counts(attributes)),
             nested=self.is_nested,
         )
+
+
+def asked_for(span: Span) -> list[ToolRequest]:
+    """`ModelSpan.of(span).requests`, without the cost of reading the history."""
+    try:
+        listed = first_found(dialect.made(span) for dialect in DIALECTS)
+    except CutShortError:
+        return []
+    with suppress(CutShortError):
+        return _requests(_fuller_reply(listed, _reply(span)))
+    return _requests(listed)
+
+
+def _reply(span: Span) -> list[Message]:
+    return first_found(reply_messages(dialect.reply_body(span)) for dialect in DIALECTS)
 
 
 def _requests(messages: list[Message]) -> list[ToolRequest]:

@@ -56,8 +56,10 @@ def whole(value: Any) -> Any:
 
 def members(value: Any) -> Mapping[str, Any]:
     """The value as an object, or an empty one."""
+    if value is None or value is UNSET:
+        return {}
     found = decoded(value)
-    return found if isinstance(found, Mapping) else {}
+    return found if type(found) is dict or isinstance(found, Mapping) else {}
 
 
 def items(value: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from dfah_tracing.blocks import Runner
 from dfah_tracing.ends import is_output_tool
-from dfah_tracing.model_spans import ModelSpan, tools_offered
+from dfah_tracing.model_spans import asked_for, tools_offered
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tool_spans import is_paused, tool_name
 from dfah_tracing.tree import Tree, kind_of
@@ -36,10 +36,11 @@ def _tools_about_to_run(span: Span, kind: SpanKind) -> list[str]:
     if kind is SpanKind.TOOL and not span.end_ns:
         names = list(filter(None, [tool_name(span.attributes)]))
     elif kind is SpanKind.MODEL and span.end_ns:
-        offered = tools_offered(span)
+        asked = asked_for(span)
+        offered = tools_offered(span) if asked else []
         names = [
             request.name
-            for request in ModelSpan.of(span).requests
+            for request in asked
             if request.name in offered or not offered or request.runner is Runner.PROVIDER
         ]
     return [name for name in names if not is_output_tool(name)]
