@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 from dfah._pages import shadow_text as text
 from dfah._pages.templating import render
+from dfah_coordinator.shadow.stalls import Stall
 from dfah_coordinator.shadow.trend import SEALED, WindowResult
 
 
-def render_trend(stream: str, windows: Sequence[WindowResult]) -> str:
+def render_trend(stream: str, windows: Sequence[WindowResult], stall: Stall | None = None) -> str:
     latest = next((window for window in reversed(windows) if window.state == SEALED), None)
     found = [window.production for window in windows]
     return render(
         "shadow.html",
         stream=stream,
+        stall=stall,
         windows=windows,
         latest=latest,
         facts=text.production_facts(latest.production) if latest and latest.production else [],

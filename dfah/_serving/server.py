@@ -4,12 +4,14 @@ import asyncio
 import logging
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
 from starlette.applications import Starlette
 
+from dfah._serving.idle import KEEP_ALIVE_S, IdleConnections
 from dfah_protocol.errors import ConfigurationError
 
 _DRAIN_S = 20
@@ -31,10 +33,15 @@ class Server(uvicorn.Server):
                 proxy_headers=False,
                 server_header=False,
                 limit_concurrency=_MOST_CONNECTIONS,
-                timeout_keep_alive=120,
+                timeout_keep_alive=KEEP_ALIVE_S,
                 timeout_graceful_shutdown=_DRAIN_S,
             )
         )
+        self._idle = IdleConnections()
+
+    async def on_tick(self, counter: int) -> bool:
+        self._idle.sweep(self.server_state.connections, time.monotonic())
+        return await super().on_tick(counter)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

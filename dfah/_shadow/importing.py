@@ -12,7 +12,8 @@ from msgspec import UNSET
 
 from dfah._files import FileError
 from dfah._files.traces import read_spans
-from dfah_coordinator.shadow.cases import CaseRules, ExaminedTrace, examine, pseudonym
+from dfah_coordinator.shadow.cases import CaseRules, ExaminedTrace, pseudonym
+from dfah_coordinator.shadow.examining import examine_alone
 from dfah_coordinator.shadow.sampling import rank
 from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
 from dfah_protocol.canonical import to_plain
@@ -52,7 +53,7 @@ def examine_files(
     if not seen:
         raise FileError(paths[0], None, "holds no spans; give a file of OTLP traces")
     in_order = sorted(traces.values(), key=lambda spans: min(span.start_ns for span in spans))
-    return [examine(spans, rules) for spans in in_order]
+    return [examine_alone(spans, rules)[0] for spans in in_order]
 
 
 def key_from(examined: Sequence[ExaminedTrace]) -> bytes:

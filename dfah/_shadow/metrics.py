@@ -51,6 +51,8 @@ class ShadowCollector(Collector):
         yield self._family(
             counter, "failed_steps", "Failed tries to close or submit windows", monitor.failed_steps
         )
+        stalled = {monitor.stall.reason: 1} if monitor.stall else {}
+        yield self._family(gauge, "stalled", "1 while something holds it up", stalled, "reason")
         committed = None if monitor.committed_micros is None else to_usd(monitor.committed_micros)
         yield self._family(gauge, "committed_today_usd", "Spent or reserved today", committed)
         states = Counter(window.state for window in windows)

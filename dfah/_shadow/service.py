@@ -4,7 +4,6 @@ import asyncio
 import ipaddress
 import secrets
 import socket
-import time
 from dataclasses import dataclass
 
 from starlette.applications import Starlette
@@ -14,15 +13,16 @@ from starlette.routing import Route
 from dfah._serving.monitoring import Monitor
 from dfah._serving.server import Server, listen
 from dfah._shadow.metrics import ShadowCollector
-from dfah_coordinator.shadow.expiry import set_retention
+from dfah_coordinator.shadow.clock import SteadyClock
 from dfah_coordinator.shadow.intake import Intake
+from dfah_coordinator.shadow.latest import LONGEST_WAIT, RETENTION, set_latest
 from dfah_coordinator.shadow.monitor import StreamMonitor
 from dfah_coordinator.shadow.receiver import Receiver
 from dfah_coordinator.shadow.scheduler import Scheduler, StreamSettings
 from dfah_coordinator.shadow.scrubbing import Hook
 from dfah_coordinator.shadow.windows import open_stream
 from dfah_protocol.log import log
-from dfah_protocol.waiting import task_group
+from dfah_protocol.waiting import Sources, task_group
 from dfah_storage.store import Store, probe
 
 
@@ -57,10 +57,13 @@ async def serve(
     with _listen(endpoint) as listener:
         await probe(store, secrets.token_hex(8))
         stream = await open_stream(store, name)
-        await set_retention(stream, settings.retention_s, time.time())
-        intake = Intake(stream, endpoint.sample_rate, endpoint.hook)
+        sources = Sources(wall_clock=SteadyClock())
+        await set_latest(stream, RETENTION, settings.retention_s, sources.wall_clock())
+        await set_latest(stream, LONGEST_WAIT, settings.longest_wait_s, sources.wall_clock())
+        intake = Intake(stream, endpoint.sample_rate, endpoint.hook, sources)
         receiver = Receiver(intake, endpoint.token)
-        monitor = StreamMonitor(store, Scheduler(store, settings), settings.window_s)
+        scheduler = Scheduler(store, settings, sources)
+        monitor = StreamMonitor(store, scheduler, intake, settings.window_s)
         app = build_app(stream, receiver, ShadowCollector(name, intake, receiver, monitor))
         server = Server(app)
 

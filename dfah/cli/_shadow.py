@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -203,29 +204,39 @@ def serve_command(**options: Any) -> None:
 @store_option
 @click.option("--name", callback=_check_name, help="The stream, if the store has several.")
 @click.option("--last", type=click.IntRange(1), default=168, metavar="N", help="Windows to show.")
-@click.option("--report", "page", type=_PATH, metavar="FILE", help="Write the trend as a page.")
+@click.option("--report", "page", metavar="FILE", help="Write the trend as a page. - is stdout.")
 @json_option
 def report_command(
-    store: str, name: str | None, last: int, page: Path | None, as_json: bool
+    store: str, name: str | None, last: int, page: str | None, as_json: bool
 ) -> None:
     """Print the trend over a stream's windows. Each sealed run is verified on the way."""
     from dfah._loops import run_blocking
     from dfah._pages import shadow_text as text
     from dfah._pages.shadow import render_trend
-    from dfah._pages.writing import write_text
+    from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
+    from dfah_coordinator.shadow.stalls import read_stall
     from dfah_coordinator.shadow.trend import read_trend
+    from dfah_coordinator.shadow.windows import stream_in
     from dfah_storage.locations import open_store
 
-    name, windows = run_blocking(read_trend(open_store(store), name, last))
+    refuse_evidence_folders([page], [], as_json=as_json)
+    runs = open_store(store)
+    name, windows = run_blocking(read_trend(runs, name, last))
+    stall = run_blocking(read_stall(stream_in(runs, name), time.time()))
     if page is not None:
-        write_text(page, render_trend(name, windows))
-    if as_json:
-        print_json(windows)
-    elif not windows:
-        say(f"No window of {name} has closed yet.")
-    else:
-        print_table(text.HEADINGS, text.window_rows(windows))
-        for note in text.window_notes(windows):
-            say(note)
+        write_document(page, render_trend(name, windows, stall))
+    with apart_from(page):
+        if as_json:
+            print_json(windows)
+        elif not windows:
+            say(f"No window of {name} has closed yet.")
+        else:
+            print_table(text.HEADINGS, text.window_rows(windows))
+            for note in text.window_notes(windows):
+                say(note)
+        if stall is not None:
+            say(f"The stream is stalled ({stall.reason}): {stall.text}")
+    for warning in text.window_warnings(windows):
+        warn(warning)
     if damaged := [window.run for window in windows if window.state == "damaged"]:
         raise click.ClickException(f"{damaged[0]} does not verify; see `dfah verify`")

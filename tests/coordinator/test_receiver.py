@@ -48,9 +48,8 @@ class GatedStore(MemoryStore):
 async def receiving(store, *, rate=1.0, token=None, hook=None):
     intake = Intake(store, rate, hook)
     receiver = Receiver(intake, token)
-    app = build_app(
-        store, receiver, ShadowCollector("s", intake, receiver, StreamMonitor(store, None, 1))
-    )
+    monitor = StreamMonitor(store, None, intake, 1)
+    app = build_app(store, receiver, ShadowCollector("s", intake, receiver, monitor))
     writer = asyncio.create_task(intake.run())
     transport = httpx.ASGITransport(app, raise_app_exceptions=False)
     async with httpx.AsyncClient(transport=transport, base_url="http://receiver") as client:
@@ -190,3 +189,13 @@ async def test_a_store_that_is_down_gets_an_answer_that_clients_retry():
         assert (await client.get("/healthz")).status_code == 200
         store.is_down = False
         assert (await post(client)).is_success and (await client.get("/readyz")).is_success
+
+
+@pytest.mark.parametrize("time", [2**64, -(2**63) - 1])
+async def test_a_time_beyond_64_bits_is_a_rejected_span(time):
+    body = as_json(runs([1, 2])).replace(b'"1000000020"', b'"%d"' % time, 1)
+    async with receiving(store := MemoryStore()) as client:
+        response = await post(client, body, JSON)
+    assert response.status_code == 200
+    assert response.json()["partialSuccess"]["rejectedSpans"] == "1"
+    assert trace_id(2) in await stored_ids(store)

@@ -3,88 +3,20 @@
 import asyncio
 import itertools
 import os
-from dataclasses import replace
-from functools import partial
 
 import pytest
 
-from dfah._shadow.settings import case_rules
-from dfah_coordinator.planning.prepare import prepare_run
-from dfah_coordinator.planning.settings import RunSettings, controls_for, design_for
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.shadow import assembly, expiry
-from dfah_coordinator.shadow.intake import Intake
-from dfah_coordinator.shadow.scheduler import Scheduler, StreamSettings
-from dfah_coordinator.shadow.windows import read_windows, stream_in
+from dfah_coordinator.shadow.latest import RETENTION, set_latest
+from dfah_coordinator.shadow.windows import stream_in
 from dfah_protocol.errors import ConfigurationError, StoreError
 from dfah_protocol.formats.journal import Seal, Stop
-from dfah_protocol.options import make_options
-from dfah_protocol.recording import recording_of
-from dfah_protocol.waiting import Sources
 from dfah_storage.directory import DirectoryStore
 from dfah_storage.memory import MemoryStore
 from dfah_storage.open_runs import list_open
-from dfah_storage.plans import read_inputs
-from dfah_worker.agents.served import ServedAgent
-from support.scripted import make_agent
-from support.traffic import as_protobuf, run_spans, runs, trace_id
-
-HOUR, DAY = 3600, 86_400
-MIDNIGHT = 20_000 * DAY
-RESERVING = make_options({"max_episode_cost_usd": 1})
-SETTINGS = StreamSettings(
-    name="s",
-    rules=case_rules(["yes,no"], (), None),
-    key=b"key",
-    prepare=partial(
-        prepare_run,
-        ServedAgent.of(make_agent(print)).describe(),
-        settings=RunSettings(design_for(RESERVING, ()), controls_for(RESERVING), {}),
-    ),
-    window_s=HOUR,
-    settle_s=60,
-    retention_s=DAY,
-    max_cases=100,
-)
-
-
-class World:
-    def __init__(self, **changes):
-        self.store, self.now = MemoryStore(), MIDNIGHT
-        self.sources = Sources(wall_clock=lambda: self.now)
-        self.settings = replace(SETTINGS, **changes)
-        self.scheduler = self.started()
-
-    def started(self, store=None):
-        return Scheduler(store or self.store, self.settings, self.sources)
-
-    async def send(self, at, spans, rate=1.0):
-        self.now = MIDNIGHT + at
-        intake = Intake(stream_in(self.store, "s"), rate, None, self.sources)
-        writer = asyncio.create_task(intake.run())
-        await intake.take(as_protobuf(spans), is_json=False, is_gzip=False)
-        writer.cancel()
-
-    async def step(self, at):
-        self.now = MIDNIGHT + at
-        await self.scheduler.step()
-        return await read_windows(stream_in(self.store, "s"))
-
-    async def replayed(self):
-        """For each window, the numbers of the traces in its run."""
-        numbers, found = {trace_id(n).hex(): n for n in range(300)}, []
-        for window in await read_windows(stream_in(self.store, "s")):
-            suite = window.run and await read_inputs(self.store.child(window.run))
-            recordings = list(map(recording_of, suite.cases if suite else ()))
-            assert all(
-                each.calls[0].result == {"found": numbers[each.trace_id]} for each in recordings
-            )
-            found.append(sorted(numbers[each.trace_id] for each in recordings))
-        return found
-
-    def raw_keys(self):
-        folders = ("/spans/", "/staged/", "/taken/", "/inputs/")
-        return [key for key in self.store.values if any(each in key for each in folders)]
+from support.streams import DAY, HOUR, MIDNIGHT, World
+from support.traffic import run_spans, runs, trace_id
 
 
 async def test_traces_that_come_split_late_or_twice_are_each_one_case():
@@ -256,7 +188,7 @@ async def test_inputs_expire_and_a_run_that_needs_them_is_cancelled():
 async def test_inputs_and_spans_expire_with_no_receiver():
     world = World()
     for now, seconds in enumerate((5, 2 * DAY, DAY, DAY)):
-        await expiry.set_retention(stream_in(world.store, "s"), seconds, now)
+        await set_latest(stream_in(world.store, "s"), RETENTION, seconds, now)
     await world.send(10, runs([1]))
     await world.step(HOUR + 60)
     await world.send(HOUR + 100, runs([2]))

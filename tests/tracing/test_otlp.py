@@ -95,3 +95,32 @@ def test_sampling_keeps_its_rate_after_a_sampler_upstream():
     # The SDK's ratio sampler keeps the ids whose low bytes are small.
     upstream = [trace_id(n)[:8] + b"\0" + trace_id(n)[9:] for n in range(5000)]
     assert 430 < sum(rank(each) < 0.1 for each in upstream) < 570
+
+
+def _field(number, body):
+    size, varint = len(body), b""
+    while size > 127:
+        size, varint = size >> 7, varint + bytes([size & 127 | 128])
+    return bytes([number << 3 | 2]) + varint + bytes([size]) + body
+
+
+def _in_span(fields):
+    return _field(1, _field(2, _field(2, _field(1, trace_id(1)) + _field(2, b"12345678") + fields)))
+
+
+@pytest.mark.parametrize(
+    "request_of",
+    [
+        lambda n: _field(15, b"") * n,
+        lambda n: _field(1, _field(15, b"") * n),
+        lambda n: _field(1, _field(2, _field(2, _field(15, b"") * n))),
+        lambda n: _in_span(_field(9, b"") * n),
+        lambda n: _in_span(_field(11, b"") * n),
+        lambda n: _in_span(_field(9, _field(2, _field(5, _field(1, b"") * n)))),
+    ],
+    ids=["request", "resource", "span", "attributes", "events", "array"],
+)
+def test_empty_protobuf_fields_are_counted_at_every_level(request_of):
+    list(Decoder(most_spans=10).protobuf(request_of(3)))
+    with pytest.raises(OtlpTooLargeError):
+        list(Decoder(most_spans=10).protobuf(request_of(201)))

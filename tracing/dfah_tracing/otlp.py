@@ -5,7 +5,7 @@ That makes sampling cheap, and keeps a small request from unfolding into gigabyt
 """
 
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
@@ -26,6 +26,10 @@ UNREADABLE = "dfah.unreadable"
 MOST_SPANS = 100_000
 LARGEST_SPAN_BYTES = 8 * 2**20
 _JSON_OBJECTS_PER_SPAN = 20
+# Of protobuf. Two bytes make a field, and gzip packs millions of them into a few kilobytes.
+_VALUES_PER_SPAN = 20
+_VALUES_IN_AN_EVENT = 5
+_SKIPPED_FIELDS_PER_SPAN = 4
 # A scope's name is sent once, but stored with each span.
 _LONGEST_SCOPE = 256
 _FIXED_BYTES = {1: 8, 5: 4}
@@ -68,34 +72,34 @@ class Decoder:
         self.problem = ""
 
     def protobuf(self, body: bytes) -> Iterator[Span]:
-        return self._pick(_protobuf_spans(memoryview(body), self._most_spans))
+        return self._pick(_ProtobufRequest(self._most_spans).spans(memoryview(body)))
 
     def json(self, body: bytes) -> Iterator[Span]:
         most = _JSON_OBJECTS_PER_SPAN * self._most_spans
         if body.count(b"{") > most or body.count(b",") > 2 * most:
             raise OtlpTooLargeError(f"it holds more than {most:,} JSON objects")
-        return self._pick(_json_spans(body, self._base64_ids))
+        return self._pick(_json_spans(body, self._base64_ids, self._most_spans))
 
     def _pick(self, found: Iterator[tuple[bytes, int, _Convert]]) -> Iterator[Span]:
         for trace_id, size, convert in _at_most(self._most_spans, found):
             self.seen += 1
             if len(trace_id) != 16 or not any(trace_id):
-                self._reject("a trace id must be 16 bytes (in JSON, 32 hex digits), not all zero")
+                self.reject("a trace id must be 16 bytes (in JSON, 32 hex digits), not all zero")
             elif self._wants(trace_id):
                 yield self._convert(trace_id.hex(), size, convert)
 
     def _convert(self, trace_id: str, size: int, convert: _Convert) -> Span:
         if size > LARGEST_SPAN_BYTES:
-            self._reject(f"a span is larger than {LARGEST_SPAN_BYTES >> 20} MiB")
+            self.reject(f"a span is larger than {LARGEST_SPAN_BYTES >> 20} MiB")
             return unreadable_span(trace_id, "too_large")
         with suppress(DecodeError, ValueError, RecursionError):
             span = convert(trace_id)
             if len(span.span_id) == 16 and len(span.parent_id or span.span_id) == 16:
                 return span
-        self._reject("a span is malformed, or its id is not 8 bytes (in JSON, 16 hex digits)")
+        self.reject("a span is malformed, or its id is not 8 bytes (in JSON, 16 hex digits)")
         return unreadable_span(trace_id, "damaged")
 
-    def _reject(self, problem: str) -> None:
+    def reject(self, problem: str) -> None:
         self.rejected += 1
         self.problem = problem
 
@@ -123,82 +127,110 @@ def _varint(data: memoryview, at: int) -> tuple[int, int]:
     raise OtlpError("it is not a protobuf message, or it was cut short")
 
 
-def _fields(message: memoryview, wanted: int) -> Iterator[memoryview]:
-    """The values of one length-delimited field of a protobuf message."""
-    at = 0
-    while at < len(message):
-        tag, at = _varint(message, at)
-        number, kind = divmod(tag, 8)
-        if not number or kind not in (0, 2, *_FIXED_BYTES):
-            raise OtlpError("it is not a protobuf message")
-        size, at = (_FIXED_BYTES[kind], at) if kind in _FIXED_BYTES else _varint(message, at)
-        start, at = at, at + (size if kind else 0)
-        if at > len(message):
-            raise OtlpError("it is not a protobuf message, or it was cut short")
-        if number == wanted and kind == 2:
-            yield message[start:at]
+class _Allowance:
+    def __init__(self, most: int, what: str) -> None:
+        self._left = most
+        self._refusal = f"it holds more than {most:,} {what}"
+
+    def spend(self, count: int) -> None:
+        self._left -= count
+        if self._left < 0:
+            raise OtlpTooLargeError(self._refusal)
 
 
-def _first(message: memoryview) -> memoryview:
-    """Field 1, which is a resource's resource, a scope's scope, its name, and a span's trace id."""
-    return next(_fields(message, 1), message[:0])
+class _ProtobufRequest:
+    """Reads one request, and counts each piece of work before it does it."""
 
+    def __init__(self, most_spans: int) -> None:
+        self._most = most_spans
+        self._skipped = _Allowance(_SKIPPED_FIELDS_PER_SPAN * most_spans, "fields beside its spans")
+        self._values = _Allowance(_VALUES_PER_SPAN * most_spans, "attributes, events and items")
 
-def _scopes(request: memoryview, most: int) -> Iterator[tuple[bytes, memoryview]]:
-    for of_resource in _at_most(most, _fields(request, 1)):
-        resource = bytes(_first(of_resource))
-        yield from ((resource, of_scope) for of_scope in _fields(of_resource, 2))
+    def spans(self, request: memoryview) -> Iterator[tuple[bytes, int, _Convert]]:
+        read_resource = lru_cache(maxsize=1)(self._resource)
+        for raw_resource, of_scope in _at_most(self._most, self._scopes(request)):
+            resource = partial(read_resource, raw_resource)
+            name = self._first(self._first(of_scope))
+            scope = bytes(name[:_LONGEST_SCOPE]).decode(errors="replace")
+            for span in self._fields(of_scope, 2):
+                convert = partial(self._span, span, resource, scope)
+                yield bytes(self._first(span)), len(span) + len(raw_resource), convert
 
+    def _scopes(self, request: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+        for of_resource in _at_most(self._most, self._fields(request, 1)):
+            resource = bytes(self._first(of_resource))
+            yield from ((resource, of_scope) for of_scope in self._fields(of_resource, 2))
 
-def _protobuf_spans(request: memoryview, most: int) -> Iterator[tuple[bytes, int, _Convert]]:
-    read_resource = lru_cache(maxsize=1)(_protobuf_resource)
-    for raw_resource, of_scope in _at_most(most, _scopes(request, most)):
-        resource = partial(read_resource, raw_resource)
-        scope = bytes(_first(_first(of_scope))[:_LONGEST_SCOPE]).decode(errors="replace")
-        for span in _fields(of_scope, 2):
-            convert = partial(_protobuf_span, span, resource, scope)
-            yield bytes(_first(span)), len(span) + len(raw_resource), convert
+    def _first(self, message: memoryview) -> memoryview:
+        """Field 1: a resource's resource, a scope's scope, its name, and a span's trace id."""
+        return next(self._fields(message, 1), message[:0])
 
+    def _fields(self, message: memoryview, wanted: int) -> Iterator[memoryview]:
+        """The values of one length-delimited field of a message."""
+        at = 0
+        while at < len(message):
+            tag, at = _varint(message, at)
+            number, kind = divmod(tag, 8)
+            if not number or kind not in (0, 2, *_FIXED_BYTES):
+                raise OtlpError("it is not a protobuf message")
+            size, at = (_FIXED_BYTES[kind], at) if kind in _FIXED_BYTES else _varint(message, at)
+            start, at = at, at + (size if kind else 0)
+            if at > len(message):
+                raise OtlpError("it is not a protobuf message, or it was cut short")
+            if number == wanted and kind == 2:
+                yield message[start:at]
+            else:
+                self._skipped.spend(1)
 
-def _protobuf_resource(raw: bytes) -> dict[str, Any]:
-    return _protobuf_attributes(resource_pb2.Resource.FromString(raw).attributes)
+    def _resource(self, raw: bytes) -> dict[str, Any] | None:
+        """None if it is malformed, since an exception would not be cached."""
+        try:
+            return self._attributes(resource_pb2.Resource.FromString(raw).attributes)
+        except (DecodeError, ValueError, RecursionError):
+            return None
 
+    def _span(
+        self,
+        raw: memoryview,
+        read_resource: Callable[[], dict[str, Any] | None],
+        scope: str,
+        trace_id: str,
+    ) -> Span:
+        if (resource := read_resource()) is None:
+            raise ValueError("its resource is malformed")
+        span = trace_pb2.Span.FromString(bytes(raw))
+        self._values.spend(_VALUES_IN_AN_EVENT * len(span.events) + len(span.links))
+        return Span(
+            trace_id=trace_id,
+            span_id=span.span_id.hex(),
+            parent_id=_parent(span.parent_span_id),
+            name=span.name,
+            start_ns=span.start_time_unix_nano,
+            end_ns=span.end_time_unix_nano,
+            failed=span.status.code in _STATUS_ERROR,
+            attributes=self._attributes(span.attributes),
+            events=tuple(
+                Event(each.name, self._attributes(each.attributes), each.dropped_attributes_count)
+                for each in span.events
+            ),
+            dropped_attributes=span.dropped_attributes_count,
+            dropped_events=span.dropped_events_count,
+            resource=resource,
+            scope=scope,
+        )
 
-def _protobuf_span(
-    raw: memoryview, resource: Callable[[], dict[str, Any]], scope: str, trace_id: str
-) -> Span:
-    span = trace_pb2.Span.FromString(bytes(raw))
-    return Span(
-        trace_id=trace_id,
-        span_id=span.span_id.hex(),
-        parent_id=_parent(span.parent_span_id),
-        name=span.name,
-        start_ns=span.start_time_unix_nano,
-        end_ns=span.end_time_unix_nano,
-        failed=span.status.code in _STATUS_ERROR,
-        attributes=_protobuf_attributes(span.attributes),
-        events=tuple(
-            Event(each.name, _protobuf_attributes(each.attributes), each.dropped_attributes_count)
-            for each in span.events
-        ),
-        dropped_attributes=span.dropped_attributes_count,
-        dropped_events=span.dropped_events_count,
-        resource=resource(),
-        scope=scope,
-    )
+    def _attributes(self, pairs: Sequence[common_pb2.KeyValue]) -> dict[str, Any]:
+        self._values.spend(len(pairs))
+        return {pair.key: self._value(pair.value) for pair in pairs}
 
-
-def _protobuf_attributes(pairs: Iterable[common_pb2.KeyValue]) -> dict[str, Any]:
-    return {pair.key: _protobuf_value(pair.value) for pair in pairs}
-
-
-def _protobuf_value(value: common_pb2.AnyValue) -> Any:
-    kind = value.WhichOneof("value")
-    if kind == "array_value":
-        return [_protobuf_value(item) for item in value.array_value.values]
-    if kind == "kvlist_value":
-        return _protobuf_attributes(value.kvlist_value.values)
-    return None if kind is None else getattr(value, kind)
+    def _value(self, value: common_pb2.AnyValue) -> Any:
+        kind = value.WhichOneof("value")
+        if kind == "array_value":
+            self._values.spend(len(value.array_value.values))
+            return [self._value(item) for item in value.array_value.values]
+        if kind == "kvlist_value":
+            return self._attributes(value.kvlist_value.values)
+        return None if kind is None else getattr(value, kind)
 
 
 class _Json(Struct, rename="camel", gc=False):
@@ -282,9 +314,12 @@ def _json_id(text: str | None, base64_ids: bool) -> bytes:
         return b"?"
 
 
-def _json_spans(body: bytes, base64_ids: bool) -> Iterator[tuple[bytes, int, _Convert]]:
+def _json_spans(body: bytes, base64_ids: bool, most: int) -> Iterator[tuple[bytes, int, _Convert]]:
     try:
-        for of_resource in _decode_request(body).resource_spans or ():
+        resources = _decode_request(body).resource_spans or ()
+        if len(resources) > most or sum(len(each.scope_spans or ()) for each in resources) > most:
+            raise OtlpTooLargeError(f"it holds more than {most:,} resources or scopes")
+        for of_resource in resources:
             resource = _json_attributes((of_resource.resource or _Described()).attributes)
             for of_scope in of_resource.scope_spans or ():
                 scope = ((of_scope.scope or _Described()).name or "")[:_LONGEST_SCOPE]

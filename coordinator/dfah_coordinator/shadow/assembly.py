@@ -13,6 +13,8 @@ from dfah_tracing.spans import Span
 
 # A root span ends last, so a trace without one is taken to be running for this long.
 ROOT_WAIT_S = 1800.0
+# Between the clocks of receivers that share a store.
+_MOST_SKEW_S = 300.0
 _MOST_TRACES = 50_000
 _MOST_LOADED_BYTES = 2 * LARGEST_TRACE_BYTES
 
@@ -26,9 +28,11 @@ class PendingTrace:
     size: int = 0
     sample_rate: float = 1.0
 
-    def due(self, listening_since: float) -> float:
+    def due(self, listening_since: float, now: float) -> float:
         """The moment that puts the trace in a window. It has been quiet ever since."""
-        last = arrival_of(self.batches[-1])
+        # A batch from the future was stamped by a wrong clock, and must not wait for that time.
+        arrivals = map(arrival_of, reversed(self.batches))
+        last = next((each for each in arrivals if each <= now + _MOST_SKEW_S), listening_since)
         # Time in which nobody listened does not show that a root will never come.
         return last if self.has_root else max(last, listening_since) + ROOT_WAIT_S
 
@@ -118,4 +122,7 @@ def _spans(trace_id: bytes, trace: PendingTrace, encoded: list[bytes]) -> list[S
     if sum(map(len, encoded)) != trace.size:
         # A batch went away after it was indexed.
         return [unreadable_span(trace_id.hex(), "damaged")]
-    return list(map(decode_span, dict.fromkeys(encoded)))
+    try:
+        return list(map(decode_span, dict.fromkeys(encoded)))
+    except (ValueError, RecursionError):
+        return [unreadable_span(trace_id.hex(), "damaged")]

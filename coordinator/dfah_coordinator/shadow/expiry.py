@@ -12,29 +12,18 @@ from dfah_coordinator.runs.lifecycle import cancel
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.shadow import windows
 from dfah_coordinator.shadow.batches import arrival_of, list_batches
-from dfah_protocol.errors import ArtifactError, DFAHError, StoreError
+from dfah_coordinator.shadow.clock import SteadyClock
+from dfah_coordinator.shadow.latest import RETENTION, read_latest
+from dfah_coordinator.shadow.set_aside import SetAside
+from dfah_coordinator.shadow.stalls import stall_of
+from dfah_protocol.errors import ArtifactError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_storage import keys
 from dfah_storage.directory import remove_abandoned_writes
 from dfah_storage.store import Store
 
-_RETENTION = "retention"
 _PAUSE_S = 300.0
-
-
-async def _retention_s(stream: Store) -> float | None:
-    for key in reversed(await stream.keys(_RETENTION)):
-        with suppress(ValueError):
-            return float(await stream.get(key) or b"")
-    return None
-
-
-async def set_retention(stream: Store, seconds: float, now: float) -> None:
-    """The latest setting applies to all that the stream holds."""
-    if await _retention_s(stream) != seconds:
-        key = f"{_RETENTION}/{int(now * 1000):015d}"
-        await stream.create_checked(key, repr(seconds).encode())
 
 
 async def expire_spans(stream: Store, oldest: float) -> list[str]:
@@ -50,15 +39,22 @@ async def expire_spans(stream: Store, oldest: float) -> list[str]:
 
 
 async def expire_windows(store: Store, stream: Store, oldest: float, sources: Sources) -> None:
-    for folder in (windows.STAGED, windows.TAKEN):
-        for key in await stream.keys(folder):
-            if (name := windows.FILE_NAME.search(key)) is None or int(name["end"]) >= oldest:
-                continue
-            window = await windows.read_window(stream, int(name["number"]))
-            if window and window.run and key == f"{windows.TAKEN}/{window.file_name}":
-                await _expire_run(store.child(window.run), sources)
-                log.info("inputs_expired", run=window.run)
-            await stream.delete(key)
+    with SetAside() as aside:
+        for folder in (windows.STAGED, windows.TAKEN):
+            for key in await stream.keys(folder):
+                if (name := windows.FILE_NAME.search(key)) and int(name["end"]) < oldest:
+                    with aside.failure_of(f"window {int(name['number'])} cannot expire"):
+                        await _expire_file(store, stream, key, int(name["number"]), sources)
+
+
+async def _expire_file(
+    store: Store, stream: Store, key: str, number: int, sources: Sources
+) -> None:
+    window = await windows.read_window(stream, number)
+    if window and window.run and key == f"{windows.TAKEN}/{window.file_name}":
+        await _expire_run(store.child(window.run), sources)
+        log.info("inputs_expired", run=window.run)
+    await stream.delete(key)
 
 
 async def _expire_run(run: Store, sources: Sources) -> None:
@@ -75,16 +71,18 @@ async def expire_streams(store: Store, sources: Sources = SYSTEM) -> None:
     for name in await store.folders(windows.STREAMS):
         stream = windows.stream_in(store, name)
         try:
-            if (retention_s := await _retention_s(stream)) is not None:
+            if (retention_s := await read_latest(stream, RETENTION, float)) is not None:
                 oldest = sources.wall_clock() - retention_s
                 await expire_spans(stream, oldest)
                 await expire_windows(store, stream, oldest, sources)
-        except DFAHError as error:
-            log.warning("expiry_delayed", stream=name, cause=str(error), action="retrying")
+        except Exception as error:  # One stream must not end the coordinator.
+            cause = stall_of(error).text
+            log.warning("expiry_delayed", stream=name, cause=cause, action="retrying")
 
 
 async def keep_expiring(store: Store) -> None:
+    sources = Sources(wall_clock=SteadyClock())
     while True:
         with suppress(StoreError):  # The coordinator reports an outage.
-            await expire_streams(store)
+            await expire_streams(store, sources)
         await asyncio.sleep(_PAUSE_S)

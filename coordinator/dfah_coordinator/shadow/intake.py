@@ -14,7 +14,8 @@ from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
 from dfah_protocol.errors import StoreError
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
 from dfah_storage.store import Store
-from dfah_tracing.otlp import Decoder, OtlpError, OtlpTooLargeError
+from dfah_tracing.otlp import Decoder, OtlpError, OtlpTooLargeError, unreadable_span
+from dfah_tracing.spans import Span
 
 LARGEST_BODY_BYTES = 64 * 2**20
 # Of spans that wait for the store. Beyond it, a request is told to come back.
@@ -56,13 +57,21 @@ def gunzip(body: bytes, most_bytes: int) -> bytes:
     raise OtlpTooLargeError(f"it has more than {_MOST_GZIP_MEMBERS} gzip members")
 
 
+def _encoded(span: Span, decoder: Decoder) -> EncodedSpan:
+    try:
+        return EncodedSpan.of(span)
+    except (OverflowError, ValueError, RecursionError):
+        decoder.reject("a span holds a time or a number that does not fit in 64 bits")
+        return EncodedSpan.of(unreadable_span(span.trace_id, "damaged"))
+
+
 class Intake:
     """`run` writes for all requests that wait, the next batch as soon as the last is stored."""
 
     def __init__(
         self, stream: Store, sample_rate: float, hook: Hook | None, sources: Sources = SYSTEM
     ) -> None:
-        self._stream = stream
+        self.stream = stream
         self._sample_rate = sample_rate
         self._hook = hook
         self._sources = sources
@@ -72,6 +81,8 @@ class Intake:
         # One request is unpacked at a time. That bounds memory, and hooks need no locks.
         self._turn = anyio.Lock()
         self.spans: Counter[str] = Counter(stored=0, unsampled=0, rejected=0)
+        # Why the latest batch was not stored.
+        self.store_failure: StoreError | None = None
 
     async def take(self, body: bytes, *, is_json: bool, is_gzip: bool) -> Receipt:
         """Returns once the sampled spans are durable. OtlpError, OverloadError or StoreError."""
@@ -81,7 +92,7 @@ class Intake:
         def sample() -> list[EncodedSpan]:
             request = gunzip(body, LARGEST_BODY_BYTES) if is_gzip and body else body
             spans = decoder.json(request or b"{}") if is_json else decoder.protobuf(request)
-            return [EncodedSpan.of(scrubber.span(span)) for span in spans]
+            return [_encoded(scrubber.span(span), decoder) for span in spans]
 
         async with self._turn:
             if self._waiting_bytes >= _MOST_WAITING_BYTES:
@@ -118,9 +129,10 @@ class Intake:
         batch = encode_batch(self._sample_rate, (p for each in group for p in each.pieces))
         try:
             key = batch_key(self._sources.wall_clock(), self._sources.nonce())
-            await self._stream.create_checked(key, batch)
+            await self.stream.create_checked(key, batch)
         except StoreError as failure:
             error = failure
+        self.store_failure = error
         self._waiting_bytes -= size
         for each in group:
             each.stored.set_result(error)

@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import traceback
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from dfah_coordinator.shadow.intake import LARGEST_BODY_BYTES, Intake, OverloadError
+from dfah_coordinator.shadow.stalls import frames_of
 from dfah_protocol.errors import StoreError
 from dfah_protocol.log import log
 from dfah_tracing.otlp import OtlpError, OtlpTooLargeError
@@ -79,9 +79,7 @@ class Receiver:
     async def refuse(self, request: Request, error: Exception) -> Response:
         """Every error is a google.rpc.Status. A bug gets 503, since clients drop data on a 500."""
         if not isinstance(error, HTTPException):
-            # Without its message, which might quote a span.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            log.error("request_failed", error=type(error).__name__, exception=frames)
+            log.error("request_failed", error=type(error).__name__, exception=frames_of(error))
             error = HTTPException(503, "the receiver failed; see its log")
         code = _CODES.get(error.status_code, code_pb2.INVALID_ARGUMENT)
         status = status_pb2.Status(code=code, message=error.detail)

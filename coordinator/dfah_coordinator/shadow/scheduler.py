@@ -9,11 +9,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import anyio.to_thread
-import msgspec
 from msgspec.structs import replace
 
 from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.shadow import assembly, cases, expiry, spending, windows
+from dfah_coordinator.shadow.examining import examine_alone
+from dfah_coordinator.shadow.set_aside import SetAside
+from dfah_coordinator.shadow.stalls import frames_of, stall_of
 from dfah_coordinator.shadow.windows import STAGED, TAKEN
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.window import Window
@@ -46,6 +48,11 @@ class StreamSettings:
     # What one case reserves. If given, each window takes no more than its share of the daily cap.
     case_micros: int | None = None
 
+    @property
+    def longest_wait_s(self) -> float:
+        """With a minute for the step that closes the window."""
+        return assembly.ROOT_WAIT_S + 2 * self.window_s + self.settle_s + 60
+
 
 class Scheduler:
     def __init__(self, store: Store, settings: StreamSettings, sources: Sources = SYSTEM) -> None:
@@ -60,18 +67,22 @@ class Scheduler:
         self.windows: list[Window] = []
 
     async def step(self) -> None:
-        """Do whatever is due. After a StoreError, call it again."""
+        """Do whatever is due. A window that fails holds up no other, and is raised at the end."""
         now, settings = self._sources.wall_clock(), self._settings
+        self._started = min(self._started, now)
         await self._catch_up()
-        await self._submit_staged()
-        await self._expire_inputs(now)
-        # After a start, exporters get the time to send what they could not deliver before.
-        if now - self._started < settings.settle_s:
-            return
-        until = int((now - settings.settle_s) // settings.window_s) * settings.window_s
-        if until > self._indexed_until:
-            await self._close_windows(until, now)
-            self._indexed_until = until
+        with SetAside() as aside:
+            await self._submit_staged(aside)
+            with aside.failure_of():
+                await self._expire_inputs(now)
+            # After a start, exporters get the time to send what they could not deliver before.
+            if now - self._started < settings.settle_s:
+                return
+            until = int((now - settings.settle_s) // settings.window_s) * settings.window_s
+            # It is lower than the last if the clock has come back from a jump.
+            if until != self._indexed_until:
+                await self._close_windows(until, now, aside)
+                self._indexed_until = until
 
     async def committed_today(self) -> int:
         charges = []
@@ -79,7 +90,7 @@ class Scheduler:
             charge = self._sealed.get(window.number) or await spending.charge_of(
                 self._store, window
             )
-            if charge.sealed_at is not None:
+            if charge.is_final:
                 self._sealed[window.number] = charge
             charges.append(charge)
         return spending.committed_today(charges, self._sources.wall_clock())
@@ -106,7 +117,7 @@ class Scheduler:
                 await self._stream.delete(key)
         return found
 
-    async def _close_windows(self, until: int, now: float) -> None:
+    async def _close_windows(self, until: int, now: float, aside: SetAside) -> None:
         oldest = now - self._settings.retention_s
         if not (batches := await expiry.expire_spans(self._stream, oldest)):
             return
@@ -114,27 +125,30 @@ class Scheduler:
         for key, _ in await self._files(TAKEN):
             ids = await self._stream.get(key) or b""
             index.forget(ids[at : at + 16] for at in range(0, len(ids), 16))
-        passed_over = max((window.end for window in self.windows if window.was_thinned), default=0)
-        index.forget(
-            [each for each, t in index.traces.items() if t.due(0) < passed_over and t.has_root]
-        )
-        while closing := self._next_window(index, until):
+        passed_over = max((w.end for w in self._begun_before(until) if w.was_thinned), default=0)
+        rooted = ((each, trace) for each, trace in index.traces.items() if trace.has_root)
+        index.forget([each for each, trace in rooted if trace.due(now, now) < passed_over])
+        while closing := self._next_window(index, until, now):
             if not await self._close(*closing, was_thinned=index.rate < 1):
                 # Another receiver closed it, and has the better knowledge of what is left.
                 return
             index.forget(closing[2])
-            await self._submit_staged()
+            await self._submit_staged(aside)
         for key in index.spent_batches(until):
             await self._stream.delete(key)
 
+    def _begun_before(self, until: int) -> list[Window]:
+        """Leaves out those that a wrong clock closed, until their time has really come."""
+        return [window for window in self.windows if window.start < until]
+
     def _next_window(
-        self, index: assembly.BatchIndex, until: int
+        self, index: assembly.BatchIndex, until: int, now: float
     ) -> tuple[int, int, dict[bytes, assembly.PendingTrace]] | None:
         length, traces = self._settings.window_s, index.traces
-        due = {trace_id: trace.due(self._started) for trace_id, trace in traces.items()}
+        due = {trace_id: trace.due(self._started, now) for trace_id, trace in traces.items()}
         start = int(min(due.values(), default=until) // length) * length
         # What was stored after its window had closed goes into the next.
-        start = max(start, self.windows[-1].end if self.windows else 0)
+        start = max([start, *(window.end for window in self._begun_before(until))])
         end = (start // length + 1) * length
         if end > until:
             return None
@@ -155,14 +169,14 @@ class Scheduler:
         """Reads traces until the window has its cases, and gives the rate that this amounts to."""
         order, rate = assembly.ranked(traces)
         examined: list[cases.ExaminedTrace] = []
+        rules = self._settings.rules
         most, usable, size = await self._most_cases(), 0, 0
         async for spans in assembly.load_traces(self._stream, traces, order):
             if usable == most or size > _MOST_SUITE_BYTES:
                 return examined, rate * len(examined) / len(order)
-            seen = await anyio.to_thread.run_sync(cases.examine, spans, self._settings.rules)
-            if seen.reason is None:
-                usable += 1
-                size += len(msgspec.msgpack.encode(seen.run))
+            seen, case_bytes = await anyio.to_thread.run_sync(examine_alone, spans, rules)
+            usable += seen.reason is None
+            size += case_bytes
             examined.append(seen if seen.reason is None else seen._replace(run=None))
         return examined, rate
 
@@ -210,6 +224,9 @@ class Scheduler:
             prepared = await anyio.to_thread.run_sync(self._settings.prepare, suite)
         except ConfigurationError as refusal:
             return replace(window, no_run="refused", detail=str(refusal))
+        except Exception as error:  # The same cases would fail again, and hold up all later ones.
+            log.error("window_set_aside", exception=frames_of(error))
+            return replace(window, no_run="refused", detail=stall_of(error).text)
         cap, controls = self._settings.daily_micros, prepared.controls
         left = None if cap is None else cap - await self.committed_today()
         budget = spending.window_budget(prepared.plan, controls, left)
@@ -224,17 +241,22 @@ class Scheduler:
         name = windows.run_name(self._settings.name, window.start)
         return replace(window, run=name, budget_micros=budget)
 
-    async def _submit_staged(self) -> None:
+    async def _submit_staged(self, aside: SetAside) -> None:
         for key, window in await self._files(STAGED):
-            if window.run is None or (staged := await self._stream.get(key)) is None:
-                continue
-            if await self._store.child(window.run).get(keys.journal_entry(0)) is None:
-                prepared = await anyio.to_thread.run_sync(decode_staged_run, staged)
-                await RunService(sources=self._sources).submit(self._store, window.run, prepared)
-            else:
-                # Submitting again would undo what an operator has done to the run since.
-                await mark_open(self._store, window.run, self._sources.nonce())
-            await self._stream.delete(key)
+            if window.run is not None:
+                with aside.failure_of(f"the run {window.run} is not submitted"):
+                    await self._submit(key, window.run)
+
+    async def _submit(self, key: str, run: str) -> None:
+        if (staged := await self._stream.get(key)) is None:
+            return
+        if await self._store.child(run).get(keys.journal_entry(0)) is None:
+            prepared = await anyio.to_thread.run_sync(decode_staged_run, staged)
+            await RunService(sources=self._sources).submit(self._store, run, prepared)
+        else:
+            # Submitting again would undo what an operator has done to the run since.
+            await mark_open(self._store, run, self._sources.nonce())
+        await self._stream.delete(key)
 
     async def _expire_inputs(self, now: float) -> None:
         oldest = now - self._settings.retention_s

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from math import ceil
 from typing import NamedTuple
 
-from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.planning.settings import worst_case_micros
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.formats.plan import Controls
 from dfah_protocol.formats.window import Window
 from dfah_protocol.log import log
@@ -23,20 +22,21 @@ class Charge(NamedTuple):
 
     micros: int
     sealed_at: float | None
+    is_final: bool = False
 
 
 async def charge_of(store: Store, window: Window) -> Charge:
     if window.run is None:
-        return Charge(0, window.closed_at)
+        return Charge(0, window.closed_at, is_final=True)
     try:
         view = await RunView.open(store.child(window.run))
-    except NoRunError:
-        # Someone removed it, so what it spent is unknown.
+        await view.refresh()
+    except DFAHError:
+        # It is removed, damaged or unreadable, so what it spent is unknown.
         return Charge(window.budget_micros or 0, window.closed_at)
-    await view.refresh()
     spent = view.ledger.spent_micros
     if view.history.seal is not None:
-        return Charge(spent, view.journal.records[-1].at_us / 1e6)
+        return Charge(spent, view.journal.records[-1].at_us / 1e6, is_final=True)
     return Charge(max(spent, view.history.controls.budget_micros or 0), None)
 
 
