@@ -50,6 +50,7 @@ EPISODES = {
     "no_calls": Episode((Turn(ANSWER),)),
     "one_call": Episode((Turn(calls=(SCREEN,)), Turn(ANSWER))),
     "hosted_search": Episode((Turn(ANSWER, (SEARCH,)),)),
+    "hosted_search_streamed": Episode((Turn(ANSWER, (SEARCH,)),), is_streamed=True),
     "hosted_mcp": Episode((Turn(ANSWER, (REGISTRY,)),)),
     "hosted_and_own_streamed": Episode(
         (Turn(calls=(SEARCH, PROFILE)), Turn(ANSWER, (REGISTRY,))), is_streamed=True
@@ -57,3 +58,4 @@ EPISODES = {
 }
 ORDINARY = ("full", "full_streamed", "skipped_call", "no_calls")
 HOSTED = ("hosted_search", "hosted_mcp", "hosted_and_own_streamed", "no_calls")
+WITH_SEARCH = (*ORDINARY, "hosted_search", "hosted_search_streamed")

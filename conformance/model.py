@@ -23,8 +23,8 @@ class _Handler(BaseHTTPRequestHandler):
         wire = next(wire for route, wire in _WIRES.items() if route in self.path)
         is_streamed = bool(request.get("stream")) or "alt=sse" in self.path
         turn = model.turns[len(model.tokens)]
-        if not turn.calls and "final_answer" in json.dumps(request.get("tools", [])):
-            turn = Turn(calls=(Call("call_end", "final_answer", {"answer": turn.text}),))
+        if b"final_answer" in body:
+            turn = _for_smolagents(turn, in_code="tools" not in request)
         model.tokens.append((*TOKENS[:3], 0) if wire is wires.anthropic_messages else TOKENS)
         model.streamed.add(is_streamed)
         whole, events = wire(turn, len(model.tokens))
@@ -37,6 +37,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_arguments):
         pass
+
+
+def _for_smolagents(turn, *, in_code):
+    """It takes its answer through a tool, and its CodeAgent takes calls as Python."""
+    if not turn.calls:
+        turn = Turn(calls=(Call("call_end", "final_answer", {"answer": turn.text}),))
+    if not in_code:
+        return turn
+    lines = (
+        f"print({call.name}({', '.join(f'{k}={v!r}' for k, v in call.arguments.items())}))\n"
+        for call in turn.calls
+    )
+    return Turn(f"Thought: go on.\n<code>\n{''.join(lines)}</code>")
 
 
 def _event(data):

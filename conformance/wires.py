@@ -95,6 +95,13 @@ def _item_steps(item):
     yield "output_item.done", {"item": item}
 
 
+def _tool_use(kind, call):
+    halves = _halves(json.dumps(call.arguments))
+    pieces = [{"type": "input_json_delta", "partial_json": half} for half in halves]
+    use = {"type": kind, "id": call.id, "name": call.name, "input": call.arguments}
+    return use, {"input": {}}, pieces
+
+
 def anthropic_messages(turn, number):
     """Its input leaves out cached tokens, and it has no count of reasoning tokens."""
     usage = {
@@ -107,16 +114,16 @@ def anthropic_messages(turn, number):
     thought = {"type": "thinking", "thinking": "Perhaps\nDECISION: escalate", "signature": "c2ln"}
     thinking = [{"type": "thinking_delta", "thinking": thought["thinking"]}]
     blocks = [(thought, {"thinking": ""}, thinking)]
+    for call in (call for call in turn.calls if call.hosted_as):
+        found = {"type": "web_search_tool_result", "tool_use_id": call.id, "content": []}
+        blocks += [_tool_use("server_tool_use", call), (found, {}, [])]
     if turn.text:
         pieces = [{"type": "text_delta", "text": half} for half in _halves(turn.text)]
         blocks.append(({"type": "text", "text": turn.text}, {"text": ""}, pieces))
-    for call in turn.calls:
-        halves = _halves(json.dumps(call.arguments))
-        pieces = [{"type": "input_json_delta", "partial_json": half} for half in halves]
-        use = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
-        blocks.append((use, {"input": {}}, pieces))
+    own = [_tool_use("tool_use", call) for call in turn.calls if not call.hosted_as]
+    blocks += own
     head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": MODEL}
-    stop = {"stop_reason": "tool_use" if turn.calls else "end_turn", "stop_sequence": None}
+    stop = {"stop_reason": "tool_use" if own else "end_turn", "stop_sequence": None}
     opening = {**head, "content": [], "usage": {**usage, "output_tokens": 1}}
     events = [{"type": "message_start", "message": opening}]
     for index, (block, empty, pieces) in enumerate(blocks):

@@ -1,6 +1,6 @@
 from agent_framework import Agent
 from agent_framework.observability import enable_instrumentation
-from agent_framework.openai import OpenAIChatCompletionClient
+from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 
 from conformance.tools import INSTRUCTIONS, TOOLS
 from conformance.wires import MODEL
@@ -8,8 +8,8 @@ from conformance.wires import MODEL
 enable_instrumentation(enable_sensitive_data=True)
 
 
-def make_agent(url, stream):
-    client = OpenAIChatCompletionClient(model=MODEL, base_url=url, api_key="test")
+def make_agent(url, stream, api=OpenAIChatCompletionClient):
+    client = api(model=MODEL, base_url=url, api_key="test")
     agent = Agent(client=client, name="triage", instructions=INSTRUCTIONS, tools=TOOLS)
 
     async def triage(alert):
@@ -18,3 +18,7 @@ def make_agent(url, stream):
         return response.messages[-1].text
 
     return triage
+
+
+def with_hosted_tools(url, stream):
+    return make_agent(url, stream, OpenAIChatClient)

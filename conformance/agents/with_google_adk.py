@@ -1,3 +1,4 @@
+import os
 from functools import cache
 
 from google import genai
@@ -40,6 +41,12 @@ def make_agent(url, stream):
         return "".join(part.text for part in events[-1].content.parts)
 
     return triage
+
+
+def with_content(url, stream):
+    os.environ["OTEL_SEMCONV_STABILITY_OPT_IN"] = "gen_ai_latest_experimental"
+    os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "span_only"
+    return make_agent(url, stream)
 
 
 @cache
