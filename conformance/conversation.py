@@ -58,4 +58,4 @@ EPISODES = {
 }
 ORDINARY = ("full", "full_streamed", "skipped_call", "no_calls")
 HOSTED = ("hosted_search", "hosted_mcp", "hosted_and_own_streamed", "no_calls")
-WITH_SEARCH = (*ORDINARY, "hosted_search", "hosted_search_streamed")
+SEARCHES = ("hosted_search", "hosted_search_streamed")

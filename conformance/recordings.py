@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from pathlib import Path
 
 from dfah._files.traces import read_spans
@@ -12,7 +13,8 @@ RECORDINGS = Path(__file__).parents[1] / "tests" / "data" / "frameworks"
 
 def write(setup, logs, traces):
     folder = RECORDINGS / setup
-    folder.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
     (folder / "log.json").write_text(json.dumps(logs, indent=1, ensure_ascii=False) + "\n", "utf-8")
     for episode, request in traces.items():
         (folder / f"{episode}.pb.gz").write_bytes(gzip.compress(request, mtime=0))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from conformance.conversation import HOSTED, ORDINARY, WITH_SEARCH
+from conformance.conversation import HOSTED, ORDINARY, SEARCHES
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Setup:
     # In that file: a function of the model's URL and of whether to stream, which gives the agent.
     factory: str = "make_agent"
     episodes: tuple[str, ...] = ORDINARY
-    # The findings that the spans leave no way to avoid. The manual lists them. Any other is a fault.
+    # The findings that the spans force on us, which the manual lists. Any other is a fault.
     limits: tuple[str, ...] = ()
 
 
@@ -36,10 +36,14 @@ SETUPS = {
     "google_genai_automatic": Setup(
         "google_genai", "with_automatic_calls", _UNSTREAMED, ("tokens unavailable",)
     ),
-    "anthropic": Setup("anthropic", episodes=WITH_SEARCH),
+    "anthropic": Setup("anthropic"),
+    "anthropic_hosted": Setup("anthropic", "with_search", SEARCHES),
+    "anthropic_openllmetry_hosted": Setup(
+        "anthropic", "with_search_and_openllmetry", SEARCHES, ("path unavailable",)
+    ),
     # When it streams, this instrumentation counts one output token too many for each request.
     "anthropic_openllmetry": Setup(
-        "anthropic", "with_openllmetry", WITH_SEARCH, ("failure unseen", "output_tokens wrong")
+        "anthropic", "with_openllmetry", ORDINARY, ("failure unseen", "output_tokens wrong")
     ),
     "strands": Setup("strands", limits=_NO_REASONING),
     "strands_latest": Setup("strands", "with_latest_conventions", limits=_NO_REASONING),

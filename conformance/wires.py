@@ -110,6 +110,8 @@ def anthropic_messages(turn, number):
         "cache_creation_input_tokens": 0,
         "output_tokens": _OUTPUT,
     }
+    if searches := sum(bool(call.hosted_as) for call in turn.calls):
+        usage["server_tool_use"] = {"web_search_requests": searches, "web_fetch_requests": 0}
     # Each block, what it starts as in a stream, and the pieces that follow.
     thought = {"type": "thinking", "thinking": "Perhaps\nDECISION: escalate", "signature": "c2ln"}
     thinking = [{"type": "thinking_delta", "thinking": thought["thinking"]}]

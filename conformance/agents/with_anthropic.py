@@ -10,6 +10,7 @@ from conformance.tools import BY_NAME, INSTRUCTIONS, TOOLS, HistoryError, schema
 from conformance.wires import MODEL
 
 _OFFERED = [{"name": tool.__name__, "input_schema": schema_of(tool)} for tool in TOOLS]
+_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 
 
 @cache
@@ -26,12 +27,12 @@ def _answer(call):
     return {**block, "content": result if isinstance(result, str) else json.dumps(result)}
 
 
-def make_agent(url, stream, instrumentor=OpenInference):
+def make_agent(url, stream, instrumentor=OpenInference, tools=_OFFERED):
     _instrument(instrumentor)
     client = Anthropic(base_url=url, api_key="test")
 
     def ask(messages):
-        request = {"model": MODEL, "system": INSTRUCTIONS, "tools": _OFFERED, "max_tokens": 500}
+        request = {"model": MODEL, "system": INSTRUCTIONS, "tools": tools, "max_tokens": 500}
         if not stream:
             return client.messages.create(messages=messages, **request)
         with client.messages.stream(messages=messages, **request) as events:
@@ -53,3 +54,11 @@ def make_agent(url, stream, instrumentor=OpenInference):
 
 def with_openllmetry(url, stream):
     return make_agent(url, stream, OpenLLMetry)
+
+
+def with_search(url, stream, instrumentor=OpenInference):
+    return make_agent(url, stream, instrumentor, [*_OFFERED, _SEARCH])
+
+
+def with_search_and_openllmetry(url, stream):
+    return with_search(url, stream, OpenLLMetry)
