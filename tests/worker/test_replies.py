@@ -211,3 +211,26 @@ def test_each_ending_is_filed_under_its_cause(tmp_path, stream, capfd):
     assert all(outcome.lost or outcome.tokens == (100, 10, 0, 0) for outcome in found)
     logged = capfd.readouterr().err
     assert "Upstream fell over" in logged and "'paused'" in logged and "executed_tools" in logged
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("answered", "cost_usd"), [("m", 0.0192), ("spare", None)])
+def test_thinking_is_priced_and_a_fallback_is_not_at_the_first_models_price(
+    tmp_path, answered, cost_usd
+):
+    body = json.dumps(
+        ending() | {"model": answered, "usage": USED | {"total_tokens": 1010}}
+    ).encode()
+    (prices := tmp_path / "prices.yaml").write_text("m: {input: 10, output: 20}")
+    cases = [dfah.Case(case_id="a", input="x")]
+    suite = dfah.Suite(suite_id="s", suite_version="1.0.0", decisions=("yes", "no"), cases=cases)
+    with http_stub(
+        lambda request: request.answer(200, body, [("Content-Type", "application/json")])
+    ) as url:
+        setup = {"endpoint": url, "model": "m", "settings": {"models": ["spare"]}}
+        (file := tmp_path / "agent.yaml").write_text(yaml.safe_dump(setup))
+        dfah.Replay(suite=suite, out=tmp_path / "run", replays=2, prices=prices).run(
+            dfah.load_agent(file)
+        )
+    outcome = outcomes_of(tmp_path / "run")[0]
+    assert (outcome.cost_usd if outcome.cost_known else None) == cost_usd

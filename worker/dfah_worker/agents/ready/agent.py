@@ -9,7 +9,7 @@ from dfah_protocol import __version__
 from dfah_protocol.agent_kinds import READY
 from dfah_protocol.canonical import canonical_json, content_hash, to_plain
 from dfah_protocol.errors import AgentContractError, ToolExecutionError
-from dfah_protocol.price import FIRST_TOKEN_MS
+from dfah_protocol.price import FIRST_TOKEN_MS, OTHER_MODELS
 from dfah_protocol.records.episode import Usage
 from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest, WireRequest
 from dfah_protocol.records.suite import Case, Suite, ToolSpec, suite_fields, value_type
@@ -36,6 +36,8 @@ _NO_SUITE = {
     "decision_ontology": (),
     "fixture_hash": "0" * 64,
 }
+# OpenRouter's and LiteLLM's.
+_FALLBACK_SETTINGS = ("models", "fallbacks")
 _LONGEST_ERROR_TEXT = 500
 # The session rejects arguments that have no JSON form, and records the call as it does so.
 _UNREADABLE_ARGUMENTS = {"arguments": object()}
@@ -111,7 +113,7 @@ class ReadyAgent(BaseAgent):
             output_text=reply.text,
             trajectory=context.tools.trajectory(),
             wire_request=first_request,
-            usage=_usage(replies),
+            usage=_usage(replies, self._settings),
             cost_usd=None,
             cut_short=cut_short,
             problem=_unreadable(problem) if problem else None,
@@ -194,7 +196,11 @@ def _unreadable(problem: str) -> tuple[str, str]:
     )
 
 
-def _usage(replies: list[Reply]) -> Usage:
+def _usage(replies: list[Reply], settings: ReadyAgentSettings) -> Usage:
     waited_ms = replies[0].first_token_ms
     details = {} if waited_ms is None else {FIRST_TOKEN_MS: round(waited_ms, 3)}
+    # Without a list of fallbacks, another name in a reply is only an alias or a dated version.
+    may_fall_back = any(settings.settings.get(name) for name in _FALLBACK_SETTINGS)
+    if may_fall_back and (others := sum(reply.model != settings.model for reply in replies)):
+        details[OTHER_MODELS] = others
     return summed_usage([reply.tokens for reply in replies], details)

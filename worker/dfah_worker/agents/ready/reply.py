@@ -70,6 +70,7 @@ class _Choice(Struct):
 
 
 class _Chunk(Struct):
+    model: str | None = None
     choices: list[_Choice] | None = None
     usage: dict[str, Any] | None = None
     error: Any = None
@@ -93,6 +94,7 @@ class Reply:
     calls: RequestedTools = field(default_factory=RequestedTools)
     finish_reason: str | None = None
     first_token_ms: float | None = None
+    model: str | None = None
     _reasoning: dict[str, Any] = field(default_factory=dict)
     _reasoning_blocks: list[Any] = field(default_factory=list)
     _usage: dict[str, Any] | None = None
@@ -108,7 +110,7 @@ class Reply:
             raise ErrorInAnswer(chunk.error)
         if isinstance(body, dict) and body.get("object") == "error":  # vLLM and SGLang
             raise ErrorInAnswer(body)
-        self._usage = chunk.usage or self._usage
+        self._usage, self.model = chunk.usage or self._usage, chunk.model or self.model
         if not chunk.choices:
             return False
         if len(chunk.choices) > 1:
