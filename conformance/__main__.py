@@ -64,7 +64,7 @@ def report(name):
         found = findings.of_recording(*recordings.read(name, episode))
         is_expected = set(found) <= set(setup.limits)
         details = "; ".join(f"{finding} ({detail})" for finding, detail in found.items())
-        print(f"{'ok  ' if is_expected else 'FAIL'} {name:<25}{episode:<24}{details}", flush=True)
+        print(f"{'ok  ' if is_expected else 'FAIL'} {name:<30}{episode:<25}{details}", flush=True)
         conforms &= is_expected
     return conforms
 
