@@ -6,8 +6,6 @@ import struct
 from functools import cache
 from zlib import crc32
 
-import pytest
-
 HELLO = [{"role": "user", "content": "hello"}]
 
 
@@ -101,7 +99,7 @@ def ask_bedrock(url, timeout=30, stream=False):
 
 def ask_gemini(url, timeout=30, stream=False):
     # It needs an older tenacity than constraints.txt pins, so `dev` cannot hold it.
-    genai = pytest.importorskip("google.genai")
+    from google import genai
 
     options = {
         "base_url": url,
