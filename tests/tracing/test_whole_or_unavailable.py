@@ -303,3 +303,18 @@ def test_a_session_under_a_workflow_span_is_read_from_its_last_message():
     # Within a framework's own run, a later message of the user is the framework's retry.
     one_run = replace(ROOT, attributes={"gen_ai.operation.name": "invoke_agent"})
     assert read_trace([one_run, *turns]).input == "hello"
+
+
+def test_ids_that_googles_instrumentation_made_up_pair_no_result_with_another_call():
+    asks = [ASK | {"id": f"screen_{n}", "arguments": {"n": n}} for n in (1, 2)]
+    results = [
+        {"type": "tool_call_response", "id": "screen_0", "response": {"result": "ok"}},
+        {"type": "tool_call_response", "id": "screen_1", "response": {"error": "down"}},
+    ]
+    history = [USER, {"role": "assistant", "parts": [DONE, *asks]}, {"parts": results}]
+    turns = [chat(DONE, *asks), chat(DONE, history=history)]
+    run = read(*(replace(turn, scope="gcp.vertex.agent") for turn in turns))
+    assert [(call.arguments, call.failed) for call in run.calls] == [
+        ({"n": 1}, False),
+        ({"n": 2}, True),
+    ]

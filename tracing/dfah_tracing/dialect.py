@@ -73,6 +73,9 @@ class Dialect:
         """What a model or an agent answered. Raises CutShortError."""
         return []
 
+    def correct_messages(self, span: Span, messages: list[Message]) -> None:
+        """Change in place what another dialect read as `given` and `made`."""
+
     def request_body(self, span: Span) -> Any:
         """The request in the provider's own form, or UNSET. Raises CutShortError."""
         return UNSET

@@ -57,6 +57,8 @@ class ModelSpan:
             made = first_found(dialect.made(span) for dialect in DIALECTS)
         except CutShortError:
             return cls(span, [], [], True, is_nested)
+        for dialect in DIALECTS:
+            dialect.correct_messages(span, given + made)
         lost = span.dropped_attributes or span.dropped_events
         is_cut = bool(lost) or any(event.dropped_attributes for event in span.events)
         return cls(span, given, made, is_cut, is_nested)

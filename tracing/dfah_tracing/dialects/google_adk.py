@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dfah_tracing.blocks import is_gemini_error
+from dfah_tracing.blocks import ToolResponse, is_gemini_error
 from dfah_tracing.dialect import Dialect, Keys, ToolFields
 from dfah_tracing.messages import Message, read_message
 from dfah_tracing.spans import Span, SpanKind
@@ -28,6 +28,26 @@ class GoogleADK(Dialect):
             return SpanKind.MODEL
         return SpanKind.TOOL if _ARGUMENTS in span.attributes else None
 
+    def correct_messages(self, span: Span, messages: list[Message]) -> None:
+        """A call with no id is given its name and its place in the message, as `screen_1`.
+
+        Its result has another place, so such an id may well be that of another call.
+        """
+        if not _is_googles(span):
+            return
+        names = {request.name for message in messages for request in message.requests}
+
+        def real(call_id: str | None) -> str | None:
+            name, _, place = (call_id or "").rpartition("_")
+            return None if name in names and place.isdecimal() else call_id
+
+        for message in messages:
+            message.requests = [r._replace(call_id=real(r.call_id)) for r in message.requests]
+            message.responses = [
+                ToolResponse(real(r.call_id), r.result, r.failed or is_gemini_error(r.result))
+                for r in message.responses
+            ]
+
     def request_body(self, span: Span) -> Any:
         return whole(first(span.attributes, _REQUEST))
 
@@ -42,12 +62,17 @@ class GoogleADK(Dialect):
         if {"name", "response"} <= envelope.keys() <= {"id", "name", "response", "parts"}:
             call_id = found.call_id or first_text(envelope, "id")
             found = found._replace(call_id=call_id, result=envelope["response"])
-        elif _RESULT not in span.attributes:
+        elif _RESULT not in span.attributes and not _is_googles(span):
             return found
-        elif span.attributes[_RESULT] == span.attributes.get(_ARGUMENTS) == "{}":
+        elif span.attributes.get(_RESULT) == span.attributes.get(_ARGUMENTS) == "{}":
             return found.without_content()  # It writes these when content capture is off.
         return found._replace(failed=found.failed or is_gemini_error(found.result))
 
     def run_input(self, root: Span) -> list[Message]:
         message = members(members(root.attributes.get("input.value")).get("new_message"))
         return [read_message(message)] if message else []
+
+
+def _is_googles(span: Span) -> bool:
+    """OpenTelemetry's instrumentation of google-genai writes messages as the ADK does."""
+    return span.scope in ("gcp.vertex.agent", "opentelemetry.instrumentation.google_genai")
