@@ -159,7 +159,8 @@ def read_request(call: Mapping[str, Any]) -> ToolRequest | Unknown:
     return ToolRequest(
         name,
         first_text(call, "call_id", "id", "toolUseId", "toolCallId"),
-        as_arguments(given),
+        # A provider writes `{}` for none. An empty text is what is left of a stream.
+        None if is_hosted and given == "" else as_arguments(given),
         Runner.PROVIDER if is_hosted else Runner.AGENT,
     )
 

@@ -184,8 +184,9 @@ class _Trace:
         is_cut = any(each.span.dropped_attributes for each in self.executions)
         absence = Unavailable.DROPPED_ATTRIBUTES if is_cut else self._absence(None)
         gaps: dict[Channel, Unavailable] = {}
-        if any(call.arguments is None for call in calls):
-            gaps["arguments"] = absence
+        if unseen := [call for call in calls if call.arguments is None]:
+            is_hosted = all(call.is_hosted for call in unseen) and self.last and self.last.text
+            gaps["arguments"] = Unavailable.UNSEEN_HOSTED_CALLS if is_hosted else absence
         if any(call.result is UNSET and not (call.failed or call.is_hosted) for call in calls):
             gaps["results"] = gaps.get("arguments") or stop or absence
         return gaps

@@ -93,8 +93,9 @@ _REMEDIES = {
     ),
     Unavailable.UNSEEN_HOSTED_CALLS: (
         "The model was offered a tool that the provider runs, such as a search, and this "
-        "instrumentation may leave such calls out. Use one that records the provider's whole "
-        "reply, as OpenInference does for the OpenAI, Anthropic and Google clients."
+        "instrumentation may leave out such calls or their arguments. Use one that records the "
+        "provider's whole reply, as OpenInference does for the OpenAI, Anthropic and Google "
+        "clients."
     ),
     Unavailable.USAGE_MISMATCH: (
         "A model call's token counts do not add up to its total. Check what the gateway or the "

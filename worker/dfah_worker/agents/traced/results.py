@@ -105,7 +105,7 @@ def _path_gap(run: AgentRun) -> Unavailable | None:
 
 
 def _was_refused(call: TracedCall) -> bool:
-    return call.failed or call.started_ns is None
+    return call.failed or (call.started_ns is None and not call.is_hosted)
 
 
 def _is(manifest: Manifest, call: ModelCall) -> bool:
