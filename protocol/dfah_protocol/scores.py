@@ -29,21 +29,20 @@ SCORE_DOUBTS = {
         "as in `tolerance: 0.5%` for 12.5%, `tolerance: 0.1bn` or `relative_tolerance: 2%`"
     ),
 }
-# The version of a built-in scorer that has been replaced, and what was wrong with it.
-REPLACED_SCORERS = {ACCURACY: "1", UNSUPPORTED_NUMBERS: "1"}
-_FLAWS = {
-    ACCURACY: "misread the sign, scale or currency of some values",
-    UNSUPPORTED_NUMBERS: "let dates and figures in other units support a number",
+# The versions of built-in scorers that have been replaced, and what was wrong with each.
+REPLACED_SCORERS = {
+    (ACCURACY, "1"): "misread the sign, scale or currency of some values",
+    (UNSUPPORTED_NUMBERS, "1"): "let dates and figures in other units support a number",
 }
 
 
 def replaced_scorer(pinned: Mapping[str, str], current: Mapping[str, str]) -> str | None:
     """Why a run cannot go on with today's scorers, if it cannot. Both give versions by name."""
     for name, version in pinned.items():
-        if current.get(name, version) != version and REPLACED_SCORERS.get(name) == version:
+        if current.get(name, version) != version and (name, version) in REPLACED_SCORERS:
             return (
                 f"it pinned version {version} of the scorer {name}, which "
-                f"{_FLAWS[name]}, and its scores cannot be mixed with those of "
+                f"{REPLACED_SCORERS[name, version]}, and its scores cannot be mixed with those of "
                 f"version {current[name]}. Finish it with the release that began it, or start a "
                 "new run"
             )
