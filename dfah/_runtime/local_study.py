@@ -12,6 +12,7 @@ from dfah_protocol.queue import Queue
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
 from dfah_storage.directory import DirectoryStore
+from dfah_storage.unwritten import restore_every_unwritten
 from dfah_worker.agents.served import ServedAgent, one_for_each_build
 
 
@@ -32,6 +33,7 @@ class LocalStudyRuntime:
         agents = one_for_each_build(self.agents[name] for name in variants)
         workers = local_workers(self.store, agents, suites, self.options, is_one_run=False)
         async with workers as ready, task_group() as tasks:
+            await restore_every_unwritten(self.store)
             coordinator = Coordinator(self.store, ready.queue, local_settings(ready.is_gone))
             tasks.start_soon(coordinator.run)
             await work_during(ready, partial(job, ready.queue))

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 import msgspec
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
@@ -15,6 +15,7 @@ from dfah_coordinator.runs.backlog import SELECTORS, AgentBacklog, backlog_by_ag
 from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.driver import RunDriver
 from dfah_coordinator.runs.status import progress_of
+from dfah_protocol.obstacles import WORKER_REASONS, WaitReason
 from dfah_protocol.queue.jetstream import JetStreamQueue
 from dfah_storage.store import Store
 
@@ -25,7 +26,6 @@ _RUN_GAUGES = {
     "failed_episodes": "Episodes that have ended unusable",
     "spent_usd": "What the run has been charged",
     "budget_usd": "The run's cap, if it has one",
-    "waiting": "1 if it waits for a worker or the broker; `dfah status` says why",
 }
 
 
@@ -41,7 +41,6 @@ def _run_values(driver: RunDriver) -> dict[str, float | None]:
         "failed_episodes": progress.failed,
         "spent_usd": progress.spent_usd,
         "budget_usd": progress.budget_usd,
-        "waiting": driver.is_waiting,
     }
 
 
@@ -54,7 +53,6 @@ class _CoordinatorCollector(Collector):
         if not coordinator.has_caught_up:
             return
         yield gauge("dfah_open_runs", "Runs being driven", len(coordinator.drivers))
-        yield gauge("dfah_broken_runs", "Open runs that need repair", len(coordinator.broken))
         yield gauge("dfah_live_workers", "Workers heard lately", len(coordinator.workers.live()))
         about, labels = "Unfinished episodes that the budgets admit", ["build", "adapter", "model"]
         backlog = gauge("dfah_backlog_episodes", about, labels=labels)
@@ -68,6 +66,46 @@ class _CoordinatorCollector(Collector):
                 if (value := values[figure]) is not None:
                     family.add_metric([name], value)
             yield family
+        yield from _troubles(coordinator)
+        yield from _endings(coordinator)
+
+
+def _troubles(coordinator: Coordinator) -> Iterator[Metric]:
+    gauge, notes = GaugeMetricFamily, coordinator.notes
+    broken = sum(each.waits_for(WaitReason.REPAIR) for each in notes.values())
+    yield gauge("dfah_broken_runs", "Open runs that need repair", broken)
+    waiting = gauge("dfah_run_waiting", "1 if it waits; `dfah status` says why", labels=["run"])
+    reasons = gauge("dfah_run_waiting_reason", "1 for what it waits for", labels=["run", "reason"])
+    for name, each in notes.items():
+        waiting.add_metric([name], each.obstacle is not None)
+        if each.obstacle is not None:
+            reasons.add_metric([name, str(each.obstacle.reason)], 1)
+    yield from (waiting, reasons)
+    unable = gauge("dfah_unable_workers", "Live workers that are hindered", labels=["reason"])
+    hindered = [each.obstacle_reason for each in coordinator.workers.live()]
+    for reason in WORKER_REASONS:
+        unable.add_metric([reason], hindered.count(reason))
+    yield unable
+    about = "Times that a run was set aside while the others went on"
+    set_aside = CounterMetricFamily("dfah_runs_set_aside", about, labels=["reason"])
+    for cause, count in coordinator.times_set_aside.items():
+        set_aside.add_metric([cause], count)
+    yield set_aside
+
+
+def _endings(coordinator: Coordinator) -> Iterator[Metric]:
+    about = "1 if it was sealed in the last hour"
+    unusable = GaugeMetricFamily(
+        "dfah_run_unusable", f"{about} with no eligible case", labels=["run"]
+    )
+    failed = GaugeMetricFamily(
+        "dfah_run_gate_failed", f"{about} and failed its gate", labels=["run", "mode"]
+    )
+    for name, summary in coordinator.endings.recent().items():
+        unusable.add_metric([name], summary.is_unusable)
+        if summary.gate_mode is not None:
+            failed.add_metric([name, summary.gate_mode], summary.verdict == "failed")
+    yield from (unusable, failed)
 
 
 async def _backlog(coordinator: Coordinator, request: Request) -> Response:

@@ -1,4 +1,4 @@
-"""`dfah runs`, `status`, `cancel` and `resume`."""
+"""`dfah status`, `cancel`, `resume` and `delete`."""
 
 import os
 from typing import Any
@@ -9,42 +9,28 @@ from msgspec.structs import asdict
 from dfah._loops import run_blocking
 from dfah._runtime.last_command import recall_command
 from dfah.cli._nats_options import nats_options
-from dfah.cli._options import json_option, run_argument
-from dfah.cli._output import print_json, print_table, say, warn
+from dfah.cli._options import json_option
+from dfah.cli._output import print_json, say, warn
 from dfah.cli._progress import spending
+from dfah.cli._run_arguments import run_arguments
 from dfah.cli._run_flags import run_flags
+from dfah.cli._runs import measure, state, verdict
 from dfah.cli._summary import conclude
 from dfah.cli._waiting import run_service, wait_for
-from dfah_coordinator.evidence.reading import NoRunError
+from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.status import Status
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import ConfigurationError
-from dfah_protocol.messages import RUN_NAME
 from dfah_protocol.options import Scope
 from dfah_protocol.queue.settings import NatsSettings
 from dfah_storage.locations import open_store
 
-_store_option = click.option(
-    "--store",
-    envvar="DFAH_STORE",
-    show_envvar=True,
-    metavar="DIR|URL",
-    help="Lets RUN be just a name in this store.",
-)
+_KEPT_NAMED = 5
 
 
-def _open(run: str, store: str | None) -> RunView:
-    try:
-        return run_blocking(RunView.open(open_store(run)))
-    except NoRunError:
-        if store is None or not RUN_NAME.match(run):
-            raise
-        return run_blocking(RunView.open(open_store(store).child(run)))
-
-
-def _state(status: Status) -> str:
-    return f"{status.state} ({status.stop})" if status.stop else str(status.state)
+def _open(run: str) -> RunView:
+    return run_blocking(RunView.open(open_store(run)))
 
 
 def _print_status(status: Status, as_json: bool) -> None:
@@ -54,71 +40,71 @@ def _print_status(status: Status, as_json: bool) -> None:
     progress = status.progress
     say(f"run={status.run}")
     say(
-        f"{status.suite}: {_state(status)}, {progress.done}/{progress.planned} episodes done, "
+        f"{status.suite}: {state(status)}, {progress.done}/{progress.planned} episodes done, "
         f"{progress.failed} failed, {progress.outstanding} outstanding, {spending(progress)} spent"
     )
+    if summary := status.summary:
+        figures = f"DAR={measure(summary.dar)} TARseq={measure(summary.tar_seq)}"
+        say(
+            f"coverage: {summary.eligible_cases}/{summary.planned_cases} cases eligible, "
+            + (figures if summary.eligible_cases else "so nothing was measured")
+        )
+        missed = f": {summary.missed_limits}" if summary.missed_limits else ""
+        say(f"verdict: {verdict(summary) or 'none, since no policy was applied'}{missed}")
     if status.waiting_for:
         say(f"waiting for {status.waiting_for}")
-
-
-@click.command("runs")
-@click.option(
-    "--store",
-    envvar="DFAH_STORE",
-    show_envvar=True,
-    default=".dfah/runs",
-    show_default=True,
-    metavar="DIR|URL",
-    help="Where runs are kept.",
-)
-@json_option
-def runs_command(store: str, as_json: bool) -> None:
-    """List the runs in a store."""
-
-    listed = run_blocking(RunService().statuses(open_store(store), warn))
-    if as_json:
-        print_json(listed)
-    elif not listed:
-        say(f"no runs in {store}")
-    else:
-        rows = [
-            (
-                s.run,
-                s.suite,
-                _state(s),
-                f"{s.progress.done}/{s.progress.planned}",
-                spending(s.progress),
-            )
-            for s in listed
-        ]
-        print_table(("Run", "Suite", "State", "Episodes", "Spent"), rows)
+    for each in status.unable_workers:
+        if each.worker not in (status.waiting_for or ""):
+            say(f"worker {each.worker} is hindered ({each.reason}): {each.cause}")
 
 
 @click.command("status")
-@run_argument
+@run_arguments()
 @click.option("--watch", is_flag=True, help="Follow the run until it is sealed.")
-@_store_option
 @nats_options(required=False)
 @json_option
-def status_command(
-    *, run: str, watch: bool, store: str | None, nats: NatsSettings | None, as_json: bool
-) -> None:
+def status_command(*, run: str, watch: bool, nats: NatsSettings | None, as_json: bool) -> None:
     """Show a run's progress, and what it waits for. With --nats it asks the fleet too."""
-    view = _open(run, store)
+    view = _open(run)
     status = wait_for(view, nats) if watch else run_blocking(run_service(nats).status(view))
     _print_status(status, as_json)
 
 
+@click.command("delete")
+@run_arguments(newest=False)
+@click.option(
+    "--wait-s",
+    type=click.FloatRange(min=0),
+    help="The longest wait for running episodes.  [default: the episode timeout and 15 s]",
+)
+@json_option
+def delete_command(*, run: str, wait_s: float | None, as_json: bool) -> None:
+    """Cancel a run, wait for its running episodes, and remove it for good.
+
+    Files in its folder that dfah did not write are kept.
+    """
+
+    def tell(episodes: int, longest_s: float) -> None:
+        click.echo(f"waiting up to {longest_s:g} s for {episodes} running episodes", err=True)
+
+    folder = open_store(run)
+    kept = run_blocking(RunService().delete(folder, wait_s, tell))
+    if as_json:
+        print_json({"run": folder.url, "deleted": True, "kept": kept})
+        return
+    say(f"deleted {folder.url}")
+    if kept:
+        more = f" and {len(kept) - _KEPT_NAMED} more" if len(kept) > _KEPT_NAMED else ""
+        say(f"kept what is not part of the run: {', '.join(kept[:_KEPT_NAMED])}{more}")
+
+
 @click.command("cancel")
-@run_argument
-@_store_option
+@run_arguments()
 @nats_options(required=False)
 @json_option
-def cancel_command(
-    *, run: str, store: str | None, nats: NatsSettings | None, as_json: bool
-) -> None:
+def cancel_command(*, run: str, nats: NatsSettings | None, as_json: bool) -> None:
     """Stop a run for good. Running episodes finish, and what is done is sealed."""
-    view = _open(run, store)
+    view = _open(run)
     cancelled = run_blocking(run_service(nats).cancel(view))
     if as_json:
         print_json({"run": view.run.url, "cancelled": view.history.is_cancelled})
@@ -142,17 +128,15 @@ def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> N
 
 
 @click.command("resume")
-@run_argument
+@run_arguments()
 @run_flags(Scope.LIMIT)
 @click.option("--wait", is_flag=True, help="Wait for the run, and print its measures.")
-@_store_option
 @nats_options(required=False)
 @json_option
 def resume_command(
     *,
     run: str,
     wait: bool,
-    store: str | None,
     nats: NatsSettings | None,
     as_json: bool,
     **limits: Any,
@@ -161,12 +145,13 @@ def resume_command(
 
     For a local run this repeats its last `dfah run`, and so imports the agent that it named.
     """
-    view = _open(run, store)
+    view = _open(run)
     if view.journal.opening.local:
         _repeat_local_run(view, limits, as_json)
         return
     run_blocking(run_service(nats).resume(view, limits))
     is_open = view.history.seal is None
+    reuse = run_blocking(reuse_warning(view, remedy="`dfah submit --fresh` plays it again"))
     if not as_json:
         say(f"run={view.run.url}")
         if not is_open:
@@ -175,4 +160,6 @@ def resume_command(
         print_json({"run": view.run.url, "resumed": is_open})
     if wait:
         wait_for(view, nats)
-        conclude(view.run.url, as_json=as_json)
+        conclude(view.run.url, as_json=as_json, reuse=reuse)
+    elif reuse:
+        warn(reuse)

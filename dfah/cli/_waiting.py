@@ -32,7 +32,7 @@ class WaitLogger:
             self._reason, self._since = status.waiting_for, time.monotonic()
         is_lasting = time.monotonic() - self._since > _WORTH_TELLING_S
         if is_lasting and self._reason not in (None, self._told):
-            log.warning("run_waiting", waiting_for=self._reason)
+            log.warning("run_waiting", reason=status.reason, waiting_for=self._reason)
             self._told = self._reason
 
 

@@ -21,7 +21,9 @@ class Topic(StrEnum):
 
     WAKE = auto()  # The body is the name of a run whose folder has changed.
     WORKERS = auto()  # The body is a Heartbeat.
-    ROLLCALL = auto()  # Asks everyone to answer now. The body may be the name of a run.
+    # Asks everyone to answer now. The body may be the name of a run. A coordinator gives the id
+    # of a run that a worker cannot find, to tell it that the run exists and its store is wrong.
+    ROLLCALL = auto()
     COORDINATORS = auto()  # The body is that name if the sender serves the run, or else empty.
 
 
@@ -60,6 +62,11 @@ class Heartbeat(Struct, frozen=True):
     leaving: bool = False
     # The WaitReason of each refusal.
     refusal_reasons: dict[str, str] = {}
+    # The id of each refused run, since a new run may have taken its name.
+    refused_ids: dict[str, str] = {}
+    # What hinders it whatever the run, and the WaitReason. If it can serve none, `slots` is 0.
+    obstacle: str | None = None
+    obstacle_reason: str | None = None
 
 
 encode = msgspec.json.Encoder().encode

@@ -1,4 +1,4 @@
-"""What keeps a run from going on: a reason for programs, and a sentence for people."""
+"""What keeps a run or a worker from going on: a reason for programs, and a sentence for people."""
 
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -17,6 +17,17 @@ class WaitReason(StrEnum):
     DISK_FULL = auto()
     NEXT_ROUND = auto()
     REPAIR = auto()
+    # The run's folder cannot be read or written.
+    STORE = auto()
+    NO_FREE_WORKER = auto()
+    LOST_WORKER = auto()
+    # These three concern a worker as a whole.
+    WRONG_STORE = auto()
+    NO_CHILDREN = auto()
+    NO_DESCRIPTORS = auto()
+
+
+WORKER_REASONS = (WaitReason.WRONG_STORE, WaitReason.NO_CHILDREN, WaitReason.NO_DESCRIPTORS)
 
 
 class Obstacle(NamedTuple):

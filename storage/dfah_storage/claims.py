@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from dfah_protocol.errors import StoreError
-from dfah_protocol.formats.claim import CLAIM_FORMAT, Claim, claim_owner
+from dfah_protocol.formats.claim import CLAIM_FORMAT, Claim, decode_claim
 from dfah_protocol.formats.plan import Attempt
 from dfah_storage import keys
 from dfah_storage.store import Store
@@ -22,10 +22,16 @@ class ClaimBatch:
     """One try at claiming some attempts. Its nonce must never be used for another."""
 
     def __init__(
-        self, run: Store, block_episodes: int, attempts: Iterable[Attempt], owner: str, nonce: str
+        self,
+        run: Store,
+        run_id: str,
+        block_episodes: int,
+        attempts: Iterable[Attempt],
+        owner: str,
+        nonce: str,
     ) -> None:
         self._run = run
-        self._mark = Claim(CLAIM_FORMAT, owner, nonce).encode()
+        self._mark = Claim(CLAIM_FORMAT, owner, nonce, run_id).encode()
         # Keyed by name, so that a repeated attempt cannot be won twice with the one nonce.
         self._undecided = {keys.claim(attempt, block_episodes): attempt for attempt in attempts}
         self.won: list[Attempt] = []
@@ -74,7 +80,17 @@ async def claimed_among(
     return [attempt for attempt in attempts if keys.claim(attempt, block_episodes) in stored]
 
 
-async def owners_of(run: Store, block_episodes: int, attempts: Sequence[Attempt]) -> list[str]:
-    """Who holds each claim: a worker's id, WITHDRAWN, or "" if it cannot be read."""
+async def owners_of(
+    run: Store, run_id: str, block_episodes: int, attempts: Sequence[Attempt]
+) -> dict[Attempt, str]:
+    """Who holds each claim that is there: a worker's id, WITHDRAWN, or "" if it cannot be read.
+
+    A claim for a deleted run keeps every worker from the attempt, so it counts as WITHDRAWN.
+    """
     marks = await run.get_each([keys.claim(attempt, block_episodes) for attempt in attempts])
-    return [claim_owner(mark or b"") for mark in marks]
+    stored = zip(attempts, marks, strict=True)
+    claims = {attempt: decode_claim(mark) for attempt, mark in stored if mark is not None}
+    return {
+        attempt: claim.owner if claim.run_id in ("", run_id) else WITHDRAWN
+        for attempt, claim in claims.items()
+    }

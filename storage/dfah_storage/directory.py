@@ -7,12 +7,15 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio.to_thread
+from anyio.lowlevel import RunVar
 
 from dfah_protocol.errors import StoreError
+from dfah_storage.keys import RUN_FOLDERS
 from dfah_storage.store import Store
 
 _Result = TypeVar("_Result")
@@ -20,7 +23,11 @@ _STAGING_PREFIX = ".staging-"
 _ABANDONED_AFTER_S = 600
 # Below the link limit of every common file system.
 _LINKS_PER_FILE = 1000
+# Agents may fill anyio's default limiter with calls that block, so the store has its own.
+_THREADS = 40
+_limiter: RunVar[anyio.CapacityLimiter] = RunVar("dfah_store_threads")
 _REMEDIES = {
+    errno.EMFILE: "see whether the agent leaks files or connections, or raise `ulimit -n`",
     errno.ENOSPC: "free some space",
     errno.EDQUOT: "free some space or raise the quota",
     errno.EFBIG: "raise the limit on file size",
@@ -40,6 +47,7 @@ class DirectoryStore(Store):
         # An agent may change the working directory while a run is under way.
         self.path = Path(root).absolute()
         self._root = str(self.path)
+        self._may_create_root = True
 
     async def create(self, key: str, value: bytes) -> bool:
         return (await self._in_thread(self._link, [key], value))[0]
@@ -73,14 +81,35 @@ class DirectoryStore(Store):
         child.url = os.path.join(self.url, folder)
         return child
 
+    def without_creating(self) -> "DirectoryStore":
+        same = copy(self)
+        same._may_create_root = False
+        return same
+
+    async def remove_empty_folders(self) -> None:
+        """This one too, if nothing else is in it. A killed writer's staged values go first."""
+
+        def remove() -> None:
+            for staged in self.path.glob(f"{_STAGING_PREFIX}*"):
+                staged.unlink(missing_ok=True)
+            for folder, _, _ in os.walk(self._root, topdown=False):
+                top = os.path.relpath(folder, self._root).partition(os.sep)[0]
+                if top in (os.curdir, *RUN_FOLDERS):
+                    with suppress(OSError):
+                        os.rmdir(folder)
+
+        await self._in_thread(remove)
+
     async def is_full(self) -> bool:
         usage = await self._in_thread(shutil.disk_usage, self.path)
         # Some network file systems report zero for everything.
         return usage.total > 0 and usage.free == 0
 
     async def _in_thread(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        if (limiter := _limiter.get(None)) is None:
+            _limiter.set(limiter := anyio.CapacityLimiter(_THREADS))
         try:
-            return await anyio.to_thread.run_sync(work, *arguments)
+            return await anyio.to_thread.run_sync(work, *arguments, limiter=limiter)
         except OSError as error:
             raise explain_os_error(self.url, error) from error
 
@@ -88,7 +117,7 @@ class DirectoryStore(Store):
         paths = [f"{self._root}/{key}" for key in keys]
         parents = {path.rpartition("/")[0] for path in paths}
         for parent in parents:
-            make_folder(parent)
+            make_folder(parent, None if self._may_create_root else self._root)
         staged = f"{self._root}/{_STAGING_PREFIX}{secrets.token_hex(8)}"
         try:
             with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -149,12 +178,12 @@ def _link_if_absent(source: str, target: str) -> bool:
     return True
 
 
-def make_folder(path: str) -> None:
-    """Create a private folder and any missing parents, durably."""
-    if os.path.isdir(path):
+def make_folder(path: str, inside: str | None = None) -> None:
+    """Create a private folder and any missing parents, durably, but never the folder `inside`."""
+    if path == inside or os.path.isdir(path):
         return
     parent = os.path.dirname(path)
-    make_folder(parent)
+    make_folder(parent, inside)
     try:
         os.mkdir(path, 0o700)
     except FileExistsError:

@@ -31,7 +31,7 @@ def _encode_record(record: JournalRecord) -> bytes:
     return canonical_json({**fields, "sha256": content_hash(fields)}) + b"\n"
 
 
-def _decode_record(number: int, stored: bytes) -> JournalRecord:
+def decode_record(number: int, stored: bytes) -> JournalRecord:
     key = keys.journal_entry(number)
     try:
         record = None
@@ -49,14 +49,14 @@ def _decode_record(number: int, stored: bytes) -> JournalRecord:
 
 async def read_record(run: Store, number: int) -> JournalRecord | None:
     stored = await run.get(keys.journal_entry(number))
-    return None if stored is None else _decode_record(number, stored)
+    return None if stored is None else decode_record(number, stored)
 
 
 class Journal:
     """One process's copy of the journal."""
 
     def __init__(self, run: Store) -> None:
-        self._run = run
+        self.folder = run
         self.records: list[JournalRecord] = []
         self.head = Head(0, "")
 
@@ -72,7 +72,7 @@ class Journal:
         batch = 1
         while True:
             numbers = range(self.head.number, self.head.number + batch)
-            found = await self._run.get_each([keys.journal_entry(n) for n in numbers])
+            found = await self.folder.get_each([keys.journal_entry(n) for n in numbers])
             for number, stored in zip(numbers, found, strict=True):
                 if stored is None:
                     return
@@ -83,14 +83,14 @@ class Journal:
         """False if another entry took the number first. The copy then holds that one."""
         record = JournalRecord(JOURNAL_FORMAT, self.head.number, self.head.previous, at_us, entry)
         ours = _encode_record(record)
-        stored = await self._run.create_checked(keys.journal_entry(record.number), ours)
+        stored = await self.folder.create_checked(keys.journal_entry(record.number), ours)
         self._take(record.number, stored)
         return stored == ours
 
     def _take(self, number: int, stored: bytes) -> None:
         if number < self.head.number:  # Another task took it while this one waited for the store.
             return
-        record = _decode_record(number, stored)
+        record = decode_record(number, stored)
         if record.previous != self.head.previous:
             raise ArtifactError(
                 f"{keys.journal_entry(record.number)} does not follow from the entry before it; "

@@ -1,5 +1,7 @@
 """Key names. Evidence is what verification covers; the rest only coordinates the work."""
 
+import re
+
 from dfah_protocol.formats.plan import Attempt
 
 # Evidence, inside a run's folder.
@@ -18,6 +20,24 @@ TRANSCRIPTS = "transcripts"
 NOTES = "notes"
 LOCK = ".lock"
 LAST_COMMAND = ".command.json"
+# It is there from the first step of a deletion to the last.
+DELETING = ".deleting"
+
+RUN_FOLDERS = (*EVIDENCE_FOLDERS, CLAIMS, GATES, INPUTS, TRANSCRIPTS, NOTES)
+_REPORT_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_RUN_KEY = re.compile(
+    "|".join(
+        [
+            *map(re.escape, (PLAN, SUITE_INPUTS, LOCK, LAST_COMMAND, DELETING)),
+            rf"{JOURNAL}/\d{{8,}}\.json",
+            rf"{PACKS}/\d{{5,}}/[0-9a-f]{{64}}\.zst",
+            rf"({REPORTS}|{GATES})/{_REPORT_ID}(\.[0-9a-f]+)*\.json",
+            rf"{CLAIMS}/\d{{5,}}/\d+\.\d+",
+            rf"{TRANSCRIPTS}/\d{{8,}}\.\d+\.json",
+            rf"{NOTES}/\d{{20}}\.json",
+        ]
+    )
+)
 
 # What marks a folder as a run of dfah-bench.
 BENCH_PLAN = "run-plan.json"
@@ -25,6 +45,12 @@ BENCH_PLAN = "run-plan.json"
 # Beside the runs. No run's name starts with a dot.
 OPEN_RUNS = ".open"
 SNAPSHOTS = ".snapshots"
+SPARE_NOTES = ".notes"
+
+
+def is_run_key(key: str) -> bool:
+    """Whether dfah gives this name to anything in a run's folder."""
+    return _RUN_KEY.fullmatch(key) is not None
 
 
 def journal_entry(number: int) -> str:

@@ -15,6 +15,14 @@ from dfah_storage.store import Store
 _LARGEST_PACK_BYTES = 1 << 30
 
 
+class StrayPackError(ArtifactError):
+    """A whole pack of another run, such as one that came late for a deleted run of this name."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"{key} was added: it belongs to another run")
+        self.key = key
+
+
 class Pack(NamedTuple):
     key: str
     stored: bytes
@@ -34,7 +42,7 @@ def pack_hash(key: str) -> str:
     return key.rpartition("/")[2].removesuffix(".zst")
 
 
-def _open_pack(key: str, stored: bytes | None, run_id: str) -> list[Outcome]:
+def open_pack(key: str, stored: bytes | None, run_id: str) -> list[Outcome]:
     if stored is None:
         raise ArtifactError(f"{key} is missing")
     if bytes_hash(stored) != pack_hash(key):
@@ -48,11 +56,11 @@ def _open_pack(key: str, stored: bytes | None, run_id: str) -> list[Outcome]:
     if contents.format != PACK_FORMAT:
         raise ArtifactError(f"{key} has format {contents.format}; upgrade dfah-fleet")
     if contents.run_id != run_id:
-        raise ArtifactError(f"{key} was added: it belongs to another run")
+        raise StrayPackError(key)
     return contents.outcomes
 
 
 async def read_packs(run: Store, run_id: str, names: Sequence[str]) -> dict[str, list[Outcome]]:
     """The outcomes in each pack, after checking its hash and its run."""
     stored = await run.get_each(names)
-    return {key: _open_pack(key, value, run_id) for key, value in zip(names, stored, strict=True)}
+    return {key: open_pack(key, value, run_id) for key, value in zip(names, stored, strict=True)}

@@ -43,11 +43,15 @@ class Store(ABC):
 
     @abstractmethod
     async def delete(self, key: str) -> None:
-        """Remove a key if it is there. Never used on evidence or claims."""
+        """Remove a key if it is there. Never used on a live run's evidence or claims."""
 
     @abstractmethod
     def child(self, folder: str) -> "Store":
         """The same store, seen from inside a folder."""
+
+    def without_creating(self) -> "Store":
+        """The same store, but a write fails if its folder is gone. A bucket has no folders."""
+        return self
 
     async def create_each(self, keys: Sequence[str], value: bytes) -> list[bool]:
         """`create` for many keys with one value."""
@@ -67,9 +71,13 @@ class Store(ABC):
 
 
 async def for_each_key(
-    keys: Sequence[str], request: Callable[[str], Awaitable[_Result]]
+    keys: Sequence[str],
+    request: Callable[[str], Awaitable[_Result]],
+    at_once: int = _REQUESTS_AT_ONCE,
 ) -> list[_Result]:
     """Make one request for each key, several at once, and return the answers in order."""
+    if len(keys) == 1:
+        return [await request(keys[0])]
     results: dict[int, _Result] = {}
     remaining = iter(enumerate(keys))
 
@@ -78,7 +86,7 @@ async def for_each_key(
             results[position] = await request(key)
 
     async with task_group() as tasks:
-        for _ in range(min(len(keys), _REQUESTS_AT_ONCE)):
+        for _ in range(min(len(keys), at_once)):
             tasks.start_soon(work)
     return [results[position] for position in range(len(keys))]
 

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 
 from dfah_coordinator.runs import lifecycle
-from dfah_protocol.errors import ConfigurationError, ProviderUnavailableError
+from dfah_protocol.errors import ArtifactError, ConfigurationError, ProviderUnavailableError
 from simulation import promises
 from simulation.world import simulate
 
@@ -24,6 +24,8 @@ class _Chaos:
         self.has_wrong_key = self.random.random() < 0.06
         self.is_stormy = True
         self.crew = []
+        self.sick = None
+        self.deletions = []
         world.behave = self.behave
         world.grace_s = self.random.choice([0.5, 2.0])
 
@@ -40,12 +42,13 @@ class _Chaos:
             raise TypeError
         return random.choice(["yes", "yes", "no"])
 
-    async def submit(self):
+    async def submit(self, name=None):
         random = self.random
         cases, replays = 24 if self.has_wrong_key else random.randint(1, 7), random.randint(2, 3)
         affordable = random.randint(replays, cases * replays + 3)
-        await self.world.submit(
+        return await self.world.submit(
             cases,
+            name=name,
             replays=replays,
             timeout_s=self.timeout_s,
             budget_micros=random.choice([None, affordable * RESERVATION]),
@@ -91,9 +94,51 @@ class _Chaos:
         with suppress(ConfigurationError):  # It was cancelled.
             await self.world.resume(name, budget_micros=cap and cap + more)
 
+    def healthy(self):
+        return [name for name in self.world.runs if name != self.sick]
+
+    async def sicken(self):
+        """One run's keys fail, until every other run has finished."""
+        random = self.random
+        self.sick = random.choice(self.world.runs)
+        start = f"{self.sick}/{random.choice(['', '', 'claims', 'packs', 'journal'])}"
+        sickness = random.choice(["writes fail", "writes fail", "requests fail", "requests hang"])
+        self.world.weather.sick_keys[start] = sickness
+        await self.submit()
+
+    async def outwait_late_writes(self):
+        """No store can keep a write that is still on its way out of a new run with the old name."""
+        await asyncio.sleep(max(0, self.world.weather.late_until - self.world.now()))
+
+    async def delete(self):
+        world, random = self.world, self.random
+        name = random.choice(self.healthy())
+        seed = world.seed_of(name)
+        await self.outwait_late_writes()
+        if random.random() < 0.5:
+            world.remove(name)
+        else:
+            await world.delete(name, wait_s=random.choice([0, 1]))
+        is_replaced = random.random() < 0.6
+        self.deletions.append(promises.Deletion(name, seed, world.now(), is_replaced))
+        world.weather.seen["run replaced" if is_replaced else "run deleted"] += 1
+        while is_replaced:
+            await self.outwait_late_writes()
+            try:
+                await self.submit(name)
+                return
+            except (ConfigurationError, ArtifactError):  # It says to clear the folder first.
+                await world.delete(name, wait_s=0)
+        await self.submit()
+
     async def disturb(self):
         world, random = self.world, self.random
+        chance = random.random()
         match random.choice(["kill", "kill", "freeze", "freeze", "drain", "other", "other"]):
+            case _ if chance < 0.04 and self.sick is None:
+                await self.sicken()
+            case _ if chance > 0.96:
+                await self.delete()
             case "kill":
                 self.strike("killed", lambda process: process.kill())
             case "freeze":
@@ -107,9 +152,9 @@ class _Chaos:
                 world.weather.seen["store down"] += 1
                 world.weather.store_down_until = world.now() + random.uniform(0.2, 6)
             case _ if random.random() < 0.75:
-                await self.raise_limits(random.choice(world.runs))
+                await self.raise_limits(random.choice(self.healthy()))
             case _:
-                await world.operate(random.choice(world.runs), lifecycle.cancel)
+                await world.operate(random.choice(self.healthy()), lifecycle.cancel)
 
     async def storm(self):
         world, random = self.world, self.random
@@ -118,6 +163,9 @@ class _Chaos:
         world.weather.latency_s = random.choice([0.001, 0.01, 0.04])
         for role in ["coordinator"] * random.randint(1, 2) + ["worker"] * random.randint(1, 3):
             self.start(role)
+        if random.random() < 0.12:
+            world.weather.seen["worker with the wrong store"] += 1
+            world.worker(8, world.other_store())
         for _ in range(random.choice([1, 1, 2])):
             await self.submit()
         for _ in range(random.randint(2, 12)):
@@ -139,19 +187,25 @@ class _Chaos:
         await self.storm()
         for process in world.processes:
             process.after_steps(0, lambda: None)
+        if self.deletions:
+            await asyncio.sleep(15)  # Frozen processes wake, write too late, and take that back.
         if self.random.random() < 0.05:
             await self.desert()
         self.replace_the_dead()
         # Faults of the store and the queue go on. A run must end in spite of them.
         world.weather.store_faults = min(world.weather.store_faults, 0.02)
         self.is_stormy = False
+        await promises.healthy_runs_finish(world, self.healthy(), self.sick)
+        world.weather.sick_keys.clear()
         for name in world.runs:
             await world.sealed(name)
         self.has_wrong_key = False
         await promises.settle(world)
         for name in world.runs:
-            stop = await promises.check(world, name, may_fail=self.misbehaves)
+            stop = await promises.check(world, name, self.deletions, may_fail=self.misbehaves)
             world.weather.seen[f"run {stop}"] += 1
+        for deletion in self.deletions:
+            promises.stays_deleted(world, deletion, self.deletions)
         return world.weather.seen, promises.fingerprint(world)
 
 

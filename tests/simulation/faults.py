@@ -8,6 +8,7 @@ from dfah_protocol.errors import QueueError, StoreError
 from dfah_protocol.queue.memory import MemoryQueue
 from dfah_storage.memory import MemoryStore
 from dfah_storage.store import Store
+from simulation.clock import current_process
 
 
 class Weather:
@@ -18,7 +19,18 @@ class Weather:
         self.store_faults = self.queue_faults = 0.0
         self.latency_s = 0.004
         self.store_down_until = 0.0
+        # By the start of their keys: "requests fail", "requests hang" or "writes fail".
+        self.sick_keys = {}
+        # By when every write that failed has landed, other than a claim.
+        self.late_until = 0.0
         self.seen = Counter()
+
+    def sickness(self, key, *, is_write):
+        for start, sickness in self.sick_keys.items():
+            if key.startswith(start) and (is_write or sickness != "writes fail"):
+                self.seen[f"one run's {sickness}"] += 1
+                return sickness
+        return None
 
     def delay_s(self):
         return self.random.expovariate(1 / self.latency_s)
@@ -52,10 +64,15 @@ class FaultyStore(Store):
         fault = weather.draw(weather.store_faults, "store fails before", "store is slow", *faults)
         if loop.time() < weather.store_down_until:
             fault = "store fails before"
+        if sickness := weather.sickness(self._prefix + key, is_write=bool(faults)):
+            await asyncio.sleep(8 if sickness == "requests hang" else weather.delay_s())
+            raise StoreError(f"{self._prefix}: {sickness}")
         reply, answer = loop.create_future(), []
         there_s = weather.delay_s() * (100 if fault == "store is slow" else 1)
         if fault == "write lands after its error":
             later(weather.random.uniform(0.01, 3), effect)
+            if not key.startswith("claims/") or current_process() is None:
+                weather.late_until = loop.time() + 3
         elif fault not in ("store fails before", "conflict with no write"):
             later(there_s, lambda: answer.append(effect()))
         later(there_s + weather.delay_s() + 1e-6, lambda: reply.done() or reply.set_result(None))

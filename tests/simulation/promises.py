@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from hashlib import sha256
+from typing import NamedTuple
 
 from dfah_coordinator.evidence.reading import read_run
 from dfah_coordinator.runs.status import RunState
@@ -14,6 +15,36 @@ from dfah_storage import keys
 from dfah_storage.claims import owners_of
 from dfah_storage.packs import read_packs
 from simulation.faults import Truth
+
+
+class Deletion(NamedTuple):
+    name: str
+    seed: int
+    at: float
+    is_replaced: bool
+
+
+async def healthy_runs_finish(world, healthy, sick):
+    """While one run's keys still fail. That run must then say what it waits for."""
+    for name in healthy:
+        await world.sealed(name, promise="promise 7: one run's trouble is not its own")
+    if sick is not None:
+        await ends_or_says_why(world, sick)
+
+
+def stays_deleted(world, deletion, deletions):
+    for call in world.calls:
+        late_s = call.started - deletion.at - call.process.stopped_s
+        assert call.seed != deletion.seed or late_s < 5, "promise 7: a deleted run went on spending"
+    calls = [call.key for call in world.calls if call.seed == deletion.seed]
+    assert len(set(calls)) == len(calls), "promise 1: an attempt of a deleted run ran twice"
+    if deletion.name not in world.runs:
+        left = [key for key in world.values if key.startswith(f"{deletion.name}/")]
+        assert f"{deletion.name}/{keys.journal_entry(0)}" not in left, "a deleted run came back"
+        # Only a process that ended too soon leaves a late write behind.
+        ended = [each for each in world.processes if each.is_dead or each.task.done()]
+        replaced = [each for each in deletions if each.name == deletion.name and each.is_replaced]
+        assert not left or ended or replaced, f"a late write to a deleted run stayed: {left}"
 
 
 async def ends_or_says_why(world, name):
@@ -41,8 +72,10 @@ async def settle(world):
                 await world.sealed(name)
 
 
-async def check(world, name, *, may_fail):
-    broken = [event for event in world.events if event["event"] == "run_broken"]
+async def check(world, name, deletions, *, may_fail):
+    # A deleted run's late entry keeps the run that has its name waiting, until it is taken back.
+    deleted = {deletion.name for deletion in deletions}
+    broken = [e for e in world.events if e["event"] == "run_broken" and e["run"] not in deleted]
     assert not broken, f"promise 2: a coordinator found the store inconsistent: {broken[0]}"
     groups, view = [], await world.view(name)
     reading = await read_run(view.run, [groups.append])
@@ -80,8 +113,11 @@ async def _nothing_is_lost(world, view, calls, groups, reading):
     counted = {each.attempt for each in outcomes if each.error_kind != INTERRUPTED}
     assert len(stored - counted) == reading.late_results, "promise 2: a result is not counted"
     dead = {process.name for process in world.processes if process.is_dead}
-    owners = await owners_of(run, plan.block_episodes, sorted(view.history.interrupted - stored))
-    assert set(owners) <= dead, "promise 2: a live worker claimed an attempt and never played it"
+    unplayed = sorted(view.history.interrupted - stored)
+    owners = await owners_of(run, view.journal.opening.run_id, plan.block_episodes, unplayed)
+    assert set(map(owners.get, unplayed)) <= dead, (
+        "promise 2: a live worker claimed an attempt and never played it"
+    )
 
 
 def _the_budget_holds(view, calls, groups, reading):

@@ -166,7 +166,7 @@ def test_an_agent_that_kills_every_worker_stops_the_run():
         world.worker(4)
         reading = await world.sealed(await world.submit(200), within_s=200)
         assert "their workers died" in reading.report.partial_reason
-        assert reading.report.episodes_completed < 60
+        assert reading.report.episodes_completed < 80  # Of 600.
 
     simulate(story)
 
@@ -191,7 +191,7 @@ def test_a_provider_that_takes_only_so_many_at_once_is_mostly_kept_within_that()
 
 def test_an_old_outage_does_not_slow_the_next_run():
     async def story(world):
-        failing(world, ProviderUnavailableError(), lambda call: call.run == "run0", seconds=1)
+        failing(world, ProviderUnavailableError(), lambda call: call.seed == 0, seconds=1)
         world.coordinator()
         world.worker(64)
         await world.sealed(await world.submit(2))

@@ -5,6 +5,8 @@ import pytest
 from dfah_protocol.errors import DFAHError
 from dfah_storage import journal, keys
 from dfah_storage.claims import ClaimBatch
+from dfah_storage.run_folder import RunFolder
+from dfah_worker.service.served_run import ServedRun
 from simulation.chaos import run_seed, run_seeds
 
 pytestmark = pytest.mark.slow
@@ -28,6 +30,8 @@ def test_the_promises_hold(first):
         "write lands after its error",
         "run finished",
         "run budget",
+        "run replaced",
+        "worker with the wrong store",
     }
 
 
@@ -75,11 +79,22 @@ def without_the_journals_conflict_check(monkeypatch):
     async def assume_it_was_heard(self, entry, at_us):
         page = journal.JournalRecord(journal.JOURNAL_FORMAT, *self.head, at_us, entry)
         ours = journal._encode_record(page)
-        await self._run.create_checked(keys.journal_entry(page.number), ours)
+        await self.folder.create_checked(keys.journal_entry(page.number), ours)
         self._take(self.head.number, ours)
         return True
 
     monkeypatch.setattr(journal.Journal, "append", assume_it_was_heard)
+
+
+def without_setting_a_run_aside(monkeypatch):
+    monkeypatch.setattr(ServedRun, "_hold_up", lambda *_: None)
+
+
+def without_looking_for_the_run(monkeypatch):
+    async def always(_self):
+        return True
+
+    monkeypatch.setattr(RunFolder, "_is_there", always)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +104,8 @@ def without_the_journals_conflict_check(monkeypatch):
         (without_the_nonce_read_back, "claimed an attempt and never played it"),
         (with_one_nonce_for_all_claims, "promise 1|second result"),
         (without_the_journals_conflict_check, "promise [234]|does not follow|was added"),
+        (without_setting_a_run_aside, "one run's trouble is not its own"),
+        (without_looking_for_the_run, "deleted run|promise [12]|does not follow"),
     ],
 )
 def test_it_fails_without_a_safeguard(monkeypatch, mutate, symptom):

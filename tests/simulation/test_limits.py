@@ -102,7 +102,7 @@ def test_a_small_run_is_not_stuck_behind_large_ones():
 
 def test_a_run_of_slow_episodes_leaves_slots_to_a_run_of_quick_ones():
     async def story(world):
-        world.behave = lasting(lambda call: 10 if call.run == "run0" else 0.5)
+        world.behave = lasting(lambda call: 10 if call.seed == 0 else 0.5)
         world.coordinator()
         world.worker(16)
         await world.submit(80)

@@ -1,6 +1,7 @@
 """A fleet on the virtual loop: the real Coordinator and Worker, and a log of every paid call."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from random import Random
@@ -8,10 +9,11 @@ from random import Random
 from msgspec.structs import replace
 from structlog import DropEvent
 
-from dfah_coordinator.evidence.reading import read_run
+from dfah_coordinator.evidence.reading import NoRunError, read_run
 from dfah_coordinator.planning.plans import freeze
 from dfah_coordinator.runs import lifecycle
 from dfah_coordinator.runs.coordinator import Coordinator
+from dfah_coordinator.runs.deletion import delete_run
 from dfah_coordinator.runs.driver import DriverSettings
 from dfah_coordinator.runs.status import RunState, status_of
 from dfah_coordinator.runs.view import RunView
@@ -21,7 +23,9 @@ from dfah_protocol.log import log
 from dfah_protocol.messages import Topic
 from dfah_protocol.records.suite import suite_fields
 from dfah_protocol.waiting import Sources
+from dfah_storage.notes import spare_notes
 from dfah_storage.open_runs import mark_open
+from dfah_storage.plans import refuse_foreign_files
 from dfah_worker.agents.served import ServedAgent
 from dfah_worker.execution.deadlines import Stalls
 from dfah_worker.execution.episodes import InProcessRunner
@@ -42,7 +46,7 @@ def _keep_event(_logger, _level, event):
 
 @dataclass
 class Call:
-    run: str
+    seed: int
     case_id: str
     replay: int
     key: str
@@ -89,13 +93,15 @@ class World:
         self.grace_s = 2.0
         self.behave = lasting(0.1)
         self.calls, self.processes, self.runs = [], [], []
+        # The name of each run that was ever submitted, by its seed. None once it is deleted.
+        self._names = []
         self.events = _events
         _events.clear()
         self.served = ServedAgent.of(make_agent(self._play))
 
     async def _play(self, case, context):
         call = Call(
-            self.runs[context.seed],
+            context.seed,
             case.case_id,
             context.replay_index,
             context.idempotency_key,
@@ -121,39 +127,79 @@ class World:
     def coordinator(self):
         process, sources = self._new_process("coordinator")
         settings = DriverSettings(grace_s=self.grace_s)
-        process.start(Coordinator(self.store, self.queue, settings, sources).run())
+        process.coordinator = Coordinator(self.store, self.queue, settings, sources)
+        process.start(process.coordinator.run())
         return process
 
-    def worker(self, concurrency):
+    def worker(self, concurrency, store=None):
         process, sources = self._new_process("worker")
         process.worker = Worker(
             [self.served],
             self.queue,
-            self.store.child,
+            (store or self.store).child,
             WorkerSettings(process.name, concurrency),
             InProcessRunner(sources, _Freezes(process)),
             sources,
         )
-        process.start(process.worker.run())
+        process.start(self._work(process))
         return process
 
-    async def submit(self, cases, *, replays=3, timeout_s=30.0, **controls):
-        suite, name = _suite(cases), f"run{len(self.runs)}"
+    async def _work(self, process):
+        try:
+            await process.worker.run()
+        except StoreError as error:
+            # Told to stop, it gives up on a run whose keys keep failing. That is as good as dead.
+            if not process.worker.is_draining or not str(error).startswith("run"):
+                raise
+            process.is_dead = True
+
+    def other_store(self):
+        return FaultyStore(self.weather, {}, [])
+
+    def remove(self, name):
+        """As `rm -r` does, with no word to anyone."""
+        self._forget(name)
+        for key in [key for key in self.values if key.startswith(f"{name}/")]:
+            del self.values[key]
+
+    async def delete(self, name, wait_s=None):
+        """As `dfah delete` does."""
+        run, sources = self.store.child(name), self.sources()
+        with suppress(NoRunError):  # An earlier try failed only after its last step.
+            await _again_on_error(
+                lambda: delete_run(run, self.store, name, wait_s, lambda *_: None, sources)
+            )
+        self._forget(name)
+
+    def _forget(self, name):
+        if name in self.runs:
+            self.runs.remove(name)
+            self._names[self.seed_of(name)] = None
+
+    def seed_of(self, name):
+        return self._names.index(name)
+
+    async def submit(self, cases, *, replays=3, timeout_s=30.0, name=None, **controls):
+        suite, name = _suite(cases), name or f"run{len(self._names)}"
         # The seed tells the agent which run a call belongs to.
         design = Design(
             replays=replays,
-            seed=len(self.runs),
+            seed=len(self._names),
             sample_rate=1.0,
             episode_timeout_s=float(timeout_s),
         )
+        self._forget(name)
         self.runs.append(name)
+        self._names.append(name)
         manifest = self.served.agent.manifest.model_copy(update=suite_fields(suite))
         plan, sources = freeze(manifest, suite, design), self.sources()
-        await _again_on_error(
-            lambda: lifecycle.submit(
-                self.store, name, plan, Controls(**controls), inputs=suite, sources=sources
-            )
-        )
+
+        async def command():
+            await refuse_foreign_files(self.store.child(name))
+            limits = Controls(**controls)
+            await lifecycle.submit(self.store, name, plan, limits, inputs=suite, sources=sources)
+
+        await _again_on_error(command)
         await self.queue.broadcast(Topic.WAKE, name.encode())
         return name
 
@@ -179,21 +225,22 @@ class World:
         return await RunView.open(self.truth.child(name))
 
     async def status(self, name):
-        return await status_of(await self.view(name), self.sources())
+        return await status_of(await self.view(name), self.sources(), spare_notes(self.truth, name))
 
-    async def sealed(self, name, observers=(), within_s=900):
+    async def sealed(self, name, observers=(), within_s=900, promise="promise 7"):
         """Wait for the seal, and return the verified reading."""
         view, deadline = await self.view(name), self.now() + within_s
         while (status := await status_of(view, self.sources())).state is not RunState.SEALED:
-            assert self.now() < deadline, f"promise 7: {name} does not end: {status}"
+            assert self.now() < deadline, f"{promise}: {name} does not end: {status}"
             await asyncio.sleep(0.5)
         return await read_run(view.run, observers)
 
     def calls_of(self, name):
-        return [call for call in self.calls if call.run == name]
+        return [call for call in self.calls if call.seed == self.seed_of(name)]
 
     async def _end(self):
         self.weather.store_faults = self.weather.store_down_until = 0
+        self.weather.sick_keys.clear()
         self.behave = lasting(0)
         for process in self.processes:
             process.release()

@@ -80,7 +80,7 @@ def patiently(request):
 
 
 async def claim(store, owner):
-    return await patiently(ClaimBatch(store, 64, [ATTEMPT], owner, f"nonce-{owner}").settle)
+    return await patiently(ClaimBatch(store, "run", 64, [ATTEMPT], owner, f"nonce-{owner}").settle)
 
 
 @pytest.mark.parametrize("stores", ["stores_and_resets"], indirect=True)
@@ -95,7 +95,7 @@ async def test_a_free_claim_is_won_exactly_once(stores):
 
     assert await claim(faulty, "first") == [ATTEMPT]
     assert await claim(direct, "second") == []
-    assert await patiently(lambda: owners_of(direct, 64, [ATTEMPT])) == ["first"]
+    assert await patiently(lambda: owners_of(direct, "run", 64, [ATTEMPT])) == {ATTEMPT: "first"}
 
 
 async def test_a_taken_claim_is_never_won(stores):

@@ -2,11 +2,16 @@
 
 import asyncio
 import traceback
+from collections import Counter
 from contextlib import suppress
+
+from anyio.abc import TaskGroup
 
 from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.runs.driver import DriverSettings, RunDriver
 from dfah_coordinator.runs.live_workers import LiveWorkers
+from dfah_coordinator.runs.summary import Endings, summarize
+from dfah_coordinator.runs.troubles import NoteKeeper, store_obstacle
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import ArtifactError, StoreError
 from dfah_protocol.log import log
@@ -14,13 +19,17 @@ from dfah_protocol.messages import Topic
 from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.queue import Queue
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup, task_group
-from dfah_storage.notes import write_note
+from dfah_storage import keys
+from dfah_storage.notes import Troubles, spare_notes
 from dfah_storage.open_runs import list_open
+from dfah_storage.run_folder import RunFolder, RunGoneError
 from dfah_storage.store import Store
 
 _POLL_S = 2.0
 _STORE_RETRY_S = 1.0
 _BROKEN_RUN_RETRY_S = 30.0
+_TRIES_WITHOUT_OPENING = 3
+DELETED = "deleted"
 
 
 class Coordinator:
@@ -33,9 +42,17 @@ class Coordinator:
         self._sources = sources
         self._wakeup = Wakeup()
         self._serving: set[str] = set()
+        self._listed: dict[str, list[str]] = {}
         self.workers = LiveWorkers(self._wake_drivers)
         self.drivers: dict[str, RunDriver] = {}
-        self.broken: set[str] = set()
+        # Of every open run, including those that cannot be read.
+        self.notes: dict[str, NoteKeeper] = {}
+        self.set_aside: set[str] = set()
+        self.times_set_aside = Counter(
+            dict.fromkeys((WaitReason.STORE, WaitReason.REPAIR, DELETED), 0)
+        )
+        self.endings = Endings()
+        self._tasks: TaskGroup
         # The runs of the first listing that have not been opened yet.
         self._unread: set[str] | None = None
 
@@ -49,12 +66,13 @@ class Coordinator:
         await self._queue.listen(Topic.WAKE, self._wake_run)
         await self.workers.follow(self._queue)
         async with task_group() as runs:
+            self._tasks = runs
             runs.start_soon(self._answer_rollcalls)
             while True:
                 try:
-                    listed = await list_open(self._store)
+                    listed = self._listed = await list_open(self._store)
                     unread = listed.keys() if self._unread is None else self._unread & listed.keys()
-                    self._unread = unread - self.drivers.keys() - self.broken
+                    self._unread = unread - self.drivers.keys() - self.set_aside
                     for name, markers in listed.items():
                         if name not in self._serving:
                             self._serving.add(name)
@@ -81,41 +99,94 @@ class Coordinator:
             driver.wakeup.set()
 
     async def _serve(self, name: str, markers: list[str]) -> None:
-        run = self._store.child(name)
+        """Whatever befalls this run, the others go on."""
+        # It outlives a failed try, so that what the run waits for is shown without a gap.
+        spare = None if self._settings.is_gone else spare_notes(self._store, name)
+        notes = self.notes[name] = NoteKeeper(name, spare, self._sources)
         try:
-            with suppress(NoRunError):  # Its folder was deleted.
-                await self._drive(name, run)
+            failures = 0
+            while pause_s := await self._try(name, markers, notes, failures):
+                failures += 1
+                await asyncio.sleep(pause_s)
+                if name not in self._listed:
+                    with suppress(StoreError):
+                        await notes.forget()
+                    break
+        finally:
+            del self.notes[name]
+            self._serving.discard(name)
+            self.set_aside.discard(name)
+
+    async def _try(self, name: str, markers: list[str], notes: NoteKeeper, failures: int) -> float:
+        """How long to wait for the next try, or 0 if the run needs none."""
+        run, view = self._store.child(name), None
+        try:
+            try:
+                view = await RunView.open(run)
+                self.set_aside.discard(name)
+                await self._drive(name, view, notes)
+            except (NoRunError, RunGoneError):
+                log.warning("run_deleted", run=name)
+                self.times_set_aside[DELETED] += 1
+                if view is not None:
+                    self._tasks.start_soon(_take_back, view.folder)
+            except ArtifactError:
+                # A run that is being deleted, or opened again, lacks its first entry for a moment.
+                if failures < _TRIES_WITHOUT_OPENING and not await run.get(keys.journal_entry(0)):
+                    return _STORE_RETRY_S
+                raise
+            await notes.forget()
             for marker in markers:
                 await self._store.delete(marker)
         except StoreError as error:
-            log.warning("store_unavailable", run=name, cause=str(error), action="retrying")
-            await asyncio.sleep(_STORE_RETRY_S)
-        except Exception as error:  # One broken run must not stop the others.
+            self._note_store_error(name, error, is_first=not failures)
+            if failures:
+                self.set_aside.add(name)
+                await notes.note(Troubles(store_obstacle(error)), view.folder if view else None)
+            return _STORE_RETRY_S
+        except Exception as error:
             detail = (
                 {} if isinstance(error, ArtifactError) else {"exception": traceback.format_exc()}
             )
-            self.broken.add(name)
-            log.error("run_broken", run=name, cause=str(error), **detail)
-            with suppress(StoreError):
-                obstacle = Obstacle(WaitReason.REPAIR, f"repair: {error}")
-                await write_note(run, obstacle, self._sources.now_us())
-            await asyncio.sleep(_BROKEN_RUN_RETRY_S)
+            self.set_aside.add(name)
+            self.times_set_aside[WaitReason.REPAIR] += 1
+            log.error("run_broken", run=name, reason=WaitReason.REPAIR, cause=str(error), **detail)
+            obstacle = Obstacle(WaitReason.REPAIR, f"repair: {error}")
+            await notes.note(Troubles(obstacle), view.folder if view else None)
+            # Soon at first: a late entry for a deleted run of this name is taken back in seconds.
+            return float(min(2 ** min(failures, 10), _BROKEN_RUN_RETRY_S))
         finally:
             if driver := self.drivers.pop(name, None):
                 self.workers.shares.leave(driver.route, name)
-            self._serving.discard(name)
-            self.broken.discard(name)
+        return 0.0
 
-    async def _drive(self, name: str, run: Store) -> None:
-        view = await RunView.open(run)
-        driver = RunDriver(name, view, self._queue, self.workers, self._settings, self._sources)
+    def _note_store_error(self, name: str, error: StoreError, *, is_first: bool) -> None:
+        if is_first:
+            reason = WaitReason.STORE
+            self.times_set_aside[reason] += 1
+            log.warning(
+                "store_unavailable", run=name, reason=reason, cause=str(error), action="retrying"
+            )
+
+    async def _drive(self, name: str, view: RunView, notes: NoteKeeper) -> None:
+        driver = RunDriver(
+            name, view, self._queue, self.workers, self._settings, self._sources, notes
+        )
         self.drivers[name] = driver
+        self.endings.forget(name)
         log.info("run_driving", run=name, episodes=view.plan.episodes)
         while True:
             try:
                 await driver.drive()
+                summary = await summarize(view)
                 break
             except StoreError as error:
-                log.warning("store_unavailable", run=name, cause=str(error), action="retrying")
+                self._note_store_error(name, error, is_first=not notes.waits_for(WaitReason.STORE))
                 await asyncio.sleep(_STORE_RETRY_S)
+        self.endings.add(name, summary, is_logged=self._settings.is_gone is None)
         log.info("run_sealed", run=name)
+
+
+async def _take_back(folder: RunFolder) -> None:
+    with suppress(StoreError, ArtifactError):
+        await folder.take_back()

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 from dfah_coordinator.runs.breaker import Breaker
 from dfah_coordinator.runs.decide import decide, forced_stop, next_release
@@ -13,19 +13,22 @@ from dfah_coordinator.runs.live_workers import LiveWorkers
 from dfah_coordinator.runs.sealing import seal, write_missing_reports
 from dfah_coordinator.runs.sweep import Sweeper
 from dfah_coordinator.runs.telemetry import observing
+from dfah_coordinator.runs.troubles import NoteKeeper, diagnose, store_obstacle
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol import messages
 from dfah_protocol.builds import route_of
-from dfah_protocol.errors import QueueError, StoreError
+from dfah_protocol.errors import ArtifactError, QueueError, StoreError
 from dfah_protocol.formats.journal import Halt, Release, Stop, WriteOff
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.formats.plan import Attempt
 from dfah_protocol.log import log
-from dfah_protocol.messages import Ticket
+from dfah_protocol.messages import HEARTBEAT_S, Ticket, Topic
 from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.queue import Queue
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
-from dfah_storage.notes import write_note
+from dfah_storage.notes import Troubles
+from dfah_storage.packs import StrayPackError
+from dfah_storage.run_folder import TRUST_S
 
 _POLL_S = 1.0
 _SWEEP_S = 1.0
@@ -33,7 +36,10 @@ _SWEEP_S = 1.0
 _LOOKAHEAD_S = 0.5
 _FIRST_RESEND_S = 30.0
 _LAST_RESEND_S = 600.0
-_UNKNOWN = Obstacle(None, "unknown")
+# With no result for this long, a run's claims are read to see who holds them.
+_QUIET_S = 5.0
+# A store that has failed for this long is worth a note.
+_OUTAGE_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,9 @@ class RunDriver:
         workers: LiveWorkers,
         settings: DriverSettings,
         sources: Sources = SYSTEM,
+        notes: NoteKeeper | None = None,
     ) -> None:
+        """Without `notes`, as for a local run, what it waits for is not written down."""
         self.name = name
         self.view = view
         self.route = route_of(view.plan.manifest)
@@ -77,15 +85,26 @@ class RunDriver:
         self._open_at_last_sweep: set[Attempt] | None = None
         self._resend_pause_s = _FIRST_RESEND_S
         self._next_resend = self._now() + _FIRST_RESEND_S
-        self._noted: Obstacle | None = _UNKNOWN
+        self._resent_at = self._moved_at = self._now()
+        self._run_id = view.journal.opening.run_id
+        self._notes = notes
+        # What the last sweep found. It takes two of them to know.
+        self._troubles: Troubles | None = None
+        self._broker_failure: Obstacle | None = None
+        self._outage_since: float | None = None
         self._traceparent: str | None = None
 
     @property
     def is_waiting(self) -> bool:
-        return self._noted not in (None, _UNKNOWN)
+        """Whether it could not use a free slot."""
+        obstacle = self._notes.obstacle if self._notes else None
+        return obstacle is not None and obstacle.reason is not WaitReason.NO_FREE_WORKER
 
     async def drive(self) -> None:
-        """Return once the run is sealed. After a StoreError it may be called again."""
+        """Return once the run is sealed. After a StoreError it may be called again.
+
+        Raises RunGoneError if the run is deleted.
+        """
         with observing(self.name, self.view) as self._traceparent:
             while not await self.step():
                 await asyncio.sleep(self._settings.pause_s)
@@ -98,16 +117,31 @@ class RunDriver:
             self._sweeper.pause_timers(started - self._failed_since)
             self._failed_since = None
         try:
-            return await self._step()
-        except StoreError:
+            is_sealed = await self._step()
+        except StoreError as error:
             self._failed_since = started
+            self._workers.shares.leave(self.route, self.name)  # The other runs can use its share.
+            if self._outage_since is None:
+                self._outage_since = started
+            elif started - self._outage_since >= _OUTAGE_S:
+                await self._note(Troubles(store_obstacle(error)))
             raise
+        except ArtifactError:
+            await self.view.folder.confirm()  # A run that is being deleted looks damaged.
+            raise
+        self._outage_since = None
+        if is_sealed or self._troubles is not None:
+            await self._note(Troubles() if is_sealed else self._troubles or Troubles())
+        return is_sealed
 
     async def _step(self) -> bool:
         view = self.view
+        await view.folder.confirm(TRUST_S)
         await view.refresh_journal()
         if view.history.seal is None:
-            await view.refresh()
+            if await view.refresh():
+                self._moved_at = self._now()
+            await self._remove_stray_packs()
             # The first look finds the results of all time, which say nothing about the pace.
             if self._has_looked:
                 self._recent_results.append((self._now(), self._quick_results))
@@ -117,8 +151,13 @@ class RunDriver:
         if view.history.seal is None:
             return False
         await write_missing_reports(view)
-        await self.note(None)
         return True
+
+    async def _remove_stray_packs(self) -> None:
+        for key in sorted(self.view.stray_packs):
+            await self.view.folder.delete(key)
+            self.view.stray_packs.discard(key)
+            log.warning("stray_pack_removed", run=self.name, key=key)
 
     def _observe(self, outcome: Outcome) -> None:
         self._breaker.observe(outcome)
@@ -131,7 +170,10 @@ class RunDriver:
             return
         if self._is_stopping():
             attempts = list(view.ledger.open_attempts())
-            await self._write_off(await self._sweeper.withdraw(attempts, self._sources.nonce()))
+            await self._write_off(await self._sweeper.withdraw(attempts, self._sources.nonce()), {})
+        if self._workers.is_correction_due(self.name, self._run_id):
+            await view.folder.confirm()
+            await self._queue.broadcast(Topic.ROLLCALL, self._run_id.encode())
         if self._now() >= self._next_sweep:
             await self._sweep()
         if view.history.seal is not None:
@@ -170,11 +212,15 @@ class RunDriver:
         # A late result frees its reservation, or spends more, and either may change the decision.
         head = view.journal.head
         view.recheck_interrupted()
-        if (
-            await view.refresh()
-            or view.journal.head != head
-            or not await seal(view, stop, self._sources.now_us())
-        ):
+        try:
+            if (
+                await view.refresh()
+                or view.journal.head != head
+                or not await seal(view, stop, self._sources.now_us())
+            ):
+                self.wakeup.set()
+        except StrayPackError as stray:
+            view.stray_packs.add(stray.key)
             self.wakeup.set()
 
     def _window(self) -> int:
@@ -217,24 +263,36 @@ class RunDriver:
         try:
             await self._queue.publish(self.route, tickets)
         except QueueError as error:
-            await self.note(Obstacle(WaitReason.BROKER, f"the broker: {error}"))
+            self._broker_failure = Obstacle(WaitReason.BROKER, f"the broker: {error}")
 
     async def _sweep(self) -> None:
         # Most attempts finish between two sweeps, and are never looked up.
         open_now = list(self.view.ledger.open_attempts())
         earlier = self._open_at_last_sweep
         stale = [each for each in open_now if earlier is None or each in earlier]
-        findings = await self._sweeper.sweep(stale, self._now)
-        await self._write_off(findings.write_off)
+        quiet_s = self._now() - self._moved_at
+        findings = await self._sweeper.sweep(
+            stale,
+            self._now,
+            reads_all=quiet_s > _QUIET_S,
+            holding_results=self._workers.holding_results(self.name, self._run_id),
+        )
+        await self._write_off(findings.write_off, findings.owners)
         unclaimed = findings.unclaimed
         if self._limiter.is_active:
             unclaimed = [each for each in unclaimed if each in self._limiter.offered]
+        if not open_now:
+            self._moved_at = self._now()
+        if not unclaimed:
+            self._broker_failure = None
         try:
             await self._resend(unclaimed)
-            if earlier is not None:
-                await self.note(self._workers.obstacle(self.name, self.view.plan.manifest))
         except QueueError as error:
-            await self.note(Obstacle(WaitReason.BROKER, f"the broker: {error}"))
+            self._broker_failure = Obstacle(WaitReason.BROKER, f"the broker: {error}")
+        if earlier is not None:
+            found = replace(findings, unclaimed=unclaimed)
+            troubles = diagnose(self.name, self.view, self._workers, found, quiet_s)
+            self._troubles = troubles._replace(obstacle=self._broker_failure or troubles.obstacle)
         self._open_at_last_sweep = set(open_now)
         self._next_sweep = self._now() + _SWEEP_S
 
@@ -249,10 +307,17 @@ class RunDriver:
         if is_due:
             self._resend_pause_s = min(2 * self._resend_pause_s, _LAST_RESEND_S)
             self._next_resend = self._now() + self._resend_pause_s
-        if is_empty or is_due:
+        # A worker drops the tickets of a run while it refuses it.
+        workers = self._workers
+        were_dropped = workers.has_relented(self.name, self._resent_at) or (
+            self._now() - self._resent_at > HEARTBEAT_S
+            and workers.is_refused_by_some(self.name, self._run_id, self.route)
+        )
+        if is_empty or is_due or were_dropped or self._broker_failure:
+            self._resent_at, self._broker_failure = self._now(), None
             await self._publish(unclaimed)
 
-    async def _write_off(self, found: WriteOff | None) -> None:
+    async def _write_off(self, found: WriteOff | None, owners: Mapping[Attempt, str]) -> None:
         if found is None:
             return
         # A result may have been stored while the claims were being read.
@@ -265,14 +330,10 @@ class RunDriver:
         is_written = entry != WriteOff() and await self.view.append(entry, self._sources.now_us())
         if is_written and entry.interrupted:
             self._breaker.observe_interrupted(len(entry.interrupted))
-            log.warning("episodes_interrupted", run=self.name, count=len(entry.interrupted))
+            workers = sorted({owners[each] or "unknown" for each in entry.interrupted})
+            count = len(entry.interrupted)
+            log.warning("episodes_interrupted", run=self.name, count=count, workers=workers)
 
-    async def note(self, obstacle: Obstacle | None) -> None:
-        """Say in the store what the run waits for, if that has changed."""
-        is_local = self.view.journal.opening.local or self._settings.is_gone is not None
-        if obstacle == self._noted or is_local:
-            return
-        if obstacle is not None:
-            log.warning("run_waiting", run=self.name, waiting_for=obstacle.text)
-        await write_note(self.view.run, obstacle, self._sources.now_us())
-        self._noted = obstacle
+    async def _note(self, troubles: Troubles) -> None:
+        if self._notes is not None:
+            await self._notes.note(troubles, self.view.folder)

@@ -12,6 +12,7 @@ from dfah_protocol.formats.journal import Cancel, Open, Resume, Stop
 from dfah_protocol.formats.plan import Controls
 from dfah_protocol.plan import Plan
 from dfah_protocol.records.suite import Suite
+from dfah_protocol.scores import replaced_scorer
 from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_storage import keys
 from dfah_storage.journal import Journal
@@ -22,7 +23,9 @@ from dfah_tracing import telemetry
 
 
 def require_same_method(run: Store, stored: Plan, plan: Plan) -> None:
-    if cause := method_change(stored.manifest, build_of(plan.manifest)):
+    versions = ({pin.name: pin.version for pin in each.design.scorers} for each in (stored, plan))
+    cause = method_change(stored.manifest, build_of(plan.manifest)) or replaced_scorer(*versions)
+    if cause:
         raise DesignConflictError(
             f"the run in {run.url} cannot go on: {cause} with --out or --name"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from dfah_coordinator.evidence.reading import NoRunError
-from dfah_coordinator.planning.names import default_folders
+from dfah_coordinator.planning.names import default_folders, slug
 from dfah_coordinator.runs.driver import DriverSettings, RunDriver
 from dfah_coordinator.runs.lifecycle import require_same_method
 from dfah_coordinator.runs.live_workers import LiveWorkers
@@ -15,7 +15,7 @@ from dfah_protocol.plan import Plan
 from dfah_protocol.queue import Queue
 from dfah_storage import keys
 from dfah_storage.directory import DirectoryStore
-from dfah_storage.plans import refuse_foreign_files
+from dfah_storage.plans import read_plan, refuse_foreign_files
 
 # A local run's folder may have any name, so its tickets use this one.
 LOCAL_RUN_NAME = "local"
@@ -45,8 +45,19 @@ async def require_usable_folder(run: DirectoryStore) -> None:
 
 async def refuse_to_strand(plan: Plan) -> None:
     """After an upgrade, a command must not quietly pay again for a run that it had begun."""
-    for folder in default_folders(plan.manifest, plan.design)[:-1]:
+    *earlier, own = default_folders(plan.manifest, plan.design)
+    if not earlier or own.exists():
+        return
+    # A release may also change what the hash of an agent's code covers, and so the folder's name.
+    for folder in sorted(own.parent.glob(f"{slug(plan.manifest.suite_id)}-*")):
         try:
+            stored = await read_plan(DirectoryStore(folder))
+            if stored is None:
+                continue
+            then = {"implementation_hash": stored.plan.manifest.implementation_hash}
+            manifest = plan.manifest.model_copy(update=then)
+            if folder not in default_folders(manifest, plan.design)[:-1]:
+                continue
             view = await RunView.open(DirectoryStore(folder))
         except (NoRunError, ArtifactError):
             continue

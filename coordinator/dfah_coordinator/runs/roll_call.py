@@ -29,7 +29,8 @@ async def fleet_obstacle(name: str, view: RunView, queue: Queue) -> Obstacle | N
             text = _OTHER_STORE if answers else _NO_COORDINATOR
             obstacles.append(Obstacle(WaitReason.NO_COORDINATOR, text))
         # A run that is ending needs no further worker.
-        if not view.history.is_cancelled and (found := workers.obstacle(name, view.plan.manifest)):
+        found = workers.obstacle(name, view.plan.manifest, view.journal.opening.run_id)
+        if found and not view.history.is_cancelled:
             obstacles.append(found)
         if not obstacles:
             return None

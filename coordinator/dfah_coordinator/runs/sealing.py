@@ -30,10 +30,11 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     root = reports.root_hash(head, at_us, stop, hashes)
     report = reports.build_report(view.stored, view.history, tally, stop, root, at_us)
     controls = view.history.controls
-    if not await view.append(Seal(stop, hashes, reports.sealed_measures(report)), at_us):
+    failed = tally.failures.total() if tally.ineligible_groups else None
+    if not await view.append(Seal(stop, hashes, reports.sealed_measures(report), failed), at_us):
         return False
     # After the seal, so that a coordinator that loses the race leaves no report behind.
-    await _store(view.run, Reading(report, view.plan, controls, stop, tally))
+    await _store(view.folder, Reading(report, view.plan, controls, stop, tally))
     return True
 
 
@@ -68,4 +69,4 @@ async def write_missing_reports(view: RunView) -> None:
         reading = await regenerate(
             view.run, view.stored, view.journal, view.journal.records[number]
         )
-        await _store(view.run, reading)
+        await _store(view.folder, reading)

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.planning.settings import with_limits
-from dfah_coordinator.runs import lifecycle
+from dfah_coordinator.runs import deletion, lifecycle
 from dfah_coordinator.runs.local import local_driver
 from dfah_coordinator.runs.roll_call import fleet_obstacle, workers_hold_inputs
-from dfah_coordinator.runs.status import RunState, Status, status_of
+from dfah_coordinator.runs.status import Detail, RunState, Status, status_of
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ArtifactError, ConfigurationError, QueueError, StoreError
+from dfah_protocol.errors import ConfigurationError, DFAHError, QueueError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.messages import RUN_NAME, Topic
 from dfah_protocol.obstacles import Obstacle, WaitReason
@@ -27,14 +27,18 @@ from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_storage.directory import DirectoryStore, remove_abandoned_writes
 from dfah_storage.locations import split_run
 from dfah_storage.lock import RunBusyError, hold_run, is_held
+from dfah_storage.notes import spare_notes
 from dfah_storage.open_runs import mark_open
 from dfah_storage.plans import refuse_foreign_files, write_inputs
-from dfah_storage.store import Store, probe
+from dfah_storage.run_folder import RunGoneError
+from dfah_storage.store import Store, for_each_key, probe
 from dfah_storage.unwritten import restore_unwritten
 
 Connect = Callable[[], AbstractAsyncContextManager[Queue]]
 
 _FOLLOW_S = 0.25
+# Each holds its plan in memory while it is read.
+_RUNS_AT_ONCE = 8
 # A run that has stood still for this long is worth a question to the fleet.
 _STALL_S = 5.0
 _NO_PROCESS = Obstacle(
@@ -103,8 +107,17 @@ class RunService:
                 await (await local_driver(view, MemoryQueue(), lambda _worker: True)).drive()
         return cancelled
 
-    async def status(self, view: RunView, *, ask_fleet: bool = True) -> Status:
-        status = await status_of(view, self._sources)
+    async def delete(
+        self, run: Store, wait_s: float | None, on_wait: Callable[[int, float], None]
+    ) -> list[str]:
+        """Cancel a run, wait for its episodes, and remove it. Returns the keys that are not its."""
+        return await deletion.delete_run(run, *split_run(run.url), wait_s, on_wait, self._sources)
+
+    async def status(
+        self, view: RunView, *, ask_fleet: bool = True, detail: Detail = Detail.PACKS
+    ) -> Status:
+        spare = None if view.journal.opening.local else spare_notes(*split_run(view.run.url))
+        status = await status_of(view, self._sources, spare, detail)
         if isinstance(view.run, DirectoryStore) and await view.run.is_full():
             return _held_up(status, _DISK_FULL)  # Nobody could leave a note that says so.
         if view.journal.opening.local:
@@ -114,20 +127,25 @@ class RunService:
             return status
         obstacle = await self._ask_the_fleet(view)
         # It may have been sealed meanwhile, which also ends a coordinator's service of it.
-        return _held_up(await status_of(view, self._sources), obstacle)
+        return _held_up(await status_of(view, self._sources, spare), obstacle)
 
-    async def statuses(self, store: Store, warn: Callable[[str], None]) -> list[Status]:
-        """Of every run in a store. `warn` is told of those that are damaged."""
-        found = []
-        for name in await store.folders():
+    async def statuses(
+        self, store: Store, warn: Callable[[str], None], detail: Detail = Detail.FAILURES
+    ) -> list[Status]:
+        """Of every run in a store, the oldest first. `warn` is told of any unreadable one."""
+
+        async def look(name: str) -> Status | None:
             try:
                 view = await RunView.open(store.child(name))
-                found.append(await self.status(view, ask_fleet=False))
-            except NoRunError:
-                continue
-            except ArtifactError as error:
+                return await self.status(view, ask_fleet=False, detail=detail)
+            except (NoRunError, RunGoneError):
+                return None
+            except DFAHError as error:
                 warn(f"{name}: {error}")
-        return found
+                return None
+
+        found = await for_each_key(await store.folders(), look, _RUNS_AT_ONCE)
+        return sorted(filter(None, found), key=lambda status: status.opened_at)
 
     async def follow(
         self, view: RunView, on_status: Callable[[Status], None], inputs: Suite | None = None

@@ -1,6 +1,7 @@
 """Where a run stands, and what it waits for."""
 
-from enum import StrEnum, auto
+from datetime import datetime
+from enum import Enum, StrEnum, auto
 from math import ceil
 
 from msgspec import Struct
@@ -8,12 +9,16 @@ from msgspec import Struct
 from dfah_coordinator.runs.decide import decide
 from dfah_coordinator.runs.ledger import AttemptState
 from dfah_coordinator.runs.sealing import unwritten_reports
+from dfah_coordinator.runs.summary import Summary, summarize
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.formats.journal import Stop
-from dfah_protocol.money import to_usd
+from dfah_protocol.formats.journal import Seal, Stop
+from dfah_protocol.formats.note import UnableWorker
+from dfah_protocol.money import cost_micros, to_usd
 from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.waiting import SYSTEM, Sources, moment
-from dfah_storage.notes import read_note
+from dfah_storage.notes import Troubles, read_note
+from dfah_storage.run_folder import TRUST_S
+from dfah_storage.store import Store
 
 _SILENCE_MARGIN_S = 60.0
 
@@ -44,6 +49,11 @@ class Status(Struct, frozen=True):
     reason: WaitReason | None
     progress: Progress
     plan_sha256: str
+    opened_at: datetime
+    agent: str
+    # Once it is sealed.
+    summary: Summary | None = None
+    unable_workers: tuple[UnableWorker, ...] = ()
 
 
 def progress_of(view: RunView) -> Progress:
@@ -75,7 +85,7 @@ def _is_silent(view: RunView, now_s: float) -> bool:
     return now_s - view.journal.records[-1].at_us / 1e6 > expected_s
 
 
-async def _obstacle(view: RunView, now_s: float) -> Obstacle | None:
+def _obstacle(view: RunView, noted: Obstacle | None, now_s: float) -> Obstacle | None:
     if (
         view.history.controls.waits_for_round
         and not view.ledger.open_count
@@ -85,8 +95,8 @@ async def _obstacle(view: RunView, now_s: float) -> Obstacle | None:
         return Obstacle(WaitReason.NEXT_ROUND, text)
     if view.journal.opening.local:
         return None
-    if note := await read_note(view.run):
-        return note
+    if noted is not None:
+        return noted
     # With nothing outstanding, a live coordinator would have released or sealed at once.
     if not view.ledger.open_count and decide(view.ledger, 1) is not None:
         text = "a coordinator; if none serves this store, start `dfah coordinator`"
@@ -101,13 +111,57 @@ async def _obstacle(view: RunView, now_s: float) -> Obstacle | None:
     return None
 
 
-async def status_of(view: RunView, sources: Sources = SYSTEM) -> Status:
-    await view.refresh()
+def _sealed_progress(view: RunView, seal: Seal) -> Progress:
+    cap = view.history.controls.budget_micros
+    return Progress(
+        planned=view.plan.episodes,
+        done=seal.measures["episodes_completed"],
+        failed=seal.failed_episodes or 0,
+        outstanding=0,
+        spent_usd=to_usd(cost_micros(seal.measures["total_cost_usd"])),
+        budget_usd=None if cap is None else to_usd(cap),
+    )
+
+
+def _knows_failures(seal: Seal) -> bool:
+    """Release 0.2.0 did not count them in its seals."""
+    measures = seal.measures
+    is_all_eligible = measures["episodes_completed"] == measures["episodes_eligible"]
+    return is_all_eligible or seal.failed_episodes is not None
+
+
+class Detail(Enum):
+    """How much of a sealed run is read."""
+
+    # The seal alone. `failed` is not to be shown, since an older seal does not hold it.
+    SEAL = auto()
+    # The packs too, but only if the seal does not hold `failed`.
+    FAILURES = auto()
+    PACKS = auto()
+
+
+async def status_of(
+    view: RunView,
+    sources: Sources = SYSTEM,
+    spare_notes: Store | None = None,
+    detail: Detail = Detail.PACKS,
+) -> Status:
+    """Raises RunGoneError if the run has been deleted."""
+    await view.folder.confirm(TRUST_S)
+    await view.refresh_journal()
     seal = view.history.seal
-    if seal is not None and not await unwritten_reports(view):
-        state, obstacle = RunState.SEALED, None
+    if seal and (detail is Detail.SEAL or (detail is Detail.FAILURES and _knows_failures(seal))):
+        progress = _sealed_progress(view, seal)
     else:
-        obstacle = await _obstacle(view, sources.wall_clock())
+        await view.refresh()
+        seal, progress = view.history.seal, progress_of(view)
+    summary, troubles, obstacle = None, Troubles(), None
+    if seal is not None and not await unwritten_reports(view):
+        state, summary = RunState.SEALED, await summarize(view)
+    else:
+        if not view.journal.opening.local:
+            troubles = await read_note(view.run, spare_notes)
+        obstacle = _obstacle(view, troubles.obstacle, sources.wall_clock())
         state = RunState.WAITING if obstacle else RunState.RUNNING
     manifest = view.plan.manifest
     return Status(
@@ -117,6 +171,10 @@ async def status_of(view: RunView, sources: Sources = SYSTEM) -> Status:
         stop=seal.stop if seal else None,
         waiting_for=obstacle.text if obstacle else None,
         reason=obstacle.reason if obstacle else None,
-        progress=progress_of(view),
+        progress=progress,
         plan_sha256=view.stored.sha256,
+        opened_at=moment(view.journal.records[0].at_us),
+        agent=f"{manifest.adapter} ({manifest.model})",
+        summary=summary,
+        unable_workers=troubles.unable_workers,
     )

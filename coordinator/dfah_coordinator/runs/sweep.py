@@ -1,6 +1,6 @@
 """Finds open attempts whose ticket was lost, or whose worker was."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from dfah_coordinator.runs.view import RunView
@@ -13,6 +13,9 @@ from dfah_storage.claims import WITHDRAWN, ClaimBatch, claimed_among, owners_of
 class Findings:
     unclaimed: list[Attempt]
     write_off: WriteOff | None
+    # How many are claimed, and the holders of those whose claims were read.
+    claimed: int
+    owners: dict[Attempt, str]
 
 
 class Sweeper:
@@ -41,8 +44,18 @@ class Sweeper:
         """For how long the oldest claim of the last sweep has been known."""
         return now - min(self._claimed_since.values(), default=now)
 
-    async def sweep(self, attempts: list[Attempt], now: Callable[[], float]) -> Findings:
-        """Look at these open attempts. What was known of any other is forgotten."""
+    async def sweep(
+        self,
+        attempts: list[Attempt],
+        now: Callable[[], float],
+        *,
+        reads_all: bool,
+        holding_results: Collection[str],
+    ) -> Findings:
+        """Look at these open attempts. What was known of any other is forgotten.
+
+        The workers in `holding_results` wait for the store, so their time stands still.
+        """
         run, size = self._view.run, self._view.plan.block_episodes
         since = {
             each: self._claimed_since[each] for each in attempts if each in self._claimed_since
@@ -58,29 +71,38 @@ class Sweeper:
         suspect = [
             each
             for each in since
-            if self._is_gone or each in overdue or release_of(each)[0] < resumed_at
+            if reads_all or self._is_gone or each in overdue or release_of(each)[0] < resumed_at
         ]
         owners = await self._owners_of(suspect)
         withdrawn = {each for each, owner in owners.items() if owner == WITHDRAWN}
+        for each in suspect:
+            if each not in owners:  # It was a claim for a deleted run, and was taken back.
+                del since[each]
+                overdue.discard(each)
+            elif owners[each] in holding_results:
+                since[each] = now()
+                overdue.discard(each)
         if self._is_gone is not None:
             overdue |= {each for each, owner in owners.items() if self._is_gone(owner)}
         unclaimed = [attempt for attempt in attempts if attempt not in since]
-        return Findings(unclaimed, _write_off(overdue - withdrawn, withdrawn))
+        return Findings(unclaimed, _write_off(overdue - withdrawn, withdrawn), len(since), owners)
 
     async def withdraw(self, attempts: list[Attempt], nonce: str) -> WriteOff | None:
         """Claim what no worker has, so that none can."""
-        run, size = self._view.run, self._view.plan.block_episodes
+        view = self._view
+        run_id, size = view.journal.opening.run_id, view.plan.block_episodes
         untaken = [attempt for attempt in attempts if attempt not in self._owners]
-        await ClaimBatch(run, size, untaken, WITHDRAWN, nonce).settle()
+        await ClaimBatch(view.folder, run_id, size, untaken, WITHDRAWN, nonce).settle()
         # This also finds those of a coordinator that died before it wrote them off.
         owners = await self._owners_of(attempts)
         return _write_off(set(), {each for each, owner in owners.items() if owner == WITHDRAWN})
 
     async def _owners_of(self, attempts: list[Attempt]) -> dict[Attempt, str]:
         unread = [attempt for attempt in attempts if attempt not in self._owners]
-        read = await owners_of(self._view.run, self._view.plan.block_episodes, unread)
-        known = self._owners | dict(zip(unread, read, strict=True))
-        self._owners = {attempt: known[attempt] for attempt in attempts}
+        view = self._view
+        run_id, size = view.journal.opening.run_id, view.plan.block_episodes
+        known = self._owners | await owners_of(view.run, run_id, size, unread)
+        self._owners = {attempt: known[attempt] for attempt in attempts if attempt in known}
         return self._owners
 
 

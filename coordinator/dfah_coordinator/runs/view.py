@@ -11,8 +11,9 @@ from dfah_protocol.formats.journal import Entry
 from dfah_protocol.formats.pack import Outcome
 from dfah_storage import keys
 from dfah_storage.journal import Journal
-from dfah_storage.packs import read_packs
+from dfah_storage.packs import StrayPackError, open_pack
 from dfah_storage.plans import HashedPlan
+from dfah_storage.run_folder import RunFolder
 from dfah_storage.store import Store
 
 
@@ -24,6 +25,10 @@ class RunView:
         self.stored = stored
         self.plan = stored.plan
         self.journal = journal
+        # Every write goes through this, so that none brings a deleted run back.
+        self.folder = journal.folder = RunFolder(run, journal.opening.run_id)
+        # Packs of another run that lie in this one's folder.
+        self.stray_packs: set[str] = set()
         self.ledger = Ledger(stored.plan)
         self.history = self.ledger.history
         # Told of each result once, as it is counted.
@@ -48,6 +53,9 @@ class RunView:
     async def refresh_journal(self) -> None:
         try:
             await self.journal.catch_up()
+        except ArtifactError:
+            await self.folder.confirm()  # The entry may be that of a run which took the name.
+            raise
         finally:
             self._apply_new_entries()
 
@@ -77,8 +85,14 @@ class RunView:
     async def _gather(self, block: int) -> None:
         seen = self._seen_packs[block]
         names = [key for key in await self.run.keys(keys.pack_block(block)) if key not in seen]
-        packs = await read_packs(self.run, self.journal.opening.run_id, names)
-        for key, outcomes in packs.items():
+        for key, stored in zip(names, await self.run.get_each(names), strict=True):
+            if stored is None and key not in await self.run.keys(keys.pack_block(block)):
+                continue  # It was a stray, and has been removed.
+            try:
+                outcomes = open_pack(key, stored, self.journal.opening.run_id)
+            except StrayPackError:
+                self.stray_packs.add(key)
+                continue
             for outcome in outcomes:
                 if not self.history.is_released(outcome.attempt):
                     await self._catch_up_with(key, outcome)

@@ -1,4 +1,4 @@
-"""A claim: three words that say who took an attempt."""
+"""A claim: a few words that say who took an attempt."""
 
 from dfah_protocol.formats.base import Stored
 
@@ -9,12 +9,14 @@ class Claim(Stored, frozen=True):
     format: int
     owner: str
     nonce: str
+    # Tells a late claim for a deleted run from those of a run that has taken its name.
+    run_id: str = ""
 
     def encode(self) -> bytes:
-        return f"{self.format} {self.owner} {self.nonce}".encode()
+        return f"{self.format} {self.owner} {self.nonce} {self.run_id}".rstrip().encode()
 
 
-def claim_owner(stored: bytes) -> str:
-    """Empty if the claim cannot be read."""
-    words = stored.decode(errors="replace").split(" ")
-    return words[1] if len(words) > 1 else ""
+def decode_claim(stored: bytes) -> Claim:
+    """A word that cannot be read is empty."""
+    _, owner, nonce, run_id, *_ = *stored.decode(errors="replace").split(" "), "", "", ""
+    return Claim(CLAIM_FORMAT, owner, nonce, run_id)

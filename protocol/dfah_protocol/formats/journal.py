@@ -92,6 +92,8 @@ class Seal(_Entry, frozen=True):
     stop: Stop
     packs: tuple[tuple[str, ...], ...]
     measures: dict[str, Any]
+    # For listings, which read no packs. A complete run has none, and does not say so.
+    failed_episodes: int | None = None
 
 
 Entry = Open | Release | WriteOff | Resume | NextRound | Halt | Cancel | Seal

@@ -1,23 +1,25 @@
 """Decides from the store whether a ticket may be run: its plan, its build, and who paid for it."""
 
 from collections import OrderedDict
-from collections.abc import Callable
 
 from dfah_protocol.builds import route_of
-from dfah_protocol.errors import ArtifactError
 from dfah_protocol.formats.journal import Open, Release
 from dfah_protocol.messages import Ticket
 from dfah_protocol.obstacles import WaitReason
 from dfah_protocol.plan import Plan
 from dfah_protocol.records.suite import Suite
+from dfah_storage import keys
 from dfah_storage.journal import read_record
-from dfah_storage.plans import read_inputs, read_plan
+from dfah_storage.plans import decode_suite, read_plan, suite_bytes
+from dfah_storage.run_folder import RunFolder
 from dfah_storage.store import Store
 from dfah_worker.agents.served import ServedAgent
 from dfah_worker.execution.jobs import Job, RunSetup
-from dfah_worker.scoring.scorers import lacking
+from dfah_worker.scoring.scorers import lacking, outdated
 
-_RUNS_KEPT = 64
+# Roughly what a plan takes in memory, apart from its suite.
+_RUN_BYTES = 50_000
+_CASE_BYTES = 16
 _RELEASES_KEPT = 64
 
 
@@ -32,8 +34,11 @@ class _NoInputsError(RefusalError):
 
 
 class AdmittedRun:
-    def __init__(self, store: Store, plan: Plan, suite: Suite, setup: RunSetup) -> None:
-        self.store = store
+    def __init__(
+        self, store: Store, plan: Plan, suite: Suite, setup: RunSetup, suite_bytes: int
+    ) -> None:
+        self._store = store
+        self.size_bytes = suite_bytes + _RUN_BYTES + plan.groups * _CASE_BYTES
         self.setup = setup
         self.block_episodes = plan.block_episodes
         by_id = {case.effective_case_id: case for case in suite.cases}
@@ -60,10 +65,7 @@ class AdmittedRun:
         return Job(self.setup, case, attempt, release.reservation_micros, ticket.traceparent)
 
     async def _read_release(self, number: int) -> Release | None:
-        try:
-            record = await read_record(self.store, number)
-        except ArtifactError as error:
-            raise RefusalError(str(error)) from None
+        record = await read_record(self._store, number)
         if record is None or not isinstance(record.entry, Release):
             return None
         self._releases[number] = record.entry
@@ -72,54 +74,32 @@ class AdmittedRun:
         return record.entry
 
 
-class Admission:
-    """Admits the runs of one agent."""
+async def admit(served: ServedAgent, name: str, run_id: str, folder: RunFolder) -> AdmittedRun:
+    """Raises RefusalError, RunGoneError or StoreError, and ArtifactError if the run is damaged."""
+    await folder.confirm()
+    first, stored = await read_record(folder, 0), await read_plan(folder)
+    opening = first.entry if first else None
+    if not isinstance(opening, Open) or stored is None or stored.sha256 != opening.plan_sha256:
+        raise RefusalError("plan.json is not the plan that the run was opened with")
+    plan = stored.plan
+    if route_of(plan.manifest) != served.route:
+        raise RefusalError("the run's plan is for another build of the agent")
+    suite, size = await _suite_for(served, plan, folder)
+    if reason := outdated(plan.design.scorers, suite) or lacking(plan.design.scorers):
+        raise RefusalError(reason)
+    specs = {spec.name: spec for spec in suite.tools}
+    setup = RunSetup(name, run_id, plan.manifest, plan.design, served, specs, plan.price)
+    return AdmittedRun(folder, plan, suite, setup, size)
 
-    def __init__(self, served: ServedAgent, run_folder: Callable[[str], Store]) -> None:
-        self.served = served
-        self.route = served.route
-        self._run_folder = run_folder
-        self._runs: OrderedDict[tuple[str, str], AdmittedRun] = OrderedDict()
 
-    async def run_of(self, name: str, run_id: str) -> AdmittedRun:
-        """Raises RefusalError, or StoreError."""
-        key = (name, run_id)
-        if key not in self._runs:
-            try:
-                self._runs[key] = await self._load(name, run_id)
-            except ArtifactError as error:
-                raise RefusalError(str(error)) from None
-            if len(self._runs) > _RUNS_KEPT:
-                self._runs.popitem(last=False)
-        self._runs.move_to_end(key)
-        return self._runs[key]
-
-    async def _load(self, name: str, run_id: str) -> AdmittedRun:
-        store = self._run_folder(name)
-        first = await read_record(store, 0)
-        if first is None or not isinstance(first.entry, Open) or first.entry.run_id != run_id:
-            raise RefusalError("the run is not in its store; give it the coordinator's --store")
-        stored = await read_plan(store)
-        if stored is None or stored.sha256 != first.entry.plan_sha256:
-            raise RefusalError("plan.json is not the plan that the run was opened with")
-        plan = stored.plan
-        if route_of(plan.manifest) != self.route:
-            raise RefusalError("the run's plan is for another build of the agent")
-        if reason := lacking(plan.design.scorers):
-            raise RefusalError(reason)
-        suite = await self._suite_for(plan, store)
-        specs = {spec.name: spec for spec in suite.tools}
-        setup = RunSetup(name, run_id, plan.manifest, plan.design, self.served, specs, plan.price)
-        return AdmittedRun(store, plan, suite, setup)
-
-    async def _suite_for(self, plan: Plan, store: Store) -> Suite:
-        pinned = (plan.manifest.fixture_hash, plan.manifest.tool_schema_hash)
-        for suite in self.served.suites:
-            if (suite.fixture_hash, suite.tool_schema_hash) == pinned:
-                return suite
-        stored = await read_inputs(store)
-        if stored is None:
-            raise _NoInputsError("it does not hold the suite, and the run has no stored inputs")
-        if (stored.fixture_hash, stored.tool_schema_hash) != pinned:
-            raise RefusalError("the stored inputs are not the suite that the plan pins")
-        return stored
+async def _suite_for(served: ServedAgent, plan: Plan, folder: Store) -> tuple[Suite, int]:
+    pinned = (plan.manifest.fixture_hash, plan.manifest.tool_schema_hash)
+    for suite in served.suites:
+        if (suite.fixture_hash, suite.tool_schema_hash) == pinned:
+            return suite, 0
+    if (stored := await folder.get(keys.SUITE_INPUTS)) is None:
+        raise _NoInputsError("it does not hold the suite, and the run has no stored inputs")
+    suite = decode_suite(stored)
+    if (suite.fixture_hash, suite.tool_schema_hash) != pinned:
+        raise RefusalError("the stored inputs are not the suite that the plan pins")
+    return suite, suite_bytes(stored)

@@ -14,13 +14,15 @@ from dfah_storage.unwritten import save_unwritten
 from dfah_worker.agents.served import ServedAgent, started
 from dfah_worker.execution.episodes import InProcessRunner
 from dfah_worker.execution.watchdog import Watchdog
+from dfah_worker.service.descriptors import SpareDescriptors
 from dfah_worker.service.worker import Worker, WorkerSettings
 
 DEFAULT_CONCURRENCY = 16
 
 
 def new_worker_id() -> str:
-    return f"{''.join(socket.gethostname().split())[:24]}-{secrets.token_hex(3)}"
+    # A pod's name has up to 63 characters, and only its end tells it from the others.
+    return f"{''.join(socket.gethostname().split())[:63]}-{secrets.token_hex(3)}"
 
 
 class WorkerHost:
@@ -43,7 +45,16 @@ class WorkerHost:
 
             children = ProcessRunner(child_command, agents, settings.concurrency, self._watchdog)
         runner = children or InProcessRunner(stalls=self._watchdog)
-        self.worker = Worker(agents, queue, run_folder, settings, runner, capacity=children)
+        self._descriptors = SpareDescriptors()
+        self.worker = Worker(
+            agents,
+            queue,
+            run_folder,
+            settings,
+            runner,
+            capacity=children,
+            has_descriptors=self._descriptors.check,
+        )
 
     async def work_until(self, stop: asyncio.Event) -> None:
         async def drain_when_asked() -> None:
@@ -57,5 +68,6 @@ class WorkerHost:
                     await self.worker.run()
                 tasks.cancel_scope.cancel()
         finally:
+            self._descriptors.release()
             with anyio.CancelScope(shield=True):
-                await save_unwritten(self.worker.committer.unwritten())
+                await save_unwritten(self.worker.runs.unwritten())

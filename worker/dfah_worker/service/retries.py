@@ -5,13 +5,12 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from dfah_protocol.errors import StoreError
-from dfah_protocol.log import log
 from dfah_storage.claims import FalseConflictError
 
 _Result = TypeVar("_Result")
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 2.0
-# Unlike an outage, they may concern one key, and waiting for it holds up everything else.
+# Unlike an outage, they may concern one key, and waiting for it holds up the whole run.
 _FALSE_CONFLICTS = 5
 
 
@@ -21,7 +20,11 @@ class RetryPolicy:
     def __init__(self, limit_s: float | None) -> None:
         self.limit_s = limit_s
 
-    async def keep_trying(self, request: Callable[[], Awaitable[_Result]]) -> _Result:
+    async def keep_trying(
+        self,
+        request: Callable[[], Awaitable[_Result]],
+        on_error: Callable[[StoreError], None] = lambda _error: None,
+    ) -> _Result:
         loop = asyncio.get_running_loop()
         started, pause_s = loop.time(), _FIRST_PAUSE_S
         false_conflicts = 0
@@ -33,7 +36,6 @@ class RetryPolicy:
                 is_out_of_time = self.limit_s is not None and loop.time() - started > self.limit_s
                 if is_out_of_time or false_conflicts == _FALSE_CONFLICTS:
                     raise
-                if self.limit_s is None and pause_s == _FIRST_PAUSE_S:
-                    log.warning("store_unavailable", cause=str(error), action="retrying")
+                on_error(error)
             await asyncio.sleep(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)

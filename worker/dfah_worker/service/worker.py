@@ -1,39 +1,45 @@
-"""The worker: pull tickets, claim them in the store, play them, commit the results."""
+"""The worker: pulls tickets for its free slots, hands each to its run, and says how it is doing."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dfah_protocol import messages
 from dfah_protocol.builds import build_of
-from dfah_protocol.errors import DFAHError, StoreError
-from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.messages import HEARTBEAT_S, Heartbeat, Offer, Ticket, Topic
 from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.queue import Delivery, Queue, Subscription
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup, task_group
-from dfah_storage.claims import ClaimBatch, FalseConflictError
 from dfah_storage.store import Store
 from dfah_worker.agents.served import ServedAgent
 from dfah_worker.execution.episodes import InProcessRunner
-from dfah_worker.execution.jobs import Job, Runner
-from dfah_worker.service.admission import Admission, AdmittedRun, RefusalError
-from dfah_worker.service.commit import Committer
+from dfah_worker.execution.jobs import Runner
 from dfah_worker.service.retries import RetryPolicy
-from dfah_worker.service.telemetry import EpisodeTelemetry
+from dfah_worker.service.served_run import MISSING, ServedRun, Shared
+from dfah_worker.service.served_runs import ANSWER_S, ServedRuns
+from dfah_worker.service.slots import Capacity, Slots
 from dfah_worker.service.throttle import Throttle
 
 _LARGEST_PULL = 128
 _DRAIN_RETRY_S = 30.0
 _LAST_FLUSH_S = 3.0
-_REFUSALS_KEPT = 100
-_PAUSE_WORTH_TELLING_S = 5.0
+_CHECK_S = 0.5
+# Together these keep a heartbeat well below the 1 MB that NATS allows by default.
+_REFUSAL_BYTES = 400_000
+_LONGEST_CAUSE = 600
+_HEARTBEAT_GAP_S = 0.05
+_NO_DESCRIPTORS = Obstacle(
+    WaitReason.NO_DESCRIPTORS,
+    "it has run out of file descriptors; see whether the agent leaks files or connections, "
+    "or raise `ulimit -n`",
+)
 
 
 @dataclass(frozen=True)
@@ -42,15 +48,6 @@ class WorkerSettings:
     concurrency: int = 16
     # How long a failing store is tried before the worker gives up. A service never does.
     store_retry_s: float | None = None
-
-
-class Capacity(Protocol):
-    """For a runner whose slots take time to prepare. Nothing is claimed before one is ready."""
-
-    def ready_slots(self) -> int: ...
-
-    async def prepare(self, on_ready: Callable[[], None]) -> None:
-        """Keep slots ready until cancelled. Raises DFAHError if that cannot be done."""
 
 
 class Worker:
@@ -63,25 +60,33 @@ class Worker:
         runner: Runner | None = None,
         sources: Sources = SYSTEM,
         capacity: Capacity | None = None,
+        has_descriptors: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._admissions = [Admission(served, run_folder) for served in agents]
+        self._agents = agents
         self._queue = queue
-        self._settings = settings
+        self._run_folder = run_folder
         self._runner = runner or InProcessRunner(sources)
-        self._telemetry = EpisodeTelemetry()
-        self._sources = sources
         self._capacity = capacity
-        self._claiming = 0
-        self._retries = RetryPolicy(settings.store_retry_s)
+        self._has_descriptors = has_descriptors
         self._subscriptions: list[Subscription] = []
-        self._waiting_for_room: list[Wakeup] = []
         self._heartbeat = Wakeup()
-        self._refusals: dict[str, Obstacle] = {}
         self._failure: DFAHError | None = None
-        self._is_committing = True
-        self.committer = Committer(queue, self._retries, self._note_room)
-        self.busy_slots = 0
-        self.episodes_played = 0
+        is_service = settings.store_retry_s is None
+        self.slots = Slots(settings.concurrency, self._runner, capacity)
+        self.runs = ServedRuns(is_store_proven=not is_service)
+        self._shared = Shared(
+            settings.worker_id,
+            is_service,
+            self.slots,
+            queue,
+            RetryPolicy(settings.store_retry_s),
+            sources,
+            on_obstacle=self._heartbeat.set,
+            on_found=self.runs.note_found,
+            on_failure=self._fail,
+        )
+        # What hinders this worker, whatever the run.
+        self.obstacle: Obstacle | None = None
         self.is_ready = False
         self.is_draining = False
 
@@ -90,21 +95,21 @@ class Worker:
 
         Raises, after draining, if the store fails for longer than `store_retry_s`.
         """
-        await self._queue.listen(Topic.ROLLCALL, lambda _: self._heartbeat.set())
-        for admission in self._admissions:
-            self._subscriptions.append(await self._queue.subscribe(admission.route))
+        await self._queue.listen(Topic.ROLLCALL, self._answer_rollcall)
+        for served in self._agents:
+            self._subscriptions.append(await self._queue.subscribe(served.route))
+        self._check()
         self.is_ready = True
         try:
             async with task_group() as background:
-                background.start_soon(self._commit)
                 if self._capacity is not None:
-                    prepare = partial(self._capacity.prepare, self._note_room)
-                    background.start_soon(self._drain_on_failure, prepare)
+                    background.start_soon(self._prepare, self._capacity)
                 background.start_soon(self._announce)
+                background.start_soon(self._keep_checking)
                 async with task_group() as pullers:
-                    for route in zip(self._admissions, self._subscriptions, strict=True):
-                        pullers.start_soon(self._drain_on_failure, partial(self._serve, *route))
-                await self._wait_until(self._is_drained)
+                    for route in zip(self._agents, self._subscriptions, strict=True):
+                        pullers.start_soon(self._pull, *route, background)
+                await self.slots.wait_until(lambda: self.is_idle)
                 background.cancel_scope.cancel()
         finally:
             self._runner.abort()
@@ -115,182 +120,172 @@ class Worker:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._claiming or self.busy_slots or self.committer.uncommitted)
+        return all(run.is_idle for run in self.runs)
+
+    @property
+    def episodes_played(self) -> int:
+        return self.slots.episodes_played
 
     def drain(self) -> None:
         """Stop pulling, finish and commit what is claimed, and then return from `run`."""
+        shared = self._shared
+        if shared.is_service and not self.is_draining:
+            shared.retries.limit_s = _DRAIN_RETRY_S
+            log.info("worker_draining", worker=shared.worker_id, running_episodes=self.slots.busy)
         self.is_draining = True
-        if self._retries.limit_s is None:
-            self._retries.limit_s = _DRAIN_RETRY_S
-        self._note_room()
+        self.slots.note_change()
         self._heartbeat.set()
         for subscription in self._subscriptions:
             subscription.interrupt()
 
-    async def _commit(self) -> None:
-        await self._drain_on_failure(self.committer.run)
-        self._is_committing = False
+    def _fail(self, error: DFAHError) -> None:
+        # Episodes under way are paid for, so they are allowed to finish.
+        self._failure = error
+        self.drain()
 
-    async def _drain_on_failure(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def _prepare(self, capacity: Capacity) -> None:
         try:
-            await work()
+            await capacity.prepare(self.slots.note_change)
         except DFAHError as error:
-            # Episodes under way are paid for, so they are allowed to finish.
-            self._failure = error
-            self.drain()
-
-    def _is_drained(self) -> bool:
-        return not self.busy_slots and not (self._is_committing and self.committer.uncommitted)
+            self._fail(error)
 
     async def _leave(self) -> None:
+        async def flush(run: ServedRun) -> None:
+            with suppress(StoreError):  # The caller finds them in `runs.unwritten`.
+                await run.flush()
+
         self.is_draining = True
         await self._queue.broadcast(Topic.WORKERS, self._encoded_heartbeat())
-        self._retries.limit_s = 0
-        try:
-            await self.committer.flush()
-        except StoreError:
-            return  # The caller finds them in `committer.unwritten`.
+        async with task_group() as flushes:
+            for run in self.runs:
+                if run.committer.uncommitted:
+                    flushes.start_soon(flush, run)
 
     def _room(self, throttle: Throttle) -> int:
-        room = min(self._settings.concurrency - self.busy_slots - self._claiming, throttle.room())
-        if self._capacity is not None:
-            room = min(room, self._capacity.ready_slots() - self._claiming)
-        return 0 if self.is_draining else max(0, room)
+        is_stopped = self.is_draining or self.obstacle is _NO_DESCRIPTORS
+        return 0 if is_stopped else self.slots.room(throttle)
 
-    def _free_slots(self, throttle: Throttle) -> int:
-        # Results that wait for the store are lost in a crash too, so their number is bounded.
-        if self.committer.uncommitted > self._settings.concurrency:
-            return 0
-        return self._room(throttle)
-
-    def _note_room(self) -> None:
-        for wakeup in self._waiting_for_room:
-            wakeup.set()
-
-    async def _wait_until(
-        self, is_met: Callable[[], bool], pause_s: Callable[[], float] = lambda: 0.0
-    ) -> None:
-        wakeup = Wakeup()
-        self._waiting_for_room.append(wakeup)
+    async def _pull(self, served: ServedAgent, tickets: Subscription, tasks: TaskGroup) -> None:
+        throttle = Throttle(self.slots.count, asyncio.get_running_loop().time)
         try:
-            # The pause is read first: were it to end between the two, nothing would wake us.
-            left_s = pause_s()
-            while not is_met():
-                await wakeup.wait(left_s or None)
-                left_s = pause_s()
-        finally:
-            self._waiting_for_room.remove(wakeup)
+            while True:
+                await self.slots.wait_until(
+                    lambda: self.is_draining or self._room(throttle) > 0, throttle.pause_s
+                )
+                if self.is_draining:
+                    break
+                if not self.runs.is_store_proven:
+                    deliveries = await self._try_store(served, throttle, tickets, tasks)
+                else:
+                    share = max(1, self._room(throttle) // len(self._agents))
+                    deliveries = await tickets.pull(min(share, _LARGEST_PULL))
+                # Another agent's tickets, or a pause, may have taken the slots during the pull.
+                room = self._room(throttle)
+                taken, surplus = deliveries[:room], deliveries[room:]
+                for offered in _by_run(taken):
+                    self._run_of(offered[0], served, throttle, tasks).offer(offered)
+                await tickets.give_back(surplus)
+                await tickets.ack(taken)
+            await tickets.close()
+        except DFAHError as error:
+            self._fail(error)
 
-    async def _serve(self, admission: Admission, subscription: Subscription) -> None:
-        throttle = Throttle(self._settings.concurrency, asyncio.get_running_loop().time)
-        while True:
-            await self._wait_until(
-                lambda: self.is_draining or self._free_slots(throttle) > 0, throttle.pause_s
-            )
-            if self.is_draining:
-                break
-            share = max(1, self._free_slots(throttle) // len(self._admissions))
-            deliveries = await subscription.pull(min(share, _LARGEST_PULL))
-            # Another agent's tickets, or a pause, may have taken the slots during the pull.
-            room = self._room(throttle)
-            taken, surplus = deliveries[:room], deliveries[room:]
-            self._claiming += len(taken)
-            try:
-                await subscription.give_back(surplus)
-                await self._start(admission, throttle, taken)
-            finally:
-                # Each episode that started now holds a slot of its own.
-                self._claiming -= len(taken)
-                self._note_room()
-            await subscription.ack(taken)
-        await subscription.close()
+    async def _try_store(
+        self, served: ServedAgent, throttle: Throttle, tickets: Subscription, tasks: TaskGroup
+    ) -> list[Delivery]:
+        """Borrow one ticket, to see if its run is in the store. Returns it if it is to be kept."""
+        deliveries = await tickets.pull(1)
+        if not deliveries or not (ticket := messages.decode(deliveries[0].body, Ticket)):
+            return deliveries
+        run = self._run_of(ticket, served, throttle, tasks)
+        await run.look_up()
+        is_for_others = self.runs.may_exist_elsewhere(run)
+        if not is_for_others and not self.runs.is_store_proven:
+            return deliveries
+        await tickets.give_back(deliveries)
+        if is_for_others:
+            await asyncio.sleep(ANSWER_S)
+        return []
 
-    async def _start(
-        self, admission: Admission, throttle: Throttle, deliveries: list[Delivery]
-    ) -> None:
-        by_run: defaultdict[tuple[str, str], list[Ticket]] = defaultdict(list)
-        for delivery in deliveries:
-            if ticket := messages.decode(delivery.body, Ticket):
-                by_run[ticket.run, ticket.run_id].append(ticket)
-            else:
-                log.warning("ticket_dropped", cause="malformed", size=len(delivery.body))
-        for (name, run_id), tickets in by_run.items():
-            try:
-                run = await self._retries.keep_trying(partial(admission.run_of, name, run_id))
-                jobs = await self._retries.keep_trying(partial(_jobs_for, run, tickets))
-            except RefusalError as refusal:
-                self._refuse(name, Obstacle(refusal.reason, str(refusal)))
-                continue
-            if self._refusals.pop(name, None):
-                self._heartbeat.set()
-            await self._claim_and_play(run, throttle, jobs)
+    def _run_of(
+        self, ticket: Ticket, served: ServedAgent, throttle: Throttle, tasks: TaskGroup
+    ) -> ServedRun:
+        key = (served.route, ticket.run, ticket.run_id)
+        if (run := self.runs.get(key)) is None:
+            run = ServedRun(ticket, served, throttle, self._run_folder(ticket.run), self._shared)
+            self.runs.start(key, run, tasks)
+        return run
 
-    async def _claim_and_play(self, run: AdmittedRun, throttle: Throttle, jobs: list[Job]) -> None:
-        by_attempt = {job.attempt: job for job in jobs}
-        owner, nonce = self._settings.worker_id, self._sources.nonce()
-        claims = ClaimBatch(run.store, run.block_episodes, by_attempt, owner, nonce)
-        finish = partial(self._finish, run, throttle, throttle.slowdowns)
-        try:
-            await self._retries.keep_trying(claims.settle)
-        except FalseConflictError as error:
-            if self._settings.store_retry_s is not None:
-                raise
-            self._refuse(run.setup.run_name, Obstacle(WaitReason.REFUSED, str(error)))
-        finally:
-            # Even if the rest cannot be settled: a claim that is won but never played is a loss.
-            self.busy_slots += len(claims.won)
-            throttle.running += len(claims.won)
-            for attempt in claims.won:
-                self._telemetry.start(self._runner, by_attempt[attempt], finish)
+    def _answer_rollcall(self, body: bytes) -> None:
+        self.runs.note_exists(body.decode(errors="replace"))
+        self._heartbeat.set()
 
-    def _finish(
-        self, run: AdmittedRun, throttle: Throttle, slowdowns: int, _job: Job, outcome: Outcome
-    ) -> None:
-        self.committer.add(run, outcome)
-        throttle.note_end(outcome, slowdowns)
-        if outcome.error_kind is not None and throttle.pause_s() > _PAUSE_WORTH_TELLING_S:
-            cause = f"it is waiting for its provider ({outcome.error_kind})"
-            self._refuse(run.setup.run_name, Obstacle(WaitReason.PROVIDER, cause))
-        self.busy_slots -= 1
-        self.episodes_played += 1
-        self._note_room()
-
-    def _refuse(self, run_name: str, obstacle: Obstacle) -> None:
-        # The tickets are dropped. The coordinator sends them again, and shows the reason.
-        if self._refusals.get(run_name) != obstacle:
-            log.error("run_refused", run=run_name, cause=obstacle.text)
-            self._refusals[run_name] = obstacle
-            if len(self._refusals) > _REFUSALS_KEPT:
-                del self._refusals[next(iter(self._refusals))]
+    def _check(self) -> None:
+        obstacle = None
+        if not self._has_descriptors():
+            obstacle = _NO_DESCRIPTORS
+            if self.obstacle is obstacle and self.is_idle and not self._shared.is_service:
+                self._fail(ConfigurationError(f"this process cannot go on: {obstacle.text}"))
+        elif self.runs.is_store_wrong:
+            obstacle = MISSING
+        elif self._capacity is not None and (cause := self._capacity.obstacle()):
+            obstacle = Obstacle(WaitReason.NO_CHILDREN, cause)
+        if obstacle != self.obstacle:
+            self.obstacle = obstacle
             self._heartbeat.set()
+            self.slots.note_change()
+            if obstacle is not None:
+                worker = self._shared.worker_id
+                log.error("worker_unable", worker=worker, reason=obstacle[0], cause=obstacle.text)
+
+    async def _keep_checking(self) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_S)
+            self._check()
+            self.runs.trim()
 
     def _encoded_heartbeat(self) -> bytes:
         offers = tuple(
             Offer(
-                admission.route,
-                build_of(admission.served.agent.manifest),
-                tuple(suite.fixture_hash for suite in admission.served.suites),
+                served.route,
+                build_of(served.agent.manifest),
+                tuple(suite.fixture_hash for suite in served.suites),
             )
-            for admission in self._admissions
+            for served in self._agents
         )
+        texts, reasons, ids, room = {}, {}, {}, _REFUSAL_BYTES
+        for run in self.runs.refused():
+            reason, text = run.obstacle or MISSING
+            room -= 3 * len(run.name) + len(run.run_id) + len(text[:_LONGEST_CAUSE]) + 40
+            if room < 0:
+                break
+            texts[run.name], reasons[run.name] = text[:_LONGEST_CAUSE], str(reason)
+            ids[run.name] = run.run_id
         heartbeat = Heartbeat(
-            worker=self._settings.worker_id,
-            slots=self._settings.concurrency,
+            worker=self._shared.worker_id,
+            slots=0 if self.obstacle in (MISSING, _NO_DESCRIPTORS) else self.slots.count,
             offers=offers,
-            refusals={name: each.text for name, each in self._refusals.items()},
-            refusal_reasons={name: str(each.reason) for name, each in self._refusals.items()},
+            refusals=texts,
+            refusal_reasons=reasons,
+            refused_ids=ids,
             leaving=self.is_draining,
+            obstacle=self.obstacle.text if self.obstacle else None,
+            obstacle_reason=self.obstacle.reason if self.obstacle else None,
         )
         return messages.encode(heartbeat)
 
     async def _announce(self) -> None:
         while True:
             await self._queue.broadcast(Topic.WORKERS, self._encoded_heartbeat())
-            await self._heartbeat.wait(HEARTBEAT_S)
+            await asyncio.sleep(_HEARTBEAT_GAP_S)
+            await self._heartbeat.wait(HEARTBEAT_S - _HEARTBEAT_GAP_S)
 
 
-async def _jobs_for(run: AdmittedRun, tickets: list[Ticket]) -> list[Job]:
-    jobs = [job for ticket in tickets if (job := await run.job_for(ticket))]
-    if unpaid := len(tickets) - len(jobs):
-        log.warning("ticket_dropped", cause="never released", run=run.setup.run_name, count=unpaid)
-    return jobs
+def _by_run(deliveries: list[Delivery]) -> list[list[Ticket]]:
+    by_run: defaultdict[tuple[str, str], list[Ticket]] = defaultdict(list)
+    for delivery in deliveries:
+        if ticket := messages.decode(delivery.body, Ticket):
+            by_run[ticket.run, ticket.run_id].append(ticket)
+        else:
+            log.warning("ticket_dropped", cause="malformed", size=len(delivery.body))
+    return list(by_run.values())

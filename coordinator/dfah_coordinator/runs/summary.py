@@ -1,0 +1,74 @@
+"""How a sealed run turned out, taken from its seal and its gate records. No pack is read."""
+
+import asyncio
+from typing import Literal
+
+from msgspec import Struct
+
+from dfah_coordinator.gates.verdicts import latest_verdict
+from dfah_coordinator.runs.view import RunView
+from dfah_protocol.formats.journal import Stop
+from dfah_protocol.log import log
+from dfah_protocol.records.gate import missed_limits
+from dfah_protocol.states import ReplayMode
+
+# Long enough for an alert to fire and be seen.
+_KEPT_S = 3600.0
+
+
+class Summary(Struct, frozen=True):
+    stop: Stop
+    planned_cases: int
+    eligible_cases: int
+    dar: float | None
+    tar_seq: float | None
+    # Of the latest gate, if there was one.
+    verdict: Literal["passed", "failed"] | None = None
+    gate_mode: ReplayMode | None = None
+    missed_limits: str | None = None
+
+    @property
+    def is_unusable(self) -> bool:
+        return not self.eligible_cases and self.stop is not Stop.CANCELLED
+
+
+async def summarize(view: RunView) -> Summary | None:
+    """None if the run is not sealed."""
+    if (seal := view.history.seal) is None:
+        return None
+    measures, gate = seal.measures, await latest_verdict(view.run, view.journal)
+    return Summary(
+        stop=seal.stop,
+        planned_cases=view.plan.groups,
+        eligible_cases=measures["observed_groups"],
+        dar=measures["dar"],
+        tar_seq=measures["tar"] and measures["tar"]["seq"],
+        verdict=None if gate is None else "passed" if gate.result.passed else "failed",
+        gate_mode=None if gate is None else gate.mode,
+        missed_limits=None if gate is None or gate.result.passed else missed_limits(gate.result),
+    )
+
+
+class Endings:
+    """The runs that a coordinator saw sealed lately."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, tuple[float, Summary]] = {}
+
+    def add(self, name: str, summary: Summary | None, *, is_logged: bool) -> None:
+        if summary is None:
+            return
+        self.recent()
+        self._by_name[name] = (asyncio.get_running_loop().time(), summary)
+        if is_logged and summary.is_unusable:
+            log.error("run_unusable", run=name, stop=summary.stop, cause="no case is eligible")
+        if is_logged and summary.verdict == "failed":
+            log.error("gate_failed", run=name, mode=summary.gate_mode, cause=summary.missed_limits)
+
+    def forget(self, name: str) -> None:
+        self._by_name.pop(name, None)
+
+    def recent(self) -> dict[str, Summary]:
+        oldest = asyncio.get_running_loop().time() - _KEPT_S
+        self._by_name = {name: each for name, each in self._by_name.items() if each[0] > oldest}
+        return {name: summary for name, (_, summary) in self._by_name.items()}
