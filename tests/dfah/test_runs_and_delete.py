@@ -1,0 +1,105 @@
+"""`dfah runs`, `status` and `delete` on runs in a directory."""
+
+import json
+import shutil
+
+import pytest
+
+from support.runs import replay, snapshot
+from support.scripted import make_agent
+
+pytestmark = pytest.mark.slow
+
+
+async def fails(_case, _context):
+    raise TypeError
+
+
+@pytest.fixture
+def store(run, tmp_path):
+    replay(make_agent(fails, cases=2), tmp_path / "failed", replays=2)
+    return tmp_path
+
+
+def listed(command, store, *filters):
+    found = json.loads(command("runs", "--store", store, "--json", *filters).stdout)
+    return {each["run"].rpartition("/")[2]: each for each in found}
+
+
+def test_a_listing_gives_the_figures_of_status_and_reads_no_pack(command, store, policy_file):
+    command("gate", store / "run", "--policy", policy_file("min_dar: 0.99"), expect=1)
+    statuses = {
+        name: json.loads(command("status", store / name, "--json").stdout)
+        for name in ("run", "failed")
+    }
+    gated, unusable = (command("status", store / name).stdout for name in statuses)
+    for name in statuses:
+        shutil.rmtree(store / name / "packs")
+
+    assert listed(command, store) == statuses
+    _, first, second = (
+        line.split() for line in command("runs", "--store", store).stdout.splitlines()
+    )
+    assert first[-6:-3] == ["4/4", "0.875", "0.875"] and first[-2] == "failed"
+    assert second[-5:-2] == ["0/2", "-", "-"] and statuses["failed"]["progress"]["failed"] == 4
+    assert "4/4 cases eligible, DAR=0.875" in gated and "0.875 (limit 0.99)" in gated
+    assert "0/2 cases eligible, so nothing was measured" in unusable
+    for filters, names in {
+        ("--verdict", "failed"): ["run"],
+        ("--verdict", "none", "--state", "sealed", "--suite", "SCRIPT"): ["failed"],
+        ("--since", "2020-01-01"): ["run", "failed"],
+        ("--since", "2999-01-01"): [],
+        ("--agent", "another"): [],
+        ("--state", "waiting"): [],
+    }.items():
+        assert list(listed(command, store, *filters)) == names
+
+
+def test_a_damaged_run_is_named_and_can_be_deleted(command, store):
+    (store / "failed/journal/00000001.json").write_text("{")
+
+    done = command("runs", "--store", store)
+    command("delete", "failed", "--store", store)
+
+    assert "failed: journal/00000001.json" in done.stderr and "4/4" in done.stdout
+    assert not (store / "failed").exists() and list(listed(command, store)) == ["run"]
+
+
+def test_delete_removes_the_run_and_nothing_else(command, store):
+    run, elsewhere = store / "run", store / "elsewhere"
+    shutil.move(store / "failed", run / "inner")
+    shutil.copytree(run / "claims", elsewhere)
+    (run / "transcripts").symlink_to(elsewhere)
+    for name in ("report.html", "packs/mine.txt", "gates/policy.json"):
+        (run / name).parent.mkdir(exist_ok=True)
+        (run / name).write_text("mine")
+    others = snapshot(run / "inner") | snapshot(elsewhere)
+
+    kept = json.loads(command("delete", run, "--json").stdout)["kept"]
+
+    outside = [key for key in kept if not key.startswith("inner/")]
+    assert outside == ["gates/policy.json", "packs/mine.txt", "report.html", "transcripts"]
+    assert snapshot(run / "inner") | snapshot(elsewhere) == others
+    assert not (run / "plan.json").exists() and not (run / "journal").exists()
+
+
+def test_delete_refuses_what_is_not_a_run(command, store):
+    (store / "project").mkdir()
+    (store / "project/plan.json").write_text('{"format": 1, "mine": true}')
+    before = snapshot(store)
+
+    for target in (store, store / "project", store / "absent"):
+        assert "nothing was deleted" in command("delete", target, expect=1).stderr
+
+    assert snapshot(store) == before and not (store / "absent").exists()
+
+
+def test_an_interrupted_deletion_keeps_the_name_until_it_is_finished(command, run, wavering_agent):
+    (run / ".deleting").write_text("1")
+    (run / "journal/00000000.json").unlink()
+
+    with pytest.raises(Exception, match="is being deleted"):
+        replay(wavering_agent, run, replays=2)
+    command("delete", run)
+
+    assert replay(wavering_agent, run, replays=2).status == "complete"
