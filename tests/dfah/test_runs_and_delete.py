@@ -27,7 +27,7 @@ def listed(command, store, *filters):
 
 
 def test_a_listing_gives_the_figures_of_status_and_reads_no_pack(command, store, policy_file):
-    command("gate", store / "run", "--policy", policy_file("min_dar: 0.99"), expect=1)
+    command("gate", store / "run", policy_file("min_dar: 0.99"), expect=1)
     statuses = {
         name: json.loads(command("status", store / name, "--json").stdout)
         for name in ("run", "failed")
@@ -89,7 +89,7 @@ def test_delete_refuses_what_is_not_a_run(command, store):
     before = snapshot(store)
 
     for target in (store, store / "project", store / "absent"):
-        assert "nothing was deleted" in command("delete", target, expect=1).stderr
+        assert "nothing was deleted" in command("delete", target, expect=2).stderr
 
     assert snapshot(store) == before and not (store / "absent").exists()
 

@@ -270,7 +270,7 @@ class ServedRun:
                 self._hold_up(activity, str(error))
 
         def note_silence() -> None:
-            if activity not in self._held_up:
+            if activity not in self._held_up and not timer.cancelled():
                 self._hold_up(activity, f"{self._folder.url} does not answer")
 
         timer = asyncio.get_running_loop().call_later(_SILENCE_S, note_silence)
