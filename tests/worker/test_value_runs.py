@@ -1,6 +1,7 @@
 """What reasoning, doubtful scores and replaced scorers do to whole runs."""
 
 import pytest
+from msgspec.structs import replace
 from opentelemetry.sdk.trace import TracerProvider
 
 import dfah
@@ -109,3 +110,30 @@ def test_doubtful_scores_are_warned_of(tmp_path):
     printed = " ".join(run_dfah("analyze", tmp_path / "run", "--json").stdout.split())
     assert "in 3 episodes, the tolerance does not fit" in printed
     assert "in 3 episodes, the tool results hold so many numbers" in printed
+
+
+@pytest.mark.parametrize("out", ["run", None])
+@pytest.mark.parametrize("name", ["accuracy", "unsupported_numbers"])
+def test_a_half_paid_run_with_a_replaced_scorer_says_why_it_cannot_go_on(
+    name, out, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    cases = [number_case(expected=5).model_copy(update={"case_id": each}) for each in "ab"]
+    suite = make_suite().model_copy(update={"cases": cases})
+
+    async def play(case, context):
+        return answer(case, context, "5", cost_usd=0.01)
+
+    agent = make_agent(play)
+    agent.replays_any_suite = True
+    settings = {"suite": suite, "out": out, "scorers": [name]}
+    with monkeypatch.context() as earlier:
+        old = scorers.BUILT_IN[name]._replace(pin=replace(scorers.BUILT_IN[name].pin, version="1"))
+        earlier.setitem(scorers.BUILT_IN, name, old)
+        earlier.setitem(scorers._loaded, old.pin, old)
+        earlier.setattr(scorers, "_OF_VALUES", scorers.BUILT_IN["accuracy"])
+        dfah.Replay(**settings, budget_usd=0.03, estimated_max_episode_cost_usd=0.01).run(agent)
+
+    assert f"version 1 of the scorer {name}" in scorers.outdated([old.pin], suite)
+    with pytest.raises(dfah.ConfigurationError, match=f"version 1 of the scorer {name}, which"):
+        dfah.Replay(**settings).run(agent)
