@@ -36,7 +36,7 @@ def _end(function: ScorerFunction, name: str, end: str, open_end: float) -> floa
     value = getattr(function, end, None)
     if value is None or value == open_end:
         return None
-    if not isinstance(value, Real) or not abs(value) <= _WIDEST_END:
+    if not isinstance(value, Real) or not abs(float(value)) <= _WIDEST_END:
         raise ConfigurationError(
             f"{name}.{end} is {value!r:.60}; give a number within ±{_WIDEST_END:g}, or leave it out"
         )

@@ -82,6 +82,7 @@ def test_a_lone_task_does_not_hide_a_regression(tmp_path, lone):
     result = compared(tmp_path / "a", tmp_path / "b", "--fail-on-regression", expect=1)
     dar = result["differences"]["dar"]
     assert dar["verdict"] == "worse" and dar["b"] - dar["a"] == pytest.approx(dar["point"])
+    assert any("look alike" in warning for warning in result["warnings"])
 
 
 def test_the_share_of_eligible_cases_is_a_plain_share(tmp_path):

@@ -72,6 +72,15 @@ def test_a_case_with_nothing_to_score_is_not_made_wrong_by_a_failure():
     assert summary(SHARE, RAISED, RAISED).mean.point == 0
 
 
+def test_an_unreadable_answer_is_not_wrong_where_there_is_no_ground_truth():
+    unreadable = replace(
+        failed("parse_failure"), status=EpisodeStatus.PARSE_FAILURE, tokens=(1, 1, 0, 0)
+    )
+    tally = ScoreTally([Scorer("accuracy", "1", is_share=True), SHARE])
+    tally(case(unreadable, unreadable))
+    assert [each.failed_as_worst for each in tally.summaries().values()] == [0, 2]
+
+
 def test_failures_that_cannot_be_scored_are_named():
     assert "1 failed, left out" in described(summary(NO_RANGE, RIGHT, RAISED))
 

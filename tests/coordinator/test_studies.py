@@ -238,6 +238,17 @@ def test_lost_episodes_are_counted_by_cause_and_refilled_on_request(write, serve
     assert run(spec, refill=1).warnings[0].startswith("nothing was played")
 
 
+def test_a_variant_that_raises_loses_accuracy_and_is_shown_to_fail_more(write, tmp_path):
+    raising = "        assert model == 'a' or context.replay_index\n        seen ="
+    (tmp_path / "agents.py").write_text(AGENTS.replace("        seen =", raising))
+    summary = run(write(scorers=["accuracy"]))
+    dear = summary.variants[1]
+    assert dear.scores["accuracy"].mean.point == pytest.approx(2 / 3)
+    assert dear.differences["scores"]["accuracy"].verdict == "worse"
+    assert dear.differences["failures"]["failure_rate"].verdict == "worse"
+    assert "12 failed, counted as the worst score" in study_page(summary)
+
+
 def test_a_study_shows_the_failed_calls_of_a_dead_tool(write, tmp_path):
     dead = AGENTS.replace("return next(ticks)", "raise OSError").replace(
         "seen = await", "seen = None\n        with suppress(Exception):\n            await"

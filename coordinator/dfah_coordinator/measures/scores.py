@@ -10,7 +10,7 @@ from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import SHARE, Interval, Scale, mean_interval
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.formats.plan import Scorer
-from dfah_protocol.scores import Scores
+from dfah_protocol.scores import ACCURACY, Scores
 from dfah_protocol.states import EpisodeStatus
 from dfah_tracing.runs import Unavailable
 
@@ -50,6 +50,13 @@ def _stored_scores(outcome: Outcome) -> Scores:
     return (outcome.extras and outcome.extras.scores) or {}
 
 
+def _was_passed_over(outcome: Outcome, scorer: Scorer) -> bool:
+    """Whether an episode's lack of a score says that there was nothing to score."""
+    # Accuracy scores even an unreadable answer, unless the case has no ground truth.
+    is_unreadable = outcome.status is EpisodeStatus.PARSE_FAILURE and outcome.tokens is not None
+    return outcome.status is EpisodeStatus.VALID or (is_unreadable and scorer.name == ACCURACY)
+
+
 @dataclass
 class CaseScores:
     """What one scorer made of the replays of one case."""
@@ -73,7 +80,7 @@ def case_scores(group: Group, scorer: Scorer) -> CaseScores:
             found.given.append(score)
         elif scorer.name in scores:
             found.scorer_failures += 1
-        elif outcome.status is EpisodeStatus.VALID:
+        elif _was_passed_over(outcome, scorer):
             has_answer = True
         else:
             failed += failed_by_itself(outcome)
