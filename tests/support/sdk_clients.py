@@ -98,7 +98,6 @@ def ask_bedrock(url, timeout=30, stream=False):
 
 
 def ask_gemini(url, timeout=30, stream=False):
-    # It needs an older tenacity than constraints.txt pins, so `dev` cannot hold it.
     from google import genai
 
     options = {
