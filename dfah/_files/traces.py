@@ -30,6 +30,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 # Protobuf also starts with a line feed, and its first length may happen to be a brace.
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*("[A-Za-z_]+"\s*:|\})')
+_INDENTED = re.compile(rb"\s*[\[{] *\r?\n")
 _LINE = re.compile(rb"[^\r\n]+")
 
 
@@ -104,6 +105,11 @@ def _json_spans(
         except OtlpError as error:
             raise _refusal(path, None, error) from None
         return
+    if _INDENTED.match(data):
+        try:
+            msgspec.json.decode(data, type=msgspec.Raw)
+        except (ValueError, RecursionError) as error:
+            raise FileError(path, None, f"{error}; export it again") from None
     for position, found in enumerate(_LINE.finditer(data)):
         if not (line := found[0].removeprefix(codecs.BOM_UTF8).strip()):
             continue

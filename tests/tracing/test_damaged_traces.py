@@ -83,6 +83,15 @@ def difference(whole, run):
     return None
 
 
+def is_only_sign(whole, key):
+    """Where an instrumentation drops the provider's calls, only the tool's offer tells of them.
+
+    Without it the trace is that of an agent with no tools, which no reader could tell apart.
+    """
+    is_hidden = whole.missing.get("path") is Unavailable.UNSEEN_HOSTED_CALLS
+    return is_hidden and key == "gen_ai.tool.definitions"
+
+
 def faults(spans, trials):
     # A lone span may be one turn of a loop, and so no whole episode.
     readers = [read_episode] * (len(spans) > 1)
@@ -91,6 +100,8 @@ def faults(spans, trials):
         whole = read(spans)
         # Spans that held several runs, or part of one, have no path to keep.
         for place, rename in () if isinstance(whole, Unavailable) else trials:
+            if is_only_sign(whole, place[2]):
+                continue
             if found := difference(whole, read(damaged(spans, place, rename))):
                 at, _, key = place
                 yield f"{read.__name__}, {spans[at].name}, {key} as {rename(key)}: {found}"

@@ -103,3 +103,8 @@ def test_one_jaeger_trace_with_short_ids_and_a_failed_call(written):
 def test_a_damaged_export_is_refused_by_name(written, content, source):
     done = run_import(written(content))
     assert done.exit_code and f"not a trace as {source} exports it" in done.stderr
+
+
+def test_an_indented_export_that_is_no_json_is_refused_at_the_fault(tmp_path):
+    (tmp_path / "trace").write_text('{\n  "data": [],\n}')
+    assert "trailing comma" in run_import(tmp_path / "trace").stderr

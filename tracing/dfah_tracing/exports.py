@@ -71,7 +71,7 @@ def as_otlp(document: bytes) -> bytes:
             return msgspec.json.encode({"resourceSpans": list(map(_of_tempo, batches))})
         if envelope.data or envelope.spans:
             listed = envelope.data or b"[" + document + b"]"
-            traces = msgspec.json.decode(listed, type=list[_Trace] | None) or []
+            traces = msgspec.json.decode(listed, type=list[_Trace] | None, strict=False) or []
             spans = [_of_jaeger(span, trace) for trace in traces for span in trace.spans]
             return msgspec.json.encode({"resourceSpans": spans})
     except (ValueError, TypeError, RecursionError) as error:
