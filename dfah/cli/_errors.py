@@ -31,4 +31,7 @@ def as_click_error(error: Exception) -> click.ClickException | None:
     if isinstance(error, UnicodeEncodeError) and error.reason == "surrogates not allowed":
         around = mask(error.object)[max(0, error.start - 80) : error.end + 20]
         return click.ClickException(f"{printable(around)} is not UTF-8; give it another name")
+    # pathlib has no class for it, and any file of any command may start with `~`.
+    if isinstance(error, RuntimeError) and str(error) == "Could not determine home directory.":
+        return click.ClickException("a path starts with ~ and an unknown user; write it in full")
     return None

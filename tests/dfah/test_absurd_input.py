@@ -49,3 +49,7 @@ def test_a_cost_that_no_sum_can_hold_fails_its_episode_and_not_the_run(tmp_path,
 
     assert {outcome.status for outcome in outcomes_of(tmp_path)} == {"contract_error"}
     assert "1e+308" in capsys.readouterr().err
+
+
+def test_a_path_in_the_home_of_no_user():
+    assert "unknown user" in refusal("plan", *TOY, "--prices", "~no-such-user/prices.yaml")
