@@ -27,7 +27,7 @@ def expect_unknown_costs(theirs, ours):
     """dfah-bench takes an episode that raised to be free. Here its cost is unknown, which fails."""
     for their_gate, our_gate in zip(theirs["gates"], ours["gates"], strict=True):
         for their_check, our_check in zip(their_gate["checks"], our_gate["checks"], strict=True):
-            if their_check["name"] == "cost_per_case_usd":
+            if their_check["name"] == "cost_per_case_usd" and theirs["report"]["observed_groups"]:
                 assert our_check["observed"].startswith("unknown (")
                 their_check.update(passed=False, observed=our_check["observed"])
                 their_gate["passed"] = False
