@@ -23,9 +23,13 @@ def rounded(found):
     return json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 11))
 
 
+def gate_results(found):
+    return [*found["gates"], found["last_gate_result"], found["record"]["result"]]
+
+
 def expect_unknown_costs(theirs, ours):
     """dfah-bench takes an episode that raised to be free. Here its cost is unknown, which fails."""
-    for their_gate, our_gate in zip(theirs["gates"], ours["gates"], strict=True):
+    for their_gate, our_gate in zip(gate_results(theirs), gate_results(ours), strict=True):
         for their_check, our_check in zip(their_gate["checks"], our_gate["checks"], strict=True):
             if their_check["name"] == "cost_per_case_usd" and theirs["report"]["observed_groups"]:
                 assert our_check["observed"].startswith("unknown (")
