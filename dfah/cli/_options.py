@@ -29,7 +29,6 @@ def _on_json(context: click.Context, _option: click.Parameter, is_given: bool) -
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_on_json, help="Print the result as JSON."
 )
-run_argument = click.argument("run")
 store_option = click.option(
     "--store", envvar="DFAH_STORE", show_envvar=True, required=True, metavar="DIR|URL",
     help="Where runs are kept.",
