@@ -59,6 +59,7 @@ class Shared:
     sources: Sources
     on_obstacle: Callable[[], None]
     on_found: Callable[[], None]
+    before_commit: Callable[[], None]
     on_failure: Callable[[DFAHError], None]
 
 
@@ -248,6 +249,7 @@ class ServedRun:
             self._shared.slots.note_change()
 
     async def flush(self) -> None:
+        self._shared.before_commit()
         try:
             await self.committer.flush()
         except RunGoneError:

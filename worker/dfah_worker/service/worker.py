@@ -83,6 +83,8 @@ class Worker:
             sources,
             on_obstacle=self._heartbeat.set,
             on_found=self.runs.note_found,
+            # The episodes that have just ended may have used up the file descriptors.
+            before_commit=self._check,
             on_failure=self._fail,
         )
         # What hinders this worker, whatever the run.
