@@ -19,7 +19,7 @@ from dfah_coordinator.shadow.receiver import Receiver
 from dfah_coordinator.shadow.sampling import rank
 from dfah_protocol.errors import StoreError
 from dfah_storage.memory import MemoryStore
-from support.traffic import as_json, as_protobuf, runs, trace_id
+from support.traffic import as_json, as_protobuf, runs, span, trace_id
 
 PROTOBUF, JSON = {"content-type": "application/x-protobuf"}, {"content-type": "application/json"}
 GZIP = {"content-encoding": "gzip"}
@@ -199,3 +199,34 @@ async def test_a_time_beyond_64_bits_is_a_rejected_span(time):
     assert response.status_code == 200
     assert response.json()["partialSuccess"]["rejectedSpans"] == "1"
     assert trace_id(2) in await stored_ids(store)
+
+
+def padded(field):
+    made = span(1, 1, "x", {})
+    made.MergeFromString(field * 100_000)
+    return as_protobuf([made])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "headers", "status"),
+    [
+        (lambda: padded(b"\x4a\x00"), PROTOBUF, 413),
+        (lambda: padded(b"\x5a\x00"), PROTOBUF, 413),
+        (lambda: as_protobuf([span(1, 1, "x", {})]) * 20_000, PROTOBUF, 413),
+        (
+            lambda: as_json([span(1, 1, "x", {})]).replace(
+                b'"name"', b'"events":[' + b"{}," * 100_000 + b'{}],"name"'
+            ),
+            JSON,
+            413,
+        ),
+        (lambda: as_protobuf(runs(range(2048))), PROTOBUF, 200),
+        (lambda: as_protobuf(runs([1], calls=[("lookup", {}, "")] * 100)), PROTOBUF, 200),
+    ],
+    ids=["attributes", "events", "spans", "json", "a collector's batch", "a long loop"],
+)
+async def test_a_gzipped_body_may_hold_only_what_real_spans_of_its_size_can(body, headers, status):
+    async with receiving(MemoryStore()) as client:
+        response = await post(client, gzip.compress(body(), 6), headers | GZIP)
+    assert response.status_code == status

@@ -14,7 +14,7 @@ from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
 from dfah_protocol.errors import StoreError
 from dfah_protocol.waiting import SYSTEM, Sources, Wakeup
 from dfah_storage.store import Store
-from dfah_tracing.otlp import Decoder, OtlpError, OtlpTooLargeError, unreadable_span
+from dfah_tracing.otlp import MOST_SPANS, Decoder, OtlpError, OtlpTooLargeError, unreadable_span
 from dfah_tracing.spans import Span
 
 LARGEST_BODY_BYTES = 64 * 2**20
@@ -22,6 +22,8 @@ LARGEST_BODY_BYTES = 64 * 2**20
 _MOST_WAITING_BYTES = 32 * 2**20
 _BATCH_BYTES = 4 * 2**20
 _MOST_GZIP_MEMBERS = 64
+# Room for the attributes of one long conversation, however small its request is.
+_SPANS_IN_ANY_REQUEST = 2_000
 
 
 class OverloadError(Exception):
@@ -57,6 +59,11 @@ def gunzip(body: bytes, most_bytes: int) -> bytes:
     raise OtlpTooLargeError(f"it has more than {_MOST_GZIP_MEMBERS} gzip members")
 
 
+def _most_spans(body: bytes) -> int:
+    """Work is in proportion to what was sent. A real span's random id alone takes eight bytes."""
+    return min(MOST_SPANS, max(_SPANS_IN_ANY_REQUEST, len(body) // 2))
+
+
 def _encoded(span: Span, decoder: Decoder) -> EncodedSpan:
     try:
         return EncodedSpan.of(span)
@@ -86,7 +93,9 @@ class Intake:
 
     async def take(self, body: bytes, *, is_json: bool, is_gzip: bool) -> Receipt:
         """Returns once the sampled spans are durable. OtlpError, OverloadError or StoreError."""
-        decoder = Decoder(lambda trace_id: rank(trace_id) < self._sample_rate)
+        decoder = Decoder(
+            lambda trace_id: rank(trace_id) < self._sample_rate, most_spans=_most_spans(body)
+        )
         scrubber = Scrubber(self._hook)
 
         def sample() -> list[EncodedSpan]:
