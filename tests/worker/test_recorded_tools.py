@@ -298,6 +298,8 @@ class McpResult(BaseModel):
         ({"content": [], "is_error": True}, True),
         (McpResult(content=[], isError=True), True),
         (McpResult(content=[]), False),
+        ({"status": "error", "content": [{"text": "As Strands says it."}]}, True),
+        ({"status": "error", "payment": 7}, False),
         ({"rows": [{"is_error": True}], "isError": "no"}, False),
     ],
 )

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from dfah_protocol.redaction import mask
+from dfah_tracing.blocks import reports_error
 
 # The `error` of a call that returned, with a result that says that it failed.
 ERROR_RESULT = "error_result"
 
 
-def reports_error(plain: Any) -> bool:
-    """Whether a result carries MCP's error flag, in either spelling."""
-    return type(plain) is dict and (plain.get("isError") is True or plain.get("is_error") is True)
+def is_error_result(plain: Any) -> bool:
+    """By the rule for traces, except that text is a tool's own and never an envelope."""
+    return type(plain) is dict and reports_error(plain)
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ import msgspec
 
 from dfah_protocol.formats.recording import RecordedCall, RecordedError, Recording
 from dfah_protocol.recording import NOT_RECORDED
-from dfah_worker.tools.exchanges import reports_error
+from dfah_worker.tools.exchanges import is_error_result
 
 # Where a framework traces its own wrapper, the exception that a tool raises to cause it.
 _RAISED_AS = {"pydantic_ai.exceptions.ToolRetryError": "pydantic_ai.exceptions.ModelRetry"}
@@ -62,7 +62,7 @@ class RecordingLookup:
 
 def perform(call: RecordedCall) -> Any:
     """Return what the call returned, or raise what it raised."""
-    if call.error is not None and not reports_error(call.result):
+    if call.error is not None and not is_error_result(call.result):
         raise _revived(call.error)
     return deepcopy(call.result)
 

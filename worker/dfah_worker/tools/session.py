@@ -19,7 +19,7 @@ from dfah_protocol.records.suite import ToolSpec
 from dfah_protocol.states import ChannelState, ToolExecutionState
 from dfah_worker.threads import in_thread
 from dfah_worker.tools.call_limit import CallLimit
-from dfah_worker.tools.exchanges import ToolExchange, reports_error
+from dfah_worker.tools.exchanges import ToolExchange, is_error_result
 from dfah_worker.tools.spans import UNKNOWN_TOOL, describe_call, tool_span, tracer_for_live_spans
 
 _EMPTY_RESULTS = frozenset({b"null", b'""', b"[]", b"{}"})
@@ -137,7 +137,7 @@ class ToolSession:
                 self._exchanges[position].fail(error)
             self._calls[position] = request.record_failure(started)
             raise ToolExecutionError(f"tool {name!r} failed: {type(error).__name__}") from error
-        if reports_error(plain):
+        if is_error_result(plain):
             if self._exchanges is not None:
                 self._exchanges[position].fail_with_result(plain)
             self._calls[position] = request.record_failure(started)
