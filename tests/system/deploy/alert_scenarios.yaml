@@ -1,9 +1,10 @@
-# Series as START+STEP a minute. Each alert's scenario is what it changes in a healthy fleet.
+# Series as START+STEP a minute. A scenario is named after its alert, and changes a healthy fleet.
 healthy:
   up{instance="w"}: 1+0
   dfah_ready{instance="c",component="coordinator"}: 1+0
   dfah_ready{instance="w",component="worker"}: 1+0
   dfah_worker_unstored_results{instance="w"}: 3+0
+  dfah_worker_refused_runs{instance="w",reason="lacks_inputs"}: 1+0
   dfah_ready{instance="leaving",component="worker"}: 0+0
   dfah_worker_draining{instance="leaving"}: 1+0
   dfah_broken_runs{instance="c"}: 0+0
@@ -31,6 +32,8 @@ DfahEpisodesFailing:
   dfah_run_failed_episodes{run="r"}: 0+20
 DfahResultsNotStored:
   dfah_worker_unstored_results{instance="leaving"}: 3+0
+DfahResultsNotStored for one run:
+  dfah_worker_refused_runs{instance="w",reason="store"}: 1+0
 DfahShadowGateFailed:
   dfah_shadow_policy_passed{stream="s"}: 0+0
 DfahShadowRefusingTraces:

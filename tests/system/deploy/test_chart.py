@@ -238,6 +238,34 @@ def test_a_job_runs_again_only_for_a_file_that_its_plan_depends_on():
         job_name(FILES, files=["promt.txt"])
 
 
+@pytest.mark.parametrize(
+    ("code", "own"),
+    [
+        ('open(f"prompt{language}.txt")', {}),
+        ('HERE.glob("*.txt")', {}),
+        ('HERE.with_suffix(".txt")', {}),
+        (
+            "",
+            {
+                "volumeMounts": [
+                    {"name": "dfah-files", "mountPath": "/app/p", "subPath": "prompt.txt"}
+                ]
+            },
+        ),
+    ],
+)
+def test_a_job_follows_a_file_whose_name_is_computed_or_that_it_mounts(code, own):
+    files = FILES | {"screening.py": code}
+
+    assert job_name(files, **own) != job_name(files | {"prompt.txt": "y"}, **own)
+
+
+def test_a_key_or_a_functions_name_does_not_name_a_module():
+    files = FILES | {"screening.py": ""}
+
+    assert job_name(files | {"tools.py": "", "screen.py": ""}) == job_name(files)
+
+
 def test_a_services_files_are_never_changed_under_it():
     def mounted(files):
         objects = render(files=files)

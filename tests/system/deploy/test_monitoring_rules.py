@@ -25,7 +25,9 @@ def written(path, document):
 def test_each_alert_fires_in_its_scenario_and_no_other(tmp_path):
     scenarios = yaml.safe_load(SCENARIOS.read_text())
     healthy, tests = scenarios.pop("healthy"), []
-    for alert, changes in {None: {}, **scenarios}.items():
+    alerts = {name: name.split()[0] for name in scenarios}
+    for scenario, changes in {None: {}, **scenarios}.items():
+        alert = alerts.get(scenario)
         firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
         series = [
             {"series": name.replace("{", '{job="dfah",'), "values": f"{values}x30"}
@@ -38,7 +40,7 @@ def test_each_alert_fires_in_its_scenario_and_no_other(tmp_path):
         "test", "rules", written(tmp_path / "t", {"rule_files": [str(ALERTS)], "tests": tests})
     )
     (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
-    assert [rule["alert"] for rule in group["rules"]] == list(scenarios)
+    assert {rule["alert"] for rule in group["rules"]} == set(alerts.values())
 
 
 def test_the_rendered_rules_watch_their_own_release(tmp_path):

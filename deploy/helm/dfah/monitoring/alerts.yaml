@@ -42,7 +42,10 @@ groups:
       - alert: DfahResultsNotStored
         expr: |
           dfah_worker_unstored_results{job=~".*dfah.*"} > 0
-            and on (job, instance) dfah_ready{job=~".*dfah.*"} == 0
+            and on (job, instance) (
+              dfah_ready{job=~".*dfah.*"} == 0
+                or dfah_worker_refused_runs{job=~".*dfah.*", reason="store"} > 0
+            )
         for: 2m
         labels: {severity: critical}
         annotations:
