@@ -51,7 +51,9 @@ SETUPS = {
     "smolagents_code": Setup("smolagents", "with_code", limits=_NO_DETAILS),
     "litellm": Setup("litellm", limits=("failure unseen",)),
     "agent_framework": Setup("agent_framework"),
-    "agent_framework_hosted": Setup("agent_framework", "with_hosted_tools", HOSTED),
+    "agent_framework_hosted": Setup(
+        "agent_framework", "with_hosted_tools", HOSTED, ("path unavailable",)
+    ),
     "vercel_ai": Setup("vercel_ai", limits=_NO_REASONING),
     "vercel_ai_legacy": Setup("vercel_ai", "with_legacy_spans"),
 }

@@ -73,6 +73,27 @@ def test_a_run_that_would_be_measured_in_two_ways_is_refused(release, name, tmp_
     assert (project.evidence(then["run"]), folders_of_runs(project)) == (evidence, runs)
 
 
+def test_a_build_that_now_covers_a_prompt_does_not_repay_a_run_that_has_no_out(tmp_path):
+    project = Project(tmp_path)
+    (tmp_path / "prompt.txt").write_text("Be careful.")
+    with (tmp_path / "traced.py").open("a") as source:
+        source.write("PROMPT = open('prompt.txt').read()\n")
+    command = "run --agent traced:triage --suite suite.yaml --prices prices.yaml"
+    command += " --max-episode-cost-usd 0.01"
+    # It stands for 0.2.0, whose hash of the agent left the prompt out.
+    as_released = (
+        "import dfah_protocol; dfah_protocol.__version__ = '0.2.0'\n"
+        "import dfah_worker.sources; dfah_worker.sources.data_hashes = lambda project: []\n"
+        "from dfah.cli import main; main()"
+    )
+    project.python("-c", as_released, *command.split(), "--budget-usd", "0.06")
+    assert len(project.take_calls()) == 6
+
+    assert change_of_method("0.2.0") in project.refusal(f"{command} --budget-usd 1")
+
+    assert project.take_calls() == []
+
+
 @every_release
 def test_replay_finds_and_finishes_a_run_that_has_no_out(release, tmp_path):
     project, then = Project(tmp_path, release), expected(release, "half-paid")["unnamed"]
