@@ -1,7 +1,7 @@
 """Reads all that a run's options name, and has the run prepared."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -60,21 +60,31 @@ def load_run(options: RunOptions, *, for_fleet: bool) -> tuple[PreparedRun, Serv
     return prepare_run(served.describe(), suite, settings, any_suite=for_fleet), served
 
 
-def load_fleet_run(path: Path | None, flags: dict[str, Any]) -> PreparedRun:
+class FleetRun(NamedTuple):
+    prepared: PreparedRun
+    # Whether its spec asks for a fresh run.
+    fresh: bool = False
+
+
+def _for_fleet(options: RunOptions) -> FleetRun:
+    return FleetRun(load_run(options, for_fleet=True)[0], options.fresh)
+
+
+def load_fleet_run(path: Path | None, flags: dict[str, Any]) -> FleetRun:
     """From a frozen plan, a spec file, or flags alone. Flags win over a spec's keys."""
     given = {name: value for name, value in flags.items() if value is not None}
     if path is None:
-        return load_run(make_options(given), for_fleet=True)[0]
+        return _for_fleet(make_options(given))
     try:
         stored = path.read_bytes()
     except OSError as error:
         raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
     if b'"dfah_plan_format"' not in stored:
-        return load_run(_spec_options(path, stored, given), for_fleet=True)[0]
+        return _for_fleet(_spec_options(path, stored, given))
     if given:
         flag = "--" + next(iter(given)).replace("_", "-")
         raise ConfigurationError(f"{path} is frozen, so {flag} cannot apply; put it in the spec")
-    return decode_frozen_plan(str(path), stored.removeprefix(b"\xef\xbb\xbf"))
+    return FleetRun(decode_frozen_plan(str(path), stored.removeprefix(b"\xef\xbb\xbf")))
 
 
 def _spec_options(path: Path, stored: bytes, flags: dict[str, Any]) -> RunOptions:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from dfah._loading.runs import load_fleet_run
+from dfah._loading.runs import FleetRun, load_fleet_run
 from dfah._loops import run_blocking
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import json_option, store_option
@@ -22,7 +22,6 @@ from dfah_coordinator.planning.settings import worst_case_micros
 from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import format_usd, to_usd
-from dfah_protocol.plan import PreparedRun
 from dfah_protocol.queue.settings import NatsSettings
 from dfah_storage.frozen_plans import encode_frozen_plan, plan_hash
 from dfah_storage.locations import open_store
@@ -30,7 +29,7 @@ from dfah_storage.locations import open_store
 _file_argument = click.argument("file", required=False, type=click.Path(path_type=Path))
 
 
-def _prepare(file: Path | None, flags: dict[str, Any]) -> PreparedRun:
+def _prepare(file: Path | None, flags: dict[str, Any]) -> FleetRun:
     if file is None and flags["agent"] is None:
         raise click.UsageError("give a spec file, or --agent")
     with redirect_stdout(sys.stderr):
@@ -47,13 +46,15 @@ def plan_command(file: Path | None, output: Path | None, as_json: bool, **flags:
 
     The plan file holds the cases' inputs, so that submitting it needs neither agent nor suite.
     """
-    prepared = _prepare(file, flags)
+    prepared, fresh = _prepare(file, flags)
     if output is not None:
         if file is not None and output.exists() and output.samefile(file):
             raise ConfigurationError(f"the plan would overwrite its spec {file}; choose another -o")
         output.parent.mkdir(parents=True, exist_ok=True)
         with open(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as written:
             written.write(encode_frozen_plan(prepared))
+        if fresh:
+            warn("a plan does not hold `fresh`; give --fresh when you submit it")
     plan, controls = prepared.plan, prepared.controls
     worst = worst_case_micros(plan, controls) if controls.reservation_micros else None
     if as_json:
@@ -99,10 +100,10 @@ def submit_command(
     **flags: Any,
 ) -> None:
     """Hand a run to the fleet. FILE is a run spec, or a plan from `dfah plan`."""
-    prepared = _prepare(file, flags)
+    prepared, fresh_in_spec = _prepare(file, flags)
     runs = open_store(store)
     if name:
-        name = run_blocking((fresh_name if fresh else newest_name)(runs, name))
+        name = run_blocking((fresh_name if fresh or fresh_in_spec else newest_name)(runs, name))
     name = name or new_run_name(prepared.suite.suite_id)
     view = run_blocking(run_service(nats).submit(runs, name, prepared))
     reuse = run_blocking(reuse_warning(view))

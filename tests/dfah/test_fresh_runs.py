@@ -2,11 +2,14 @@
 
 import json
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 import dfah
+from dfah_storage.directory import DirectoryStore
+from dfah_storage.lock import hold_run
 from support.runs import replay
 from support.scripted import answer, make_agent
 
@@ -50,17 +53,63 @@ def test_a_run_that_a_higher_budget_continues_is_not_called_reused(tmp_path):
 def test_fresh_plays_again_and_keeps_each_earlier_run_and_the_users_files(tmp_path):
     agent, out = counting_agent(calls := []), tmp_path / "run"
     reports = [replay(agent, out, fresh=True)]
-    (out / "mine.txt").write_text("mine")
+    mine = [out / "mine.txt", out / "claims/2026/march.csv", out / "transcripts/call.txt"]
+    for path in mine:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
 
     reports += [replay(agent, out, fresh=True) for _ in range(2)]
 
     assert len(calls) == 18
     assert not any(map(reuse_of, reports))
     assert replay(agent, out).report_id == reports[-1].report_id
-    assert (out / "mine.txt").exists()
+    assert all(map(Path.exists, mine))
     kept = {dfah.Report.from_json(folder).report_id for folder in tmp_path.iterdir()}
     assert kept == {each.report_id for each in reports}
     assert len(kept) == 3
+
+
+def files_under(folder):
+    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
+
+
+@pytest.mark.parametrize("state", ["foreign", "unfinished", "damaged", "locked"])
+def test_fresh_moves_nothing_but_a_sealed_run(tmp_path, state):
+    agent, out = counting_agent(calls := []), tmp_path / "run"
+    replay(agent, out)
+    seal = max((out / "journal").iterdir())
+    if state == "unfinished":
+        seal.unlink()
+    elif state != "locked":
+        (spoilt := seal if state == "damaged" else out / "plan.json").unlink()
+        spoilt.write_text('{"mine": true}')
+    before = files_under(tmp_path)
+
+    lock = hold_run(DirectoryStore(out)) if state == "locked" else nullcontext()
+    with lock, pytest.raises(dfah.DFAHError):
+        replay(agent, out, fresh=True)
+
+    assert files_under(tmp_path) == before
+    assert len(calls) == 6
+
+
+@pytest.mark.parametrize("piece", ["packs", "journal", "plan.json"])
+def test_a_move_that_was_cut_short_is_finished_into_the_same_folder(tmp_path, monkeypatch, piece):
+    agent, out, renames = counting_agent([]), tmp_path / "run", os.renames
+    first = replay(agent, out)
+
+    def until_the_piece(old, new):
+        if old.name == piece:
+            raise OSError("cut short")
+        renames(old, new)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="cut short"):
+        patch.setattr(os, "renames", until_the_piece)
+        replay(agent, out, fresh=True)
+    replay(agent, out, fresh=True)
+
+    (earlier,) = tmp_path.glob("run.*")
+    assert dfah.Report.from_json(earlier).report_id == first.report_id
 
 
 def test_fresh_in_the_working_directory_keeps_the_earlier_run_inside_it(command):
@@ -109,6 +158,13 @@ def test_a_submitted_name_stands_for_its_newest_run(fleet, command, monkeypatch)
     by_path = command("verify", f"{fleet.store}/n")
     assert ids[0] in by_path.stdout
     assert "has been played afresh since" in by_path.stderr
+
+    Path("spec.yaml").write_text("fresh: true")
+    assert "n.fresh-3" in command(*words, "spec.yaml").stdout
+    assert "give --fresh" in command("plan", "spec.yaml", *words[1:3], "-o", "plan").stderr
+    assert "belongs to a fleet" in (
+        command(*TOY, "--out", f"{fleet.store}/n", "--fresh", expect=1).stderr
+    )
 
 
 def test_a_name_that_is_not_utf8_gets_one_line(command):

@@ -1,6 +1,7 @@
 """Whatever makes a figure doubtful is said wherever the figure is shown."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -92,9 +93,27 @@ def test_a_policy_limits_the_share_of_failed_calls_or_fails_where_it_cannot_tell
 
     report = dfah.Report.from_json(dead)
 
-    assert observed(report, 0.5) == []
-    assert observed(report, 0.49) == [0.5, 0.5]
+    assert observed(report, 1) == []
+    assert observed(report, 0.99) == [1, 1]
     assert observed(report.model_copy(), 1) == ["unknown (the report is apart from its run)"] * 2
+
+
+def test_busy_tools_do_not_hide_a_rarely_called_one_that_fails(tmp_path):
+    async def play(case, context):
+        for _ in range(10):
+            await context.tools.call("lookup")
+        with suppress(dfah.ToolExecutionError):
+            await context.tools.call("screen", name=case.case_id)
+        return answer(case, context)
+
+    async def screen(name):
+        return await _down() if name == "c0000" else "clear"
+
+    report = replay(make_agent(play, screen=screen), tmp_path, tool_errors_as_steps=True)
+    result = dfah.Gate(dfah.GatePolicy(max_failed_tool_call_rate=0.05)).evaluate(report)
+
+    assert report.warnings[0].startswith("3 of 66 tool calls failed: screen 3 of 6")
+    assert [each.observed for each in result.checks if not each.passed] == [0.5]
 
 
 _CALLS = st.tuples(
@@ -120,6 +139,10 @@ def test_failed_calls_are_those_whose_stored_step_says_so(paths):
         name: failed.count(name) for name in failed
     }
     assert tally.total == sum(map(len, paths))
+    called = [name for path in paths for name, *_ in path]
+    worst = max((failed.count(name) / called.count(name) for name in called), default=None)
+    assert (tally.worst_share(), tally.worst_share("task")) == (worst, worst)
+    assert tally.worst_share("another task") is None
 
 
 @pytest.mark.slow

@@ -55,8 +55,6 @@ def _stop(reading: Reading) -> Iterator[str]:
 
 def _failed_tool_calls(reading: Reading) -> Iterator[str]:
     if failing := reading.tally.tool_calls.failing():
-        # A dead tool comes first, so that it is named however many others fail now and then.
-        failing.sort(key=lambda each: each.failed < each.calls)
         tools = [
             f"{each.tool} {each.failed:,} of {each.calls:,}"
             + (" (every call)" if each.failed == each.calls else "")

@@ -95,7 +95,7 @@ def _cost_per_case(report: ReportRecord, tally: Tally | None) -> _Observed:
 def _failed_call_rate(tally: Tally | None, task: str | None = None) -> _Observed:
     if tally is None:
         return _NO_RUN
-    share = tally.tool_calls.failed_share(task)
+    share = tally.tool_calls.worst_share(task)
     return "undefined (no tool call was seen)" if share is None else share
 
 

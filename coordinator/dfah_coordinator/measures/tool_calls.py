@@ -27,38 +27,43 @@ class FailedCalls:
     calls: int
     failed: int
 
+    @property
+    def share(self) -> float:
+        return self.failed / self.calls
+
 
 class ToolCallTally:
     """It counts the calls of every replay, whether or not its case is eligible."""
 
     def __init__(self) -> None:
-        self._calls: Counter[str] = Counter()
-        self._failed: Counter[str] = Counter()
-        self._calls_by_task: defaultdict[str, int] = defaultdict(int)
-        self._failed_by_task: Counter[str] = Counter()
+        # By task, and then by tool.
+        self._calls: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._failed: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, task: str, replays: Sequence[Outcome]) -> None:
         if not (names := [*chain.from_iterable([each.tool_names for each in replays])]):
             return
-        self._calls.update(names)
-        self._calls_by_task[task] += len(names)
+        self._calls[task].update(names)
         codes = b"".join([each.tool_identities[::_IDENTITY_BYTES] for each in replays])
         if not _FAILED_CODES.isdisjoint(codes):
             failed = [n for n, code in zip(names, codes, strict=True) if code in _FAILED_CODES]
-            self._failed.update(failed)
-            self._failed_by_task[task] += len(failed)
+            self._failed[task].update(failed)
 
     @property
     def total(self) -> int:
-        return self._calls.total()
+        return sum(map(Counter.total, self._calls.values()))
 
-    def failed_share(self, task: str | None = None) -> float | None:
-        """Of the run's calls, or of one task's. None if there was no call."""
-        calls = self.total if task is None else self._calls_by_task.get(task, 0)
-        failed = self._failed.total() if task is None else self._failed_by_task[task]
-        return failed / calls if calls else None
+    def failing(self, task: str | None = None) -> list[FailedCalls]:
+        """The tools with a failed call, in the run or in one task, the highest share first."""
+        calls, failed = Counter[str](), Counter[str]()
+        for each in self._calls if task is None else [task]:
+            calls.update(self._calls.get(each))
+            failed.update(self._failed.get(each))
+        found = [FailedCalls(tool, calls[tool], count) for tool, count in failed.items()]
+        return sorted(found, key=lambda each: (-each.share, -each.failed, each.tool))
 
-    def failing(self) -> list[FailedCalls]:
-        """The tools with a failed call, those with the most first."""
-        found = [FailedCalls(tool, self._calls[tool], n) for tool, n in self._failed.items()]
-        return sorted(found, key=lambda each: (-each.failed, each.tool))
+    def worst_share(self, task: str | None = None) -> float | None:
+        """Of the tool that fails most, since busy tools would hide it. None with no call."""
+        if not (self._calls if task is None else task in self._calls):
+            return None
+        return max((each.share for each in self.failing(task)), default=0.0)
