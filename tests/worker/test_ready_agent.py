@@ -1,6 +1,7 @@
 """The ready agent, through the real SDK against a scripted endpoint."""
 
 import json
+from collections import Counter
 from itertools import count
 
 import pytest
@@ -94,6 +95,30 @@ def test_it_runs_the_tools_and_attests_its_first_request(write_agent, server, st
     details = json.loads(outcome.extras.provider_usage_json)
     assert (outcome.tokens, details["model_calls"]) == ((20, 10, 0, 0), 2)
     assert ("time_to_first_token_ms" in details) == stream
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stream", [False, True])
+def test_its_decision_is_read_through_reasoning_and_decoration(write_agent, server, stream):
+    draft = "<think>\nDECISION: escalate\n</think>"
+    decisions = {
+        "**DECISION: dismiss**": "dismiss",
+        f"{draft}## `DECISION: dismiss`": "dismiss",
+        '```json\n{"decision": "dismiss"}\n```': "dismiss",
+        f"{draft}\nI cannot tell.": None,
+        "DECISION: escalate\n**DECISION: dismiss**": None,
+    }
+    if not stream:
+        blocks = [{"type": "text", "text": text} for text in ("Clear.", "## DECISION: dismiss")]
+        decisions[json.dumps(blocks)] = "dismiss"
+    server.script = lambda request: Reply(
+        json.loads(said) if (said := request.user_text).startswith("[") else said
+    )
+    file = write_agent(stream=stream)
+    cases = [{"case_id": f"c{n}", "input": text} for n, text in enumerate(decisions)]
+    (file.parent / "suite.yaml").write_text(yaml.safe_dump(SUITE | {"cases": cases}))
+    _, outcomes = replay(file)
+    assert Counter(each.decision for each in outcomes) == Counter([*decisions.values()] * 2)
 
 
 @pytest.mark.parametrize(

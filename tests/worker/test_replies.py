@@ -143,6 +143,7 @@ def test_streamed_reasoning_is_joined_under_its_signature():
         (USED | {"novel_tokens": 5, "total_tokens": 110}, Tokens(100, 10)),
         (USED | {"novel_tokens": 5, "total_tokens": 115}, None),
         (USED | {"novel_tokens": 5}, None),
+        (USED | {"citation_tokens": 5000, "total_tokens": 110}, None),
         (USED | {"total_tokens": 50}, None),
         (USED | {"completion_tokens": "many"}, None),
     ],
@@ -151,6 +152,25 @@ def test_usage_adds_up_or_is_unknown(usage, tokens):
     reply = Reply()
     reply.absorb({"usage": usage})
     assert reply.tokens == tokens
+
+
+def test_an_answer_with_no_output_tokens_was_not_counted():
+    reply = Reply()
+    reply.absorb({"choices": [{"message": ANSWER}], "usage": USED | {"completion_tokens": 0}})
+    assert reply.tokens is None
+
+
+def test_a_message_beside_a_delta_or_after_a_stream_is_read_once():
+    reply = Reply()
+    reply.absorb({"choices": [{"message": ANSWER, "delta": {"content": ""}}]})
+    assert reply.text == ANSWER["content"]
+
+    said = {"content": "Looking.", "tool_calls": [piece("a", "{}", id="x")]}
+    reply = streamed(said)
+    reply.absorb({"choices": [{"message": said}]})
+    assert (reply.text, len(reply.calls), reply.problem) == ("Looking.", 1, None)
+    reply.absorb({"choices": [{"message": {"tool_calls": [piece("b", "{}", id="y")]}}]})
+    assert "another message" in reply.problem
 
 
 def ending(reason="stop", message=(), **fields):
@@ -166,6 +186,9 @@ ENDINGS = [
     (ending("STOP", {"annotations": [], "tool_calls": [], "function_call": None}), None),
     ({"error": {"code": 429, "message": "Slow down"}}, "rate_limited"),
     ({"error": UPSTREAM}, "provider_unavailable"),
+    ({"code": 429, "message": "Slow down"}, "rate_limited"),
+    (ending(message={"content": "<tool_call>{}</tool_call>\nDECISION: yes"}), "unreadable_reply"),
+    (ending() | {"usage": USED | {"server_tool_use": {"searches": 2}}}, "unreadable_reply"),
     (ending("error", error=UPSTREAM), "provider_unavailable"),
     *(
         (ending(reason), "provider_unavailable")

@@ -34,6 +34,7 @@ _STATUS_OF_OVERRIDING_NAME = {
     **dict.fromkeys(("throttling", "throttlingexception", "toomanyrequestsexception"), 429),
     **dict.fromkeys(("provisionedthroughputexceededexception", "requestlimitexceeded"), 429),
     "slowdown": 429,
+    "capacity_exceeded": 503,  # Groq sends it with the status 498.
     **dict.fromkeys(("internalserverexception", "serviceunavailableexception"), 503),
     **dict.fromkeys(("modelstreamerrorexception", "modeltimeoutexception"), 503),
     # OpenAI says 429, but only money helps.

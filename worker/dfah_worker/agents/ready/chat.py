@@ -49,8 +49,9 @@ class ChatClient:
 
     async def complete(self, payload: dict[str, Any]) -> Reply:
         """Send exactly this payload, once."""
-        client, reply, started = self._client_of_this_loop(), Reply(), perf_counter()
-        if not payload.get("stream"):
+        client, started = self._client_of_this_loop(), perf_counter()
+        reply = Reply(is_stream=bool(payload.get("stream")))
+        if not reply.is_stream:
             body = await client.post("/chat/completions", body=payload, cast_to=object)
             if isinstance(body, str) and not body.strip():
                 raise ProviderUnavailableError("the answer's body is empty")

@@ -10,9 +10,12 @@ from msgspec import Struct
 
 from dfah_protocol.errors import ProviderUnavailableError
 from dfah_protocol.log import log
-from dfah_protocol.tokens import Tokens, reconciled
+from dfah_protocol.tokens import Tokens
 from dfah_worker.agents.ready.streamed_calls import CallPiece, RequestedTools
+from dfah_worker.agents.ready.usage import tokens_in, unknown_counts
 from dfah_worker.agents.results import CutShort
+from dfah_worker.answers.content import answer_text
+from dfah_worker.answers.reasoning import without_reasoning
 from dfah_worker.provider_errors.bodies import ErrorInAnswer
 
 _COMPLETE = (
@@ -37,27 +40,11 @@ _READ_FIELDS = ("role", "name", "content", "tool_calls", "tool_call_id", "refusa
 # The members of a block of reasoning that a stream sends in pieces.
 _GROWING = ("text", "summary", "thinking")
 _LONGEST_NAME = 60
-# Where servers put each count. The first that is not zero is taken.
-_INPUT, _OUTPUT = "prompt_tokens_details", "completion_tokens_details"
-_CACHED = (
-    f"{_INPUT}.cached_tokens",
-    *("cache_read_input_tokens", "prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"),
+# How chat templates open a tool call. It is left in the text by a server that does not parse it.
+_UNPARSED_CALL = re.compile(
+    r"^ *+(?:<tool_call>|\[TOOL_CALLS\]|<function=|<function_calls>|<\|python_tag\|>|<｜tool▁call)",
+    re.MULTILINE,
 )
-_THOUGHT = (f"{_OUTPUT}.reasoning_tokens", "reasoning_tokens")
-_WRITTEN = (
-    f"{_INPUT}.cache_write_tokens",
-    f"{_INPUT}.cache_creation_tokens",
-    f"{_INPUT}.cache_creation_input_tokens",
-    *("cache_creation_input_tokens", "cache_write_tokens"),
-)
-_WRITTEN_LONG = (
-    "cache_creation.ephemeral_1h_input_tokens",
-    f"{_INPUT}.cache_creation_token_details.ephemeral_1h_input_tokens",
-)
-_KNOWN_COUNTS = {
-    *("prompt_tokens", "completion_tokens", "total_tokens", "prompt_cache_miss_tokens"),
-    *(*_CACHED, *_THOUGHT, *_WRITTEN),
-}
 
 
 class _Choice(Struct):
@@ -90,6 +77,7 @@ class UnreadableAnswerError(Exception):
 class Reply:
     """A model's message, put together from one body or from a stream's chunks."""
 
+    is_stream: bool = False
     text: str = ""
     calls: RequestedTools = field(default_factory=RequestedTools)
     finish_reason: str | None = None
@@ -108,7 +96,7 @@ class Reply:
         chunk: _Chunk = _converted(body, _Chunk)
         if chunk.error:
             raise ErrorInAnswer(chunk.error)
-        if isinstance(body, dict) and body.get("object") == "error":  # vLLM and SGLang
+        if isinstance(body, dict) and not chunk.choices and _is_bare_error(body):
             raise ErrorInAnswer(body)
         self._usage, self.model = chunk.usage or self._usage, chunk.model or self.model
         if not chunk.choices:
@@ -117,9 +105,13 @@ class Reply:
             self._unread = "it holds several choices"
         choice = chunk.choices[0]
         self._absorb_ending(choice)
-        is_streamed = choice.delta is not None
+        # Perplexity sends both a delta and a message, in a stream and outside one.
+        is_streamed = choice.delta is not None and (self.is_stream or choice.message is None)
         fields = (choice.delta if is_streamed else choice.message) or {}
         message: _Message = _converted(fields, _Message)
+        if fields and not is_streamed and (self.text or self.calls):
+            self._check_repeated(body)
+            return False
         self._absorb_content(message.content or "", is_streamed)
         self._has_refused |= bool(message.refusal)
         for call in message.tool_calls or ():
@@ -130,6 +122,15 @@ class Reply:
             if value is not None and name not in _READ_FIELDS:
                 self._absorb_other(name, value, is_streamed)
         return any(value for name, value in fields.items() if name != "role")
+
+    def _check_repeated(self, body: object) -> None:
+        """Some streams end with the whole message, which must be the one that they gave."""
+        whole = Reply()
+        whole.absorb(body)
+        ours, theirs = ([(c.name, c.arguments) for c in each.calls] for each in (self, whole))
+        if whole.text not in ("", self.text) or theirs not in ([], ours):
+            self._unread = "its stream ends with another message than the one that it gave"
+        self._unread = self._unread or whole._unread
 
     def _absorb_ending(self, choice: _Choice) -> None:
         if choice.error:
@@ -149,16 +150,18 @@ class Reply:
         if isinstance(content, str):
             self.text += content
             return
+        texts = []
         for block in content:
             kind = str(block.get("type", "text"))
             if _REASONING.search(kind) or block.get("thought") is True:
                 _extend(self._reasoning_blocks, [block], is_streamed)
             elif kind in ("text", "output_text") and isinstance(block.get("text"), str):
-                self.text += block["text"]
+                texts.append({"text": block["text"]})
             elif kind == "refusal":
                 self._has_refused = True
             elif kind != "reference":  # Mistral's citations.
                 self._unread = f"it holds content of the type {_shown(kind)}"
+        self.text += answer_text(texts) or ""
 
     def _absorb_other(self, name: str, value: Any, is_streamed: bool) -> None:
         if _REASONING.search(name):
@@ -184,34 +187,25 @@ class Reply:
             return None
         if self.finish_reason not in (None, *_COMPLETE):
             return f"its finish_reason {_shown(self.finish_reason)} is not known to mean the end"
-        if self.finish_reason in _ASKS_FOR_TOOLS and not self.calls and not self._unread:
-            return "it ends by asking for tools, but holds no call; check the server's tool parser"
+        if not (self.calls or self._unread) and (
+            self.finish_reason in _ASKS_FOR_TOOLS
+            or _UNPARSED_CALL.search(without_reasoning(self.text))
+        ):
+            return "it asks for tools, but holds no call; check the server's tool parser"
+        ran = (self._usage or {}).get("server_tool_use")
+        if isinstance(ran, dict) and any(ran.values()):
+            return "its usage counts tools that the provider ran, and it does not show those calls"
         return self._unread or self.calls.problem()
 
     @property
     def tokens(self) -> Tokens | None:
         """None if the counts are missing, or do not add up."""
         usage = self._usage or {}
-        try:
-            total = _count(usage, "total_tokens")
-            reported = Tokens(
-                _count(usage, "prompt_tokens"),
-                _count(usage, "completion_tokens"),
-                *(_count(usage, *paths) for paths in (_CACHED, _THOUGHT, _WRITTEN, _WRITTEN_LONG)),
-            )
-        except msgspec.ValidationError:
-            return None
-        unknown = [
-            n for n in usage if n.endswith("_tokens") and n not in _KNOWN_COUNTS and usage[n]
-        ]
-        for name in unknown:
+        for name in unknown_counts(usage):
             _warn_once("usage", _shown(name))
-        # Only the total can show that a count is missing, or that an unknown one is in the others.
-        if not total and (unknown or usage.get("completion_tokens") is None):
-            return None
-        if unknown and total != reported.input + reported.output and not reported.reasoning:
-            return None
-        return reconciled(reported, total) if usage.get("prompt_tokens") is not None else None
+        tokens = tokens_in(usage)
+        # Some servers write 0 for an output that they did not count.
+        return None if tokens and not tokens.output and (self.text or self.calls) else tokens
 
     def as_message(self) -> dict[str, Any]:
         content: Any = self.text or None
@@ -232,21 +226,16 @@ class Reply:
         return message
 
 
+def _is_bare_error(body: dict[str, Any]) -> bool:
+    """vLLM, SGLang and some gateways do not wrap an error in a field `error`."""
+    return body.get("object") == "error" or bool(body.get("code") and body.get("message"))
+
+
 def _converted(value: object, shape: Any) -> Any:
     try:
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
         raise UnreadableAnswerError(f"the answer is no chat completion: {error}") from None
-
-
-def _count(usage: dict[str, Any], *paths: str) -> int:
-    for path in paths:
-        value: Any = usage
-        for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if value:
-            return msgspec.convert(value, int, strict=False)
-    return 0
 
 
 def _extend(blocks: list[Any], pieces: list[Any], is_streamed: bool) -> list[Any]:
