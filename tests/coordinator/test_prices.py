@@ -1,6 +1,7 @@
 """Cost from tokens and a pinned price."""
 
 import json
+import pickle
 from decimal import Decimal
 
 import genai_prices
@@ -126,6 +127,22 @@ def test_an_omitted_cost_is_priced_or_unknown_and_a_stated_zero_stays(
         assert (outcome.cost_usd, outcome.cost_known) == (0.25, False)
         price = table and read_price_table(tmp_path / "prices.yaml")["m"]
         assert micros in why_unpriced(price, outcome)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "copied", [dfah.AgentResult.model_copy, lambda result: pickle.loads(pickle.dumps(result))]
+)
+@pytest.mark.parametrize(("stated", "cost"), [({}, 0.001), ({"cost_usd": 0.0}, 0)])
+def test_a_copy_of_a_result_keeps_its_cost_omitted_or_stated(tmp_path, copied, stated, cost):
+    async def play(case, context):
+        fields = {name: value for name, value in answer(case, context) if name != "cost_usd"}
+        return copied(
+            dfah.AgentResult(**fields | stated | {"usage": dfah.Usage(input_tokens=1000)})
+        )
+
+    replay(make_agent(play), tmp_path, "m: {input: 1, output: 1}", replays=2)
+    assert {outcome.cost_usd for outcome in outcomes_of(tmp_path / "run")} == {cost}
 
 
 def test_a_run_keeps_the_price_that_it_pinned(tmp_path, monkeypatch):

@@ -92,6 +92,11 @@ class AgentResult(Record, frozen=True, kw_only=True):
     provider_response_id: str | None = None
     raw_capture_hash: Sha256 | None = None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """An omitted cost stays omitted, when a result comes back from another process."""
+        fields = {name: value for name, value in self if value is not OMITTED_COST}
+        return type(self).model_validate, (fields,)
+
 
 class Decision(Record, frozen=True, kw_only=True):
     label: Text
