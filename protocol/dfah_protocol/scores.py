@@ -16,10 +16,15 @@ TRUTH_KEYS = frozenset({EXPECTED, EXPECTED_TOOLS, TOLERANCE, RELATIVE_TOLERANCE}
 # By scorer. None if it failed; left out if it has nothing to say about the episode.
 Scores = dict[str, float | None]
 
-# Why a score may mislead. An outcome stores the name, and a warning gives the text.
+# Why a score or a value may mislead. An outcome stores the name, and a warning gives the text.
 DENSE_RESULTS = "dense_results"
 UNCLEAR_TOLERANCE = "unclear_tolerance"
+MIXED_READERS = "mixed_readers"
 SCORE_DOUBTS = {
+    MIXED_READERS: (
+        "a number was read for a run that release 0.2.0 began. That release read currencies, units "
+        "and some scales otherwise, so one answer may count as two; start a new run"
+    ),
     DENSE_RESULTS: (
         "the tool results hold so many numbers that chance would support most figures like the "
         "answer's, so unsupported_numbers may be too low; return fewer rows, or ask for more digits"

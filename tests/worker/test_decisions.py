@@ -11,6 +11,7 @@ from dfah.parse import parse_decision
 from dfah_worker.answers.content import answer_text
 from dfah_worker.answers.decisions import marked_label
 from dfah_worker.answers.labels import typed_label
+from dfah_worker.answers.reasoning import without_reasoning
 from dfah_worker.answers.values import value_decision
 
 LABELS = ("escalate", "dismiss", "needs_review")
@@ -34,6 +35,8 @@ REASONING = [
     ("<|channel>thought", "<channel|>"),
     ("```thinking", "```\n"),
     ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ("<planning>", "</planning>"),
+    ("&lt;think&gt;", "&lt;/think&gt;"),
     ("analysisWe must decide.", "assistantfinal"),
     ("Here is my thought process:", "Here is my response:"),
 ]
@@ -54,6 +57,10 @@ DECORATED = [
     'Here it is:\n```\n{"why": "a `b`", "Decision": "DISMISS", "label": "benign"}\n```\nDone.',
     '{"label": "dismiss"}',
     "**Dismiss**",
+    "It is benign. **DECISION: dismiss**",
+    "<decision>dismiss</decision>",
+    "DECISION: dismiss ✅",
+    "DECISION: dismiss</s>",
 ]
 
 
@@ -104,6 +111,13 @@ def test_decoration_is_read_only_where_it_is_asked_for(text):
 )
 def test_two_decisions_or_a_doubtful_one_are_none(text):
     assert read(text) is None
+
+
+@pytest.mark.parametrize("name", ["reason", "plan"])
+def test_a_tag_that_may_explain_an_answer_is_reasoning_only_around_a_draft(name):
+    assert read(f"<{name}>\nDECISION: escalate\n</{name}>\nUnsure.") is None
+    explained = f"<{name}>It is 5% above the limit.</{name}>\nDECISION: dismiss"
+    assert without_reasoning(explained) == explained
 
 
 def test_a_strict_reading_is_contradicted_by_a_decorated_decision():

@@ -39,6 +39,10 @@ READABLE = {
     "|$4.2bn (unaudited)|$4.2bn<sup>1</sup>|Alder's revenue was $4.2bn|rose by $4.2bn"
     "|$4.2bn over the trailing 12 months",
     "42": "42|42.|42!|042|42.00|42 employees|42 days|42x|42 times|The answer is 42|(about 42)|٤٢",
+    "5": "5 widgets|5 Analysts|5 ETFs|5 suspicious transactions|5 full-time employees|5 ✅|P/E = 5"
+    "|5 sanctions hits in Q3 2023|5 customer complaints|Current ratio: 5|$5 per widget|5 inches",
+    "0.12": "about 12%|12% year over year|12% month-on-month|12% CAGR|ROE: 12%",
+    "1": "1 widget|1 flagged wire in 2023",
     "2023": "2023|$2023|2,023",
     "0.125": "0,125|0.125 €",
 }
@@ -52,10 +56,12 @@ UNREADABLE = (
     "|see note 5|Error 404|10-K|v1.2|1.2.3|1,2345|12,34,56|1,234,56|1 23|0x10|5e|1,5.3"
     "|5 m|5mm|5t|5 b|R$ 5 mil|5 zillion|5 dozen|5 bn million|$5m (in thousands)|5 points|5 mlrd"
     "|1.234 €|Rp 1.234|1,234 Mio|half of 5|twice 5|5 and a half|five|5 hundredths|5 ('000)|5 MB"
-    "|$5 EUR|€5m USD|$5%|5% USD|XYZ1,234|GBp 450|$5 cents|5% of 200|$4.2bn ($4,200m)|5 widgets"
+    "|$5 EUR|€5m USD|$5%|5% USD|XYZ1,234|GBp 450|$5 cents|5% of 200|$4.2bn ($4,200m)"
     "|$4.2bn (1)|$4.2bn in 2023 and $5bn in 2024|5 per thousand|5 percentile|NaN|inf|5% below cost"
     "|5 June 2023|2023 Q3|2023 revenue|Revenue of 2023|1 in 2000|(5% increase)|(42 stores)|5 pcs"
-    "|5<sup>2</sup>|5 over 2000|rose -3%"
+    "|5<sup>2</sup>|5 over 2000|rose -3%|5 dozens|5 zillions|3 halves|5 tenths|5 fewer widgets"
+    "|5 lost customers|5 widgets or more|5 widgets short|5 mlrd widgets|5 tops|5 pips|1 dozen"
+    "|1 lower|1 grand|$5 per thousand|$5 per 100|5% widgets|2023 estimates|5 multi-million deals"
 )
 
 
@@ -93,10 +99,12 @@ def test_one_value_is_one_decision_however_it_is_written():
     assert same == {f"value_{bytes_hash(b'47868c00/1')[:16]}"}
     assert len(decisions("ANSWER: €5m", "ANSWER: 5 million euros", "ANSWER: EUR 5,000,000")) == 1
     assert len(decisions("ANSWER:  Alder  PLC.", 'ANSWER: "alder plc"', kind="text")) == 1
+    assert len(decisions("ANSWER: 5 widgets", "ANSWER: 5")) == 1
 
 
 def test_other_values_currencies_and_units_are_other_decisions():
     texts = ["$5m", "€5m", "£5m", "C$5m", "-$5m", "$5m per month", "5", "5 days", "5 years", "5%"]
+    texts += ["5 feet", "5 inches", "5 dinars", "4.5 stars", "4.5 furlongs"]
     texts += ["1" * 30, "1" * 29 + "2", "-" + "1" * 30, f"-{'1' * 29}2", f"{'1' * 29}2bn"]
     assert len(decisions(*(f"ANSWER: {text}" for text in texts)) - {None}) == len(texts)
 

@@ -9,7 +9,7 @@ from dfah_worker.scoring import scorers
 from dfah_worker.scoring.truth import expected_answer
 from support.processes import dfah as run_dfah
 from support.runs import outcomes_of
-from support.scripted import answer, make_agent, make_suite
+from support.scripted import PARAMETERS, answer, make_agent, make_suite
 
 
 def number_case(**truth):
@@ -110,6 +110,29 @@ def test_doubtful_scores_are_warned_of(tmp_path):
     printed = " ".join(run_dfah("analyze", tmp_path / "run", "--json").stdout.split())
     assert "in 3 episodes, the tolerance does not fit" in printed
     assert "in 3 episodes, the tool results hold so many numbers" in printed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "is_mixed"), [("0.2.0", True), (dfah.__version__, False)])
+def test_numbers_read_for_a_run_of_the_first_release_are_warned_of(release, is_mixed, tmp_path):
+    async def play(case, context):
+        return answer(case, context, "€5m")
+
+    suite = make_suite().model_copy(update={"cases": [number_case()]})
+    manifest = dfah.build_manifest(
+        suite,
+        provider="test",
+        model="m",
+        adapter="scripted",
+        request_parameters=PARAMETERS,
+        git_sha="0" * 40,
+        library_version=release,
+    )
+    agent = dfah.agent(play, manifest=manifest, tools=make_agent(play).tools, suite=suite)
+    dfah.Replay(suite=suite, out=tmp_path).run(agent)
+    assert (
+        "one answer may count as two" in run_dfah("analyze", tmp_path, "--json").stdout
+    ) is is_mixed
 
 
 @pytest.mark.parametrize("out", ["run", None])

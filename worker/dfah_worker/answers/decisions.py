@@ -15,12 +15,15 @@ _MARKER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _LABEL = r"""["'“‘\[]?(?P<label>[a-z][a-z0-9_]*+)["'”’\]]?"""
-_LINE_END = r"[^\S\n]*+[.!]?[^\S\n]*+#*+[^\S\n]*+$"
+_LINE_END = r"[^\S\n]*+[.!]?[^\S\n]*+[#✅✓✔🚨⚠]*+[^\S\n]*+$"
 _NAME = r"(?:(?:my|the) )?(?:(?:final|revised|updated|corrected) )?decision[^\S\n]*+"
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _DECORATED = re.compile(rf"^{LINE_START}{_NAME}[:：]\s*+{_LABEL}(?P<whole>{_LINE_END})?", _FLAGS)
 _UNDER_HEADING = re.compile(rf"^#++ {_NAME}\n\s*+{_LABEL}{_LINE_END}", _FLAGS)
 _ALONE = re.compile(rf"{LINE_START}{_LABEL}{_LINE_END}", re.IGNORECASE)
+_TAGGED = re.compile(rf"<decision>\s*+{_LABEL}\s*+</decision>", re.IGNORECASE)
+# A marker that is the answer's last sentence, on the line of the one before it.
+_LAST_SENTENCE = re.compile(rf"[.!] ++(?-i:DECISION): *+{_LABEL}[.!]?\s*+\Z", re.IGNORECASE)
 # The only marker of a line, at its end. A line with two is repeating the instructions.
 _AFTERTHOUGHT = re.compile(rf"^(?>.*?(?-i:DECISION):) *+{_LABEL}{_LINE_END}", _FLAGS)
 
@@ -38,7 +41,8 @@ def marked_label(text: str, labels: Collection[str], *, decorated: bool = False)
     if not decorated:
         return strict if stated.intersection(labels) <= {strict} else None
     stated |= labels_in_fields(json_fields(text), labels)
-    stated |= set(map(str.lower, _UNDER_HEADING.findall(plain))).intersection(labels)
+    for form in (_UNDER_HEADING, _TAGGED, _LAST_SENTENCE):
+        stated |= set(map(str.lower, form.findall(plain))).intersection(labels)
     if not stated:
         alone = _ALONE.fullmatch(plain.strip())
         stated = {alone["label"].lower() if alone else typed_label(text, labels)}

@@ -7,6 +7,7 @@ _MARKUP = re.compile(
       [*`\u200b\ufeff\ufe0f] | (?<![^\W_])_++ | (?<!_)_++(?![^\W_])
     | </?(?:b|i|u|p|em|strong|code|h[1-6]|br|answer|final|final_answer|output|response|result)\ ?/?>
     | <\|(?:im_end|eot_id|end|return|(?:begin|end)_of_(?:box|solution)|(?:START|END)_RESPONSE)\|>
+    | <\|endoftext\|> | <end_of_turn> | </s>\s*+\Z
     """,
     re.VERBOSE | re.IGNORECASE,
 )

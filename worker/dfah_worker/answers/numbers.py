@@ -38,7 +38,8 @@ _NUMBER = LazyPattern(
         (?: (?<=Mio|Mrd|Tsd) \. )? )?
     (?: \ ? (?: (?P<money_after>{CURRENCY}) (?!\ ?\d)
               | (?P<cents> (?:cents?|pence|(?<!\ )p)\b | ¢ )
-              | (?ai: (?P<measure>{any_of(MEASURES)})s? | (?P<counted>{COUNTED})s? ) \b ) )?
+              | (?ai: (?P<measure>{any_of(MEASURES)})s? | (?P<counted>{COUNTED})s? ) \b
+                (?! -\w | \ (?:over|on|to)\ (?:year|quarter|month|date) ) ) )?
     """,
     re.VERBOSE,
 )

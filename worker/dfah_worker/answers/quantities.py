@@ -1,12 +1,14 @@
 """Reads an answer that is one number. Every word of it must be accounted for.
 
-A word that is not known may be a sign, a scale or a bound, so it makes the answer unreadable.
+A word that is not known may be a sign, a scale or a bound, so it makes the answer unreadable,
+unless it names what is counted.
 """
 
 import re
 from decimal import Decimal
 from typing import NamedTuple
 
+from dfah_worker.answers.nouns import end_of_things
 from dfah_worker.answers.numbers import EXACT, WrittenNumber, numbers_in, thousands_joined, tidied
 from dfah_worker.answers.patterns import LazyPattern
 from dfah_worker.answers.periods import DATE, MONTH, SPAN, YEAR
@@ -34,7 +36,8 @@ _NAMED_PERIOD = rf"""(?:{SPAN}|(?:the\ )?(?:(?:first|second|third|fourth|last|fu
 _PERIOD = rf"""(?:
       {_WHEN}\ (?:the\ )?(?:{_NAMED_PERIOD}\ (?:(?:ended|ending|of)\ )?)?(?:{DATE}|{YEAR}\b|{MONTH})
     | {_WHEN}\ (?:the\ )?{_NAMED_PERIOD}\b | {DATE} | (?<=\(){YEAR}(?=\))
-    | (?:ttm|ltm|ytd|yoy|y/y|qoq|year[\ -](?:over|on)[\ -]year|year[\ -]to[\ -]date)\b
+    | (?:ttm|ltm|ytd|yoy|y/y|y-o-y|qoq|q/q|mom|m/m)\b
+    | (?:year|quarter|month)[\ -](?:(?:over|on)[\ -](?:year|quarter|month)|to[\ -]date)\b
     )"""
 # What may come before the number: what it is, and that it is rounded or has risen.
 _LEAD = LazyPattern(
@@ -57,7 +60,7 @@ _TRAIL = LazyPattern(
     | annually\b | annuali[sz]ed\b | p\.a\b\.? | {_HEDGE} | rounded\b
     | (?:(?<=\()|(?<=rounded\ ))to\ (?:\d|one|two|three|four)\ (?:decimal(?:\ place)?s?|d\.?p\.?)
     | (?:(?:of|in)\ )?(?:{_PLAIN}|(?:{COUNTED})s?\b|outstanding\b)
-    | \[\^?\d{{1,2}}(?:,\ ?\d{{1,2}})*\] | 【[^】]*】 | \[[\w\ -]*\]\(https?://[^\s)]*\) | [†‡]
+    | \[\^?\d{{1,2}}(?:,\ ?\d{{1,2}})*\] | 【[^】]*】 | \[[\w\ -]*\]\(https?://[^\s)]*\) | [†‡✅✓✔]
     | (?<!\d)<sup>\d\d?</sup> | \[source\]
     | (?:(?<=%)|(?<=[bm]n)|(?<=llion)|(?<=\)))[⁰¹²³⁴-⁹]+
     | (?:source:\ |per\ |from\ |see\ )(?:the\ )?(?:{YEAR}\ )?
@@ -99,8 +102,20 @@ def sole_quantity(text: str) -> Quantity | None:
         return None
     value = number.value.copy_negate() if is_negative else number.value
     quantity = Quantity(value, number.currency, number.unit or "", number.power)
-    multiple = _MULTIPLE.match(text, number.span[1]) if number.is_bare else None
-    return _with_trail(quantity, text, multiple.end() if multiple else number.span[1])
+    end = number.span[1]
+    if number.is_bare and (multiple := _MULTIPLE.match(text, end)):
+        return _with_trail(quantity, text, multiple.end())
+    return _with_trail(quantity, text, end) or _as_count(quantity, text, end)
+
+
+def _as_count(quantity: Quantity, text: str, position: int) -> Quantity | None:
+    if quantity.currency or quantity.unit or quantity.power < 0:
+        return None
+    end = end_of_things(text, position, is_one=quantity.value == 1)
+    # What comes in fractions is measured and not counted, so its name is a unit.
+    if quantity.value != quantity.value.to_integral_value():
+        quantity = quantity._replace(unit=text[position:end].strip().lower())
+    return _with_trail(quantity, text, end)
 
 
 def _is_something_else(lead: str, text: str, number: WrittenNumber) -> bool:
@@ -131,12 +146,21 @@ def _unsigned(text: str) -> tuple[str, bool]:
     return (figure + after, True) if is_figure and not re.fullmatch(YEAR, figure) else (text, False)
 
 
+def _after_per_thing(text: str, position: int) -> int:
+    """Where words such as "per widget" end. 0 if they do not start at this position."""
+    start = position + len(" per")
+    end = end_of_things(text, start, is_one=True)
+    return end if text[position:start] == " per" and end > start else 0
+
+
 def _with_trail(quantity: Quantity, text: str, position: int) -> Quantity | None:
     value, currency, unit, power = quantity
     is_rate = power < 0 and not currency
     while position < len(text):
         if not (found := _TRAIL.compiled.match(text, position)):
-            return None
+            if not (position := _after_per_thing(text, position)):
+                return None
+            continue
         position = found.end()
         if found["scale"]:
             if power:

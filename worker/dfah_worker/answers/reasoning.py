@@ -5,11 +5,12 @@ import re
 _NAMES = (
     r"(?:(?:inner|internal|hidden|private|redacted|chain[_-]of)[_-])?"
     r"(?:think|thinking|thoughts?|reasoning|monologue|reflection|deliberation|analysis|draft"
-    r"|scratch[_-]?pad)(?:[_-](?:process|content|block|steps?|trace))?"
+    r"|scratch[_-]?pad|planning|brainstorm(?:ing)?|contemplat(?:or|ion)|思考)(?:[_-](?:process|content|block|steps?|trace))?"
 )
 # Each has the group `name`, and the group `end` if it closes the reasoning.
 _TAGS = (
-    rf"[<◁]\|?(?P<end>/)?(?:\w{{1,16}}:)?(?P<name>{_NAMES})(?:\s[^<>]{{0,200}}(?<!/))?\|?[>▷]",
+    rf"[<◁]\|?(?P<end>/ ?)?(?:\w{{1,16}}:)?(?P<name>{_NAMES})(?:\s[^<>]{{0,200}}(?<!/))?\|?[>▷]",
+    rf"&lt;(?P<end>/)?(?P<name>{_NAMES})&gt;",
     r"\[(?P<end>/)?(?P<name>think|thinking|thought)\](?!\()",
     rf"<\|?(?:begin|start|(?P<end>end))_(?:of_)?(?P<name>{_NAMES})\|?>",
     r"<\|(?P<name>channel)>",
@@ -18,7 +19,9 @@ _TAGS = (
 _EACH_TAG = [re.compile(tag, re.IGNORECASE) for tag in _TAGS]
 _FENCED = re.compile(
     rf"^```(?:{_NAMES})[ \t\r]*\n.*?(?:^```[ \t\r]*$|\Z)|<details type=\"reasoning\".*?"
-    r"(?:</details>|\Z)",
+    r"(?:</details>|\Z)"
+    # These two tags also hold parts of an answer, so they are reasoning only around a draft.
+    r"|<(?P<name>reason|plan)>(?=[^<]*?(?-i:DECISION|ANSWER)[*_`]*+:)[^<]*+</(?P=name)>",
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
 _CHANNEL = "<|channel|>"
@@ -31,7 +34,7 @@ _UNTAGGED = (
     (re.compile(r"\s*Thinking\.\.\.\r?\n.*\.\.\.done thinking\.", re.DOTALL), "...done thinking."),
 )
 # Nearly all answers have none of these, and one search is enough for them.
-_HINT = re.compile(r"[<◁\[]|```|analysis|assistantfinal|Here is my thought|done thinking")
+_HINT = re.compile(r"[<◁\[]|&lt;|```|analysis|assistantfinal|Here is my thought|done thinking")
 
 
 def without_reasoning(text: str) -> str:

@@ -53,7 +53,9 @@ _NAMES = _table(
     GBP: pound, pound sterling, pounds sterling, sterling, british pound; JPY: yen, japanese yen;
     CNY: yuan, renminbi, chinese yuan; INR PKR LKR: rupee; INR: indian rupee; ZAR: rand;
     CHF: swiss franc, franc; KRW: won, korean won; BRL: reais; RUB: rouble, ruble; SEK: kronor;
-    NOK DKK: kroner; MXN ARS CLP COP PHP: peso"""
+    NOK DKK: kroner; MXN ARS CLP COP PHP: peso; AED MAD: dirham; SAR QAR: riyal; TRY: lira;
+    KWD BHD JOD: dinar; ILS: shekel; MYR: ringgit; NGN: naira; PLN: zloty; HUF: forint; THB: baht;
+    IDR: rupiah; KES: shilling; UAH: hryvnia; BTC: bitcoin"""
 )
 CURRENCY_SIGN = any_of(_SIGNS)
 CURRENCY = rf"(?:(?i:(?:{any_of(_NAMES)})s?)|{CURRENCY_SIGN})(?![A-Za-z])"
@@ -71,7 +73,9 @@ MEASURES = _table(
     ton: ton; lb: lb; oz: oz, ounce; km: km, kilometre, kilometer; metre: metre, meter; cm: cm;
     mile: mile; litre: litre, liter; gallon: gallon; barrel: barrel, bbl; kwh: kwh; mwh: mwh;
     gwh: gwh; twh: twh; gw: gw; mw: mw; sq ft: sq ft, square feet; sq m: sq m, square metre;
-    acre: acre; hectare: hectare; celsius: °c; fahrenheit: °f"""
+    acre: acre; hectare: hectare; celsius: °c; fahrenheit: °f; degree: degree; inch: inch, inches;
+    foot: foot, feet; yard: yard; bushel: bushel; watt: watt; volt: volt; byte: byte; night: night;
+    fortnight: fortnight; decade: decade; century: century, centuries"""
 )
 # Things that are counted. They add nothing to a number: 42 stores are 42.
 _COUNTED = """share unit employee people person staff worker fte customer client user subscriber
@@ -87,7 +91,13 @@ PLAIN_WORDS = """the a an its their total net gross operating adjusted reported 
     average final consolidated overall revenue revenues sales income profit earnings eps ebit ebitda
     margin ratio rate yield return spread price value amount figure answer result balance cash flow
     free assets equity debt capex cost costs expenses dividend interest tax volume count number sum
-    headcount growth increase gain close closing open market cap adj gaap audited unaudited"""
+    headcount growth increase gain close closing open market cap adj gaap audited unaudited
+    roe roa roi roic roce irr npv cagr apr apy wacc p/e pe p/b ev fcf aum nav ltv dscr nim cet1 arr
+    current quick sharpe beta alpha volatility duration leverage liquidity coverage turnover payout
+    multiple capital working enterprise book fair present future effective nominal compound median
+    mean weighted expected implied liabilities inventory receivables payables principal coupon fee
+    fees premium refund salary budget exposure probability correlation variance risk due overdue
+    late remaining payable"""
 
 
 def currency_of(word: str) -> Currency:

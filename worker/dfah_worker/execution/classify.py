@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from dfah_protocol.agent_kinds import FIRST_RELEASE
 from dfah_protocol.canonical import canonical_json, to_plain
 from dfah_protocol.errors import AgentContractError, ToolExecutionError
 from dfah_protocol.formats.pack import TIMED_OUT, TOO_MANY_CALLS, Extras, Outcome
@@ -16,6 +17,7 @@ from dfah_protocol.records.episode import OMITTED_COST, AgentResult, ToolCall, U
 from dfah_protocol.records.manifest import attested_parts
 from dfah_protocol.records.suite import value_type
 from dfah_protocol.redaction import has_secret, redact
+from dfah_protocol.scores import MIXED_READERS
 from dfah_protocol.states import OBSERVED_STATES, ChannelState, EpisodeStatus, ToolExecutionState
 from dfah_protocol.tokens import reconciled_usage
 from dfah_worker.agents.results import DetailedResult
@@ -212,6 +214,9 @@ def _extras(
     if isinstance(result, DetailedResult) and result.is_typed:
         fields["typed_decision"] = True
     if result is not None:
+        began_with = ended.job.setup.manifest.library_version
+        if began_with == FIRST_RELEASE and value_type(ended.job.case) == "number":
+            fields["score_doubts"] = (MIXED_READERS,)
         observed = result.request_parts if isinstance(result, DetailedResult) else None
         if parts := observed or attested_parts(result.wire_request):
             fields["request_parts"] = parts

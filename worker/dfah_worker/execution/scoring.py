@@ -88,7 +88,7 @@ class ScoringTasks:
         built_in = {pin.name: await _score(pin, answer) for pin in pins if pin.name in BUILT_IN}
         scores = self._settled(job, built_in)
         doubts = tuple(each.doubt for each in built_in.values() if isinstance(each, DoubtfulScore))
-        extras = replace(extras, score_doubts=doubts)
+        extras = replace(extras, score_doubts=extras.score_doubts + doubts)
         if own := [pin for pin in pins if pin.name not in BUILT_IN]:
             if keep := before_scoring.get():
                 so_far = scores | dict.fromkeys(pin.name for pin in own)
