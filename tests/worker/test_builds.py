@@ -12,6 +12,8 @@ from dfah_worker.sources import source_hash, tool_hash
 from support.golden import Project
 from support.scripted import make_suite
 
+pytestmark = pytest.mark.slow
+
 HEAD = "import json, os\nfrom pathlib import Path\nHERE = Path(__file__).parent\n"
 AGENT = "\nimport dfah\n@dfah.traced_agent\ndef triage(alert):\n    return 'DECISION: dismiss'\n"
 
@@ -119,7 +121,6 @@ def test_a_tool_covers_the_files_it_reads_and_keeps_its_hash_if_there_are_none(l
     assert tool_hash(load({"list.csv": "b"}, module="tools").screen) != first
 
 
-@pytest.mark.slow
 def test_a_script_that_imports_dfah_last_has_the_build_that_a_worker_has(load, tmp_path):
     main = "if __name__ == '__main__':\n    print(triage.manifest.implementation_hash)\n"
     source = f"{HEAD}PROMPT = (HERE / 'prompt.txt').read_text(){AGENT}{main}"
@@ -129,7 +130,6 @@ def test_a_script_that_imports_dfah_last_has_the_build_that_a_worker_has(load, t
     assert subprocess.check_output(script, cwd=tmp_path, text=True).strip() == in_a_worker
 
 
-@pytest.mark.slow
 def test_reads_that_came_before_dfah_and_cannot_be_named_are_warned_of(tmp_path):
     source = f"{HEAD}PROMPT = (HERE / ('prompt' + '.txt')).read_text(){AGENT}triage.manifest"
     write(tmp_path, {"agent.py": source, "prompt.txt": "Be careful."})
@@ -139,7 +139,6 @@ def test_reads_that_came_before_dfah_and_cannot_be_named_are_warned_of(tmp_path)
     assert b"import dfah first" in done.stderr
 
 
-@pytest.mark.slow
 def test_the_same_command_plays_again_after_the_prompt_is_edited(tmp_path):
     project = Project(tmp_path)
     with (tmp_path / "traced.py").open("a") as source:
@@ -207,7 +206,6 @@ def test_a_notebook_plays_again_for_an_edit_and_not_for_what_a_run_changed(tmp_p
     assert kernel["calls"] == ["Be careful."] * 2 + ["Broken"] * 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("example", ["pydantic_ai", "langgraph"])
 def test_a_real_framework_in_a_notebook_has_one_build_for_each_prompt(example, tmp_path):
     examples = Path(__file__).parents[2] / "examples/existing_agents"
