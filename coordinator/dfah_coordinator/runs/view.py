@@ -13,7 +13,7 @@ from dfah_storage import keys
 from dfah_storage.journal import Journal
 from dfah_storage.packs import StrayPackError, open_pack
 from dfah_storage.plans import HashedPlan
-from dfah_storage.run_folder import RunFolder
+from dfah_storage.run_folder import TRUST_S, RunFolder
 from dfah_storage.store import Store
 
 
@@ -26,7 +26,8 @@ class RunView:
         self.plan = stored.plan
         self.journal = journal
         # Every write goes through this, so that none brings a deleted run back.
-        self.folder = journal.folder = RunFolder(run, journal.opening.run_id)
+        trust_s = TRUST_S if journal.opening.local else 0.0
+        self.folder = journal.folder = RunFolder(run, journal.opening.run_id, trust_s)
         # Packs of another run that lie in this one's folder.
         self.stray_packs: set[str] = set()
         self.ledger = Ledger(stored.plan)

@@ -197,7 +197,8 @@ class ServedRun:
         async def settle() -> None:
             await claims.settle()
             # A deletion frees every claim, so one that is won proves nothing by itself.
-            await self._folder.confirm()
+            # `dfah delete` waits for a local run's lock, so that is spared the second look.
+            await self._folder.confirm(0.0 if shared.is_service else TRUST_S)
 
         try:
             await self._patiently("claim episodes", settle)
