@@ -62,6 +62,7 @@ UNREADABLE = (
     "|5<sup>2</sup>|5 over 2000|rose -3%|5 dozens|5 zillions|3 halves|5 tenths|5 fewer widgets"
     "|5 lost customers|5 widgets or more|5 widgets short|5 mlrd widgets|5 tops|5 pips|1 dozen"
     "|1 lower|1 grand|$5 per thousand|$5 per 100|5% widgets|2023 estimates|5 multi-million deals"
+    "|1 mill|1 thou|1 off|5 pennies|5 mths|5 Mbps"
 )
 
 

@@ -9,7 +9,7 @@ import re
 from dfah_worker.answers.units import COUNTED, MEASURES, PLAIN_WORDS, POWERS, currency_of
 
 _WORD = re.compile(r" ([A-Za-z]+(?:-[A-Za-z]+)*)\b")
-_PLURAL = re.compile(r"[A-Za-z-]{2,}[a-hj-rtv-z]s|[A-Z]{3,}s|(?:wo)?men|children")
+_PLURAL = re.compile(r"(?=.*[aeiouy])[A-Za-z-]{2,}[a-hj-rtv-z]s|[A-Z]{3,}s|(?:wo)?men|children")
 # A singular has no ending to tell it by, so it must close the phrase.
 _SINGULAR = re.compile(r"(?=\w*[aeiou])[A-Za-z][a-z-]{2,}+(?:(?! )|(?= in | [(\[]))")
 _ADJECTIVE = re.compile(
@@ -21,11 +21,12 @@ _CHANGES_A_NUMBER = re.compile(
       \w*(?:illi[oa]|ill[oó]n|ilj[oa]|thousand|hundred|percent)\w* | dozen | score | gross | grand
     | myriad | ten | pair | couple | half | halve | third | (?:four|fif|six|\w*n|eigh|\w+ie)th
     | \w*fold | time | point | pip | bip | tick | notche? | mil | mille | cent | centime | paisa
+    | [mb]ill | trill | thou | arab | kharab | penny | pennie | nickel | dime | sat | satoshi | off
     | (?:kilo|mega|giga|tera|milli|micro|nano)\w* | squared? | cubed? | cubic
     | loss(?:es)? | lost | less | fewer | lower | down | below | under | short\w* | deficit
     | (?:declin|decreas|reduc|drop|fall|outflow|overdra)\w* | negative | minus | debit | credit
     | more | plus | over | above | top | max\w* | min(?:imum)? | odd | \w*ish | \w+ward | thereabout
-    | perhap | maybe | not | wrong | incorrect
+    | exceed | unknown | perhap | maybe | not | wrong | incorrect
     """,
     re.VERBOSE,
 )

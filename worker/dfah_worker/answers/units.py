@@ -74,7 +74,8 @@ MEASURES = _table(
     mile: mile; litre: litre, liter; gallon: gallon; barrel: barrel, bbl; kwh: kwh; mwh: mwh;
     gwh: gwh; twh: twh; gw: gw; mw: mw; sq ft: sq ft, square feet; sq m: sq m, square metre;
     acre: acre; hectare: hectare; celsius: °c; fahrenheit: °f; degree: degree; inch: inch, inches;
-    foot: foot, feet; yard: yard; bushel: bushel; watt: watt; volt: volt; byte: byte; night: night;
+    foot: foot, feet; pint: pint; quart: quart; semester: semester;
+    yard: yard; bushel: bushel; watt: watt; volt: volt; byte: byte; night: night;
     fortnight: fortnight; decade: decade; century: century, centuries"""
 )
 # Things that are counted. They add nothing to a number: 42 stores are 42.
