@@ -276,14 +276,18 @@ def test_after_a_timeout_only_the_threads_that_the_agent_left_are_refused(tmp_pa
             left_behind.submit(lookup, "a").result()
 
 
-def test_a_blocking_agent_that_timed_out_is_a_replay_until_it_returns(tmp_path):
+def test_a_blocking_agent_that_timed_out_is_a_replay_until_it_returns_but_the_program_is_not(
+    tmp_path,
+):
     may_return = threading.Event()
     agent = make_agent(lambda case, context: may_return.wait())
     shadow(agent, suite_of(LOOKUP), tmp_path, episode_timeout_s=0.1)
 
-    assert may_be_replay()
-    may_return.set()
-    eventually(lambda: not may_be_replay())
+    with ThreadPoolExecutor(1) as other_thread:
+        in_main, in_other = may_be_replay(), other_thread.submit(may_be_replay).result()
+        may_return.set()
+        assert (in_main, in_other) == (False, True)
+        eventually(lambda: not other_thread.submit(may_be_replay).result())
 
 
 class McpResult(BaseModel):

@@ -4,6 +4,7 @@ Such a call must not really run. It comes from a thread that did not inherit the
 thread can outlive an episode that timed out.
 """
 
+import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,9 +41,12 @@ def shadow_replay() -> Iterator[None]:
 
 
 def may_be_replay() -> bool:
-    return _has_replayed.is_set() and (
-        bool(_under_way)
-        or threading.current_thread() in _left_behind
-        # A blocking agent that timed out lives on, and may start more threads.
-        or any(context.get(_is_replay) for context in running_contexts())
-    )
+    if _under_way:
+        return True
+    thread = threading.current_thread()
+    # What a replay left behind can reach the main thread only through an event loop.
+    is_program = thread is threading.main_thread() and asyncio._get_running_loop() is None
+    if is_program or not _has_replayed.is_set():
+        return False
+    # A blocking agent that timed out lives on, and may start more threads.
+    return thread in _left_behind or any(each.get(_is_replay) for each in running_contexts())
