@@ -13,16 +13,36 @@ from starlette.applications import Starlette
 
 from dfah._serving.idle import KEEP_ALIVE_S, IdleConnections
 from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.log import log
 
 _DRAIN_S = 20
 _MOST_CONNECTIONS = 1024
 _THREAD_END_S = 1.0
+_QUIET_S = 60.0
+
+
+class _AcceptFailures(logging.Filter):
+    """Out of descriptors, asyncio prints thousands of tracebacks a second. One line will do."""
+
+    _quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not str(record.msg).startswith("socket.accept() out of system resource"):
+            return True
+        if (now := time.monotonic()) >= self._quiet_until:
+            self._quiet_until = now + _QUIET_S
+            log.warning("connections_delayed", hint="raise the limit on open files (ulimit -n)")
+        return False
+
+
+_ACCEPT_FAILURES = _AcceptFailures()
 
 
 class Server(uvicorn.Server):
     def __init__(self, app: Starlette) -> None:
         # Its lines are not JSON, and the services log their own failures.
         logging.getLogger("uvicorn.error").disabled = True
+        logging.getLogger("asyncio").addFilter(_ACCEPT_FAILURES)
         super().__init__(
             uvicorn.Config(
                 app,
