@@ -28,9 +28,9 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"scripts/install-{name}.sh installs {name}")
 
 
-def render(example="demo", release="fleet", **values):
+def render(example="demo", release="fleet", flags=(), **values):
     """The objects of an example, if any, with these values on top."""
-    command = [program("helm"), "template", release, CHART, "--namespace", "replays"]
+    command = [program("helm"), "template", release, CHART, "--namespace", "replays", *flags]
     command += ["-f", CHART / "ci" / f"{example}-values.yaml"] if example else []
     done = subprocess.run(
         [*command, "-f", "-"], input=json.dumps(values), capture_output=True, text=True
