@@ -34,7 +34,7 @@ def test_a_hang_a_segfault_and_an_exit_each_cost_one_episode(tmp_path):
     done = dfah(*ISOLATED, "--concurrency", 2, "--episode-timeout-s", 3, cwd=tmp_path, env=env)
 
     assert "eligible_groups=2/6" in done.stdout
-    assert "4 episodes failed" in done.stderr
+    assert "4 of 12 episodes failed" in done.stderr
     for count in ("process_killed_SIGSEGV=1", "process_exit_3=1", "episode_timeout=2"):
         assert count in done.stderr
     calls = read_calls(tmp_path / "calls.log")
@@ -85,7 +85,7 @@ def test_without_isolation_blockers_time_out_and_the_others_are_unharmed(tmp_pat
     done = dfah(*RUN, "--concurrency", 12, "--episode-timeout-s", 2, cwd=tmp_path, env=env)
 
     assert "eligible_groups=3/6" in done.stdout
-    assert "3 episodes failed (episode_timeout=3)" in done.stderr
+    assert "3 of 12 episodes failed (episode_timeout=3)" in done.stderr
 
 
 def test_a_worker_that_was_stopped_does_not_time_out_its_episodes(tmp_path):
