@@ -154,6 +154,13 @@ class Check:
         require(self.finished_job() != job, "the Job did not follow its own spec")
         require(self.calls() == before + 8, "the changed Job did not make exactly its 8 calls")
 
+    def resize_the_finished_job(self) -> None:
+        job, before = self.finished_job(), self.calls()
+        self.values["submit"] = {"job": JOB | {"resources": {"requests": {"cpu": "60m"}}}}
+        self.upgrade()
+        require(self.finished_job() != job, "the Job was not replaced")
+        require(self.calls() == before, "a Job of another size was paid for again")
+
     def edit_the_agent_while_a_rollout_is_stuck(self) -> None:
         old, source = self.workers()[0], self.values["files"]["counted.py"]
         self.values["submit"] = {"job": None}
@@ -184,6 +191,7 @@ STEPS = (
     Check.finish_the_run,
     Check.start_a_job_a_minute_before_nats,
     Check.change_the_files,
+    Check.resize_the_finished_job,
     Check.edit_the_agent_while_a_rollout_is_stuck,
     Check.upgrade_after_scaling_by_hand,
 )
