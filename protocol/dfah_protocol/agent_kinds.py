@@ -26,6 +26,8 @@ class AgentKind(Struct, frozen=True):
     abilities: Abilities
     # The releases that changed how it is measured, oldest first. Runs do not continue across one.
     changed_in: tuple[str, ...] = ()
+    # The release since which its hash covers the files that its code reads, if it ever did not.
+    covers_files_since: str | None = None
 
 
 ADAPTER = AgentKind("adapter", None, Abilities())
@@ -41,6 +43,7 @@ READY = AgentKind(
     Abilities(
         takes_any_suite=True, brings_tools=True, is_fully_pinned=True, reads_decorated_answers=True
     ),
+    covers_files_since="0.3.0",
 )
 KINDS = {kind.adapter: kind for kind in (ADAPTER, TRACED, READY)}
 

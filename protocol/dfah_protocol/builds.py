@@ -57,12 +57,25 @@ def route_of(manifest: Manifest) -> str:
 def method_change(manifest: Manifest, other_build: Mapping[str, Any]) -> str | None:
     """Why a run with this manifest cannot go on with that build, if a release is the cause."""
     kind, changed_in = kind_of_adapter(manifest.adapter), other_build.get("library_version")
-    if other_build.get("adapter") != manifest.adapter or changed_in not in kind.changed_in:
+    if other_build.get("adapter") != manifest.adapter:
         return None
-    if not _order(FIRST_RELEASE) <= _order(manifest.library_version) < _order(str(changed_in)):
+    same_code = {"implementation_hash": manifest.implementation_hash}
+    if changed_in in kind.changed_in and _is_before(manifest, changed_in):
+        cause = f"release {changed_in} changed the way in which {kind.name} agents are measured"
+    elif _is_before(manifest, kind.covers_files_since) and (
+        other_build != build_of(manifest) == {**other_build, **same_code}
+    ):
+        cause = (
+            f"the agent was edited or its tools read files, which are part of a build since "
+            f"release {kind.covers_files_since}"
+        )
+    else:
         return None
     return (
-        f"it was planned with dfah-fleet {manifest.library_version}, and release {changed_in} "
-        f"changed the way in which {kind.name} agents are measured; finish it with "
-        f"{manifest.library_version}, or start a new run"
+        f"it was planned with dfah-fleet {manifest.library_version}, and {cause}; "
+        f"finish it with {manifest.library_version}, or start a new run"
     )
+
+
+def _is_before(manifest: Manifest, release: str | None) -> bool:
+    return _order(FIRST_RELEASE) <= _order(manifest.library_version) < _order(release or "")

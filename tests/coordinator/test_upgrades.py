@@ -13,13 +13,13 @@ from dfah_protocol.queue.memory import MemoryQueue
 from support.scripted import answer, make_agent
 
 
-def released_as(version, calls):
+def released_as(version, calls, **more):
     async def play(case, context):
         calls.append(case.case_id)
         return answer(case, context, cost_usd=0.1)
 
     made = make_agent(play, cases=4)
-    manifest = made.manifest.model_copy(update={"library_version": version})
+    manifest = made.manifest.model_copy(update={"library_version": version, **more})
     return dfah.agent(play, manifest=manifest, tools=made.tools, suite=made.suite)
 
 
@@ -60,6 +60,20 @@ def test_a_run_is_refused_across_a_change_of_method(out, changed_method):
 
     assert f"release {__version__} changed the way in which adapter agents" in str(refusal.value)
     assert "finish it with 0.2.0" in str(refusal.value) and len(calls) == 6
+
+
+@pytest.mark.parametrize("out", [None, "run"])
+def test_a_run_is_not_paid_for_again_because_a_build_now_covers_files(out, monkeypatch):
+    wider = msgspec.structs.replace(agent_kinds.ADAPTER, covers_files_since=__version__)
+    monkeypatch.setitem(agent_kinds.KINDS, None, wider)
+    calls = []
+    replay(released_as("0.2.0", calls, implementation_hash="a" * 64), 0.6, out=out)
+
+    with pytest.raises(dfah.ConfigurationError, match=r"read files.*finish it with 0\.2\.0"):
+        replay(released_as(__version__, calls, implementation_hash="b" * 64), 2, out=out)
+
+    report = replay(released_as(__version__, calls, implementation_hash="a" * 64), 2, out=out)
+    assert (report.status, len(calls)) == ("complete", 12)
 
 
 def test_a_finished_run_is_played_afresh_after_a_change_of_method(changed_method):

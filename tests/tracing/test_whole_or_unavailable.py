@@ -318,3 +318,28 @@ def test_ids_that_googles_instrumentation_made_up_pair_no_result_with_another_ca
         ({"n": 1}, False),
         ({"n": 2}, True),
     ]
+
+
+@pytest.mark.parametrize("name", ["final_answer", "final_result"])
+def test_a_tool_that_is_only_named_like_a_way_to_answer_is_a_step(name):
+    run = read(chat(ASK | {"name": name}), tool(name, "filed"))
+
+    assert steps(run) == [(name, {}, "filed", False)]
+
+
+@pytest.mark.parametrize(
+    ("told", "may_hide_failure"),
+    [
+        ({"type": "tool_call_response", "id": "1", "response": "down"}, True),
+        ({"type": "function_call_output", "call_id": "1", "output": "down"}, True),
+        ({"type": "tool_call_response", "id": "1", "response": {"isError": False}}, False),
+        ({"type": "tool_result", "tool_use_id": "1", "content": "ok"}, False),
+        ({"toolResult": {"toolUseId": "1", "content": [{"text": "ok"}]}}, False),
+    ],
+)
+def test_a_result_with_neither_span_nor_flag_may_be_a_failure(told, may_hide_failure):
+    history = [USER, {"role": "assistant", "parts": [ASK]}, {"role": "user", "parts": [told]}]
+    spans = [chat(ASK), tool("screen"), chat(DONE, history=history)]
+
+    assert [call.may_hide_failure for call in read(*spans[::2]).calls] == [may_hide_failure]
+    assert [call.may_hide_failure for call in read(*spans).calls] == [False]

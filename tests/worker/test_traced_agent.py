@@ -16,10 +16,14 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import dfah
+from conformance import recordings
 from dfah_coordinator.evidence.locations import read_case
 from dfah_coordinator.measures.episodes import episodes_of
 from dfah_protocol.builds import route_of
+from dfah_tracing.reader import read_episode
 from dfah_tracing.replays import REPLAY_MARK
+from dfah_worker.agents.traced.results import observed_result
+from support import scripted
 from support.processes import dfah as command
 from support.scripted import make_suite
 
@@ -323,3 +327,33 @@ def test_a_call_that_the_provider_ran_is_measured_though_its_result_is_not_shown
     assert episode.usage.output_tokens == 910
     noted = ("tools_offered", "provider_tool_calls", "unseen_tool_results")
     assert [episode.usage.provider_usage[key] for key in noted] == [1, 1, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("setup", "episode", "failing", "warning"),
+    [
+        ("pydantic_ai", "skipped_call", [], ""),
+        ("anthropic", "skipped_call", [], ""),
+        ("litellm", "full", ["failed_tool_call_rate"], "whether 8 tool calls failed"),
+        ("anthropic_openllmetry", "full", ["failed_tool_call_rate"], "whether 8 tool calls failed"),
+        ("anthropic_hosted", "hosted_search", ["cost_per_case_usd"], "is not in the cost"),
+    ],
+)
+def test_a_limit_fails_if_the_traces_cannot_show_that_it_holds(
+    setup, episode, failing, warning, tmp_path
+):
+    run = read_episode(recordings.read(setup, episode)[1])
+
+    async def play(case, context):
+        usage = observed_result(dfah.traced_agent(play).manifest, "yes", run).usage
+        await context.tools.call("lookup")
+        return scripted.answer(case, context, cost_usd=0.01).model_copy(update={"usage": usage})
+
+    agent = scripted.make_agent(play, cases=1)
+    report = dfah.Replay(suite=agent.suite, replays=2, out=tmp_path / "run").run(agent)
+    policy = dfah.GatePolicy(max_failed_tool_call_rate=0, max_cost_per_case_usd=1)
+
+    checks = dfah.Gate(policy).evaluate(report).checks
+    assert [check.name for check in checks if not check.passed] == failing
+    assert warning in " ".join(report.warnings) and bool(report.warnings) == bool(warning)

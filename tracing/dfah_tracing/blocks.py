@@ -78,7 +78,8 @@ class ToolResponse(NamedTuple):
 
     call_id: str | None
     result: Any
-    failed: bool
+    # None where the form has no flag for a failure, as Chat Completions has not.
+    failed: bool | None
 
 
 class Media:
@@ -119,7 +120,7 @@ def _untyped(block: Mapping[str, Any]) -> list[Part]:
     if call := members(first(block, *_REQUEST_MEMBERS)):
         return [read_request(call)]
     if body := members(block.get("toolResult")):
-        return [read_response(body, unwrap_blocks(first(body, "content")))]
+        return [read_response(body, unwrap_blocks(first(body, "content")), has_flag=True)]
     if body := members(first(block, *_GEMINI_RESPONSES)):
         told = first(body, "response")
         return [ToolResponse(first_text(body, "id"), as_traced(told), is_gemini_error(told))]
@@ -165,9 +166,16 @@ def read_request(call: Mapping[str, Any]) -> ToolRequest | Unknown:
     )
 
 
-def read_response(body: Mapping[str, Any], told: Any) -> ToolResponse:
+def read_response(body: Mapping[str, Any], told: Any, *, has_flag: bool = False) -> ToolResponse:
+    """`has_flag` is for a form that flags a failure, and may leave the flag out otherwise."""
     ids = ("tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "call_id", "id")
-    return ToolResponse(first_text(body, *ids), as_traced(told), _is_flagged(body))
+    result = as_traced(told)
+    has_flag |= body.get("status") == "success" or any(
+        isinstance(each, Mapping) and False in (each.get("is_error"), each.get("isError"))
+        for each in (body, result)
+    )
+    failed = _is_flagged(body) or (False if has_flag else None)
+    return ToolResponse(first_text(body, *ids), result, failed)
 
 
 def _is_flagged(body: Mapping[str, Any]) -> bool:
@@ -198,7 +206,8 @@ def _typed_response(block: Mapping[str, Any], kind: str) -> ToolResponse:
         failed, told = form.startswith(("error", "execution-denied")), told.get("value", told)
     elif form and kind.endswith("_tool_result"):
         failed = form.endswith("_error")
-    response = read_response(block, _without_ciphertext(unwrap_blocks(told)))
+    has_flag = kind in ("tool_result", "tool-result")
+    response = read_response(block, _without_ciphertext(unwrap_blocks(told)), has_flag=has_flag)
     return response._replace(failed=failed or response.failed)
 
 

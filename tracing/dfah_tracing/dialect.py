@@ -1,6 +1,6 @@
 """What one way of writing spans has to tell the reader. Each file in `dialects/` is one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import UNSET
@@ -124,8 +124,8 @@ class Dialect:
         """What the agent's own span says that it ended with, beyond `made`."""
         return []
 
-    def is_output_tool(self, name: str) -> bool:
-        """Whether a call of this name is how a model gives a typed answer."""
+    def is_output_tool(self, name: str, spans: Sequence[Span]) -> bool:
+        """Whether a call of this name is how the model answers, in the run that has these spans."""
         return False
 
     def answer_in(self, name: str, arguments: Mapping[str, Any]) -> Any:

@@ -11,8 +11,8 @@ from dfah_tracing.path import PathEntry
 from dfah_tracing.spans import Span
 
 
-def is_output_tool(name: str) -> bool:
-    return any(dialect.is_output_tool(name) for dialect in DIALECTS)
+def is_output_tool(name: str, spans: list[Span]) -> bool:
+    return any(dialect.is_output_tool(name, spans) for dialect in DIALECTS)
 
 
 def is_not_text(message: Message) -> bool:
@@ -40,17 +40,17 @@ def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:
 
 
 def output_tool(
-    root: Span | None, turn: ModelSpan | None, steps: list[PathEntry]
+    root: Span | None, turn: ModelSpan | None, steps: list[PathEntry], spans: list[Span]
 ) -> PathEntry | None:
     """The call that is no tool call but the way in which the model gave a typed answer."""
     # An agent that writes code calls it like any other function.
-    if steps and steps[-1].is_unasked and is_output_tool(steps[-1].request.name):
+    if steps and steps[-1].is_unasked and is_output_tool(steps[-1].request.name, spans):
         return steps[-1]
     if turn is None:
         return None
     is_declared = root is not None and any(dialect.has_typed_output(root) for dialect in DIALECTS)
     for step in reversed(steps):
-        is_output = is_output_tool(step.request.name)
+        is_output = is_output_tool(step.request.name, spans)
         if step.request in turn.requests and (is_output or (is_declared and step.is_unanswered)):
             return step
     return None

@@ -157,10 +157,10 @@ def _fuller_request(listed: list[Message], body: list[Message]) -> list[Message]
         # Most providers take the instructions apart from the messages.
         has_system = any(message.role == "system" for message in body)
         return [each for each in listed if each.role == "system" and not has_system] + body
-    failed = {each.call_id for message in body for each in message.responses if each.failed}
+    flags = {r.call_id: r.failed for message in body for r in message.responses if r.call_id}
     for message in listed:
         message.responses = [
-            each._replace(failed=True) if each.call_id and each.call_id in failed else each
+            each._replace(failed=each.failed or flags.get(each.call_id or "", each.failed))
             for each in message.responses
         ]
     return listed

@@ -43,10 +43,11 @@ class PathEntry:
     def _call(self, offered: tuple[str, ...]) -> TracedCall:
         request, response, execution = self.request, self.response, self.execution
         is_unlisted = bool(offered) and request.name not in offered
-        is_refused = response is not None and execution is None and request.runner is Runner.AGENT
-        failed = (is_unlisted and is_refused) or any(
+        is_only_told = response is not None and execution is None and request.runner is Runner.AGENT
+        failed = (is_unlisted and is_only_told) or any(
             each.failed or reports_error(each.result) for each in (response, execution) if each
         )
+        has_no_flag = response is not None and response.failed is None
         # A failed tool's span may hold a stock sentence, so prefer what the model was told.
         sources = (response, execution) if failed else (execution, response)
         results = [each.result for each in sources if each and each.result is not UNSET]
@@ -61,6 +62,7 @@ class PathEntry:
             arguments=arguments,
             result=results[0] if results else UNSET,
             failed=failed,
+            may_hide_failure=is_only_told and has_no_flag and not failed,
             error_type=error_type,
             error_message=error_message,
             started_ns=execution.span.start_ns if execution else None,

@@ -66,6 +66,7 @@ class _Trace:
         self.last = self.turns[-1] if self.turns else None
         outermost = (agents[-1] for agents in map(tree.agents_over, self.work) if agents)
         self.roots = list({id(span): span for span in outermost}.values())
+        self.own_spans = [*self.roots, *self.work]
 
     def doubt(self) -> Unavailable | None:
         """Why the trace is not exactly one run."""
@@ -105,7 +106,7 @@ class _Trace:
         failed = self.has_failed()
         path = read_path(self.turns, self.executions)
         steps = path.steps
-        typed = None if failed else ends.output_tool(last_root, self.last, steps)
+        typed = None if failed else ends.output_tool(last_root, self.last, steps, self.own_spans)
         if typed is not None:
             steps = [step for step in steps if step.request.name != typed.request.name]
         offered = self._tools_offered(typed)
@@ -160,7 +161,9 @@ class _Trace:
         spans = [*self.roots, *(turn.span for turn in self.turns)]
         names = {name for span in spans for name in tools_offered(span)}
         names -= {typed.request.name} if typed else set()
-        return tuple(sorted(name for name in names if not ends.is_output_tool(name)))
+        return tuple(
+            sorted(each for each in names if not ends.is_output_tool(each, self.own_spans))
+        )
 
     def _path_gaps(
         self, path: ToolPath, calls: tuple[TracedCall, ...], stop: Unavailable | None

@@ -116,8 +116,9 @@ class TracedCall(Struct, frozen=True, kw_only=True):
     # UNSET when the trace does not show it. JSON text, and the Python repr of a dict or a list,
     # are parsed; other text stays text. For a failed call, what the model was told, if anything.
     result: Any = UNSET
-    # Chat-only instrumentations cannot tell: there an error is a result like any other.
     failed: bool = False
+    # It has no span, and its result has no flag, so an error would look like any other result.
+    may_hide_failure: bool = False
     error_type: str | None = None
     error_message: str | None = None
     # Both None when the call has no span of its own.

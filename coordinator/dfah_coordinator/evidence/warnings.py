@@ -138,6 +138,12 @@ def _costs(reading: Reading) -> Iterator[str]:
 
 def _trace_gaps(reading: Reading) -> Iterator[str]:
     gaps = reading.tally.trace_gaps
+    if gaps.unflagged_results:
+        yield (
+            f"the traces do not show whether {counted(gaps.unflagged_results, 'tool call')} "
+            "failed, so a dead tool would look steady; run each tool in a span that has the "
+            "attribute gen_ai.tool.name"
+        )
     if gaps.unseen_results:
         yield (
             f"the provider did not show the results of {counted(gaps.unseen_results, 'tool call')} "

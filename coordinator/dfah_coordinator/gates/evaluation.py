@@ -89,12 +89,18 @@ def _cost_per_case(report: ReportRecord, tally: Tally | None) -> _Observed:
     # An attempt that never answered counts at its reservation, if it had one.
     if tally is not None and (unknown := tally.unpriced_episodes + tally.unreserved_failures):
         return f"unknown ({unknown} episodes reported no cost)"
+    if tally is not None and tally.trace_gaps.unknown_token_counts:
+        return "unknown (the spans count kinds of token that have no price)"
+    if tally is not None and tally.trace_gaps.provider_calls:
+        return "unknown (the fees for calls that the provider ran are not in the cost)"
     return report.total_cost_usd / report.observed_groups
 
 
 def _failed_call_rate(tally: Tally | None, task: str | None = None) -> _Observed:
     if tally is None:
         return _NO_RUN
+    if tally.trace_gaps.unflagged_results:
+        return "unknown (the traces do not show whether calls failed)"
     share = tally.tool_calls.worst_share(task)
     return "undefined (no tool call was seen)" if share is None else share
 

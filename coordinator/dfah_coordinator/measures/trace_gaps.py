@@ -10,6 +10,7 @@ class _Notes(msgspec.Struct, gc=False):
     tools_offered: int = 0
     provider_tool_calls: int = 0
     unseen_tool_results: int = 0
+    unflagged_tool_results: int = 0
     unknown_token_counts: tuple[str, ...] = ()
     usage_unavailable: str = ""
 
@@ -23,6 +24,8 @@ class TraceGaps:
         # Calls that the provider ran, and those of them whose result it did not show.
         self.provider_calls = 0
         self.unseen_results = 0
+        # Calls of which the trace would not show that they failed.
+        self.unflagged_results = 0
         self.unknown_token_counts: set[str] = set()
         # Episodes whose tokens could not be counted, by cause.
         self.uncounted: Counter[str] = Counter()
@@ -34,6 +37,7 @@ class TraceGaps:
             self.were_tools_offered |= notes.tools_offered > 0
             self.provider_calls += notes.provider_tool_calls
             self.unseen_results += notes.unseen_tool_results
+            self.unflagged_results += notes.unflagged_tool_results
             self.unknown_token_counts.update(notes.unknown_token_counts)
             if notes.usage_unavailable:
                 self.uncounted[notes.usage_unavailable] += 1

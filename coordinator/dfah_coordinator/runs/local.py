@@ -8,6 +8,7 @@ from dfah_coordinator.runs.driver import DriverSettings, RunDriver
 from dfah_coordinator.runs.lifecycle import require_same_method
 from dfah_coordinator.runs.live_workers import LiveWorkers
 from dfah_coordinator.runs.view import RunView
+from dfah_protocol.agent_kinds import kind_of_adapter
 from dfah_protocol.errors import ArtifactError, ConfigurationError
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.messages import Topic
@@ -46,7 +47,7 @@ async def require_usable_folder(run: DirectoryStore) -> None:
 async def refuse_to_strand(plan: Plan) -> None:
     """After an upgrade, a command must not quietly pay again for a run that it had begun."""
     *earlier, own = default_folders(plan.manifest, plan.design)
-    if not earlier or own.exists():
+    if own.exists() or not (earlier or kind_of_adapter(plan.manifest.adapter).covers_files_since):
         return
     # A release may also change what the hash of an agent's code covers, and so the folder's name.
     for folder in sorted(own.parent.glob(f"{slug(plan.manifest.suite_id)}-*")):
@@ -56,7 +57,7 @@ async def refuse_to_strand(plan: Plan) -> None:
                 continue
             then = {"implementation_hash": stored.plan.manifest.implementation_hash}
             manifest = plan.manifest.model_copy(update=then)
-            if folder not in default_folders(manifest, plan.design)[:-1]:
+            if folder not in default_folders(manifest, plan.design):
                 continue
             view = await RunView.open(DirectoryStore(folder))
         except (NoRunError, ArtifactError):

@@ -1,5 +1,7 @@
 """What Pydantic AI adds to the GenAI conventions."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from dfah_tracing.dialect import Dialect, Keys
@@ -8,6 +10,8 @@ from dfah_tracing.messages import Message, read_messages
 from dfah_tracing.runs import TracedCall
 from dfah_tracing.spans import Event, Span, SpanKind, raised
 from dfah_tracing.values import as_arguments, as_traced, decoded, first_text, items, members
+
+_SCOPE = "pydantic-ai"
 
 
 class PydanticAI(Dialect):
@@ -32,7 +36,7 @@ class PydanticAI(Dialect):
         return SpanKind.AGENT if is_agent else None
 
     def lists_hosted_calls(self, span: Span) -> bool:
-        return span.scope == "pydantic-ai"
+        return span.scope == _SCOPE
 
     def is_paused(self, span: Span) -> bool:
         return "pydantic_ai.tool.deferral.name" in span.attributes or raised(
@@ -70,8 +74,12 @@ class PydanticAI(Dialect):
         text = first_text(root.attributes, "final_result")
         return [Message("assistant", [text])] if text else []
 
-    def is_output_tool(self, name: str) -> bool:
-        return name == "final_result" or name.startswith("final_result_")
+    def is_output_tool(self, name: str, spans: Sequence[Span]) -> bool:
+        if name != "final_result" and not name.startswith("final_result_"):
+            return False
+        # Only its model's client may be instrumented. A tool that then has a span is another's.
+        has_span = any(name in span.attributes.values() for span in spans)
+        return not has_span or any(span.scope == _SCOPE for span in spans)
 
 
 def _events(span: Span) -> list[Event]:

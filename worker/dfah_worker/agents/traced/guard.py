@@ -43,7 +43,7 @@ def _tools_about_to_run(span: Span, kind: SpanKind) -> list[str]:
             for request in asked
             if request.name in offered or not offered or request.runner is Runner.PROVIDER
         ]
-    return [name for name in names if not is_output_tool(name)]
+    return [name for name in names if not is_output_tool(name, [span])]
 
 
 def ended_in_tool_error(spans: list[Span]) -> bool:

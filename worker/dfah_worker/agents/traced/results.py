@@ -149,6 +149,7 @@ def _usage(manifest: Manifest, run: AgentRun) -> Usage:
         "tools_offered": len(run.tools_offered),
         "provider_tool_calls": len(hosted),
         "unseen_tool_results": sum(call.result is UNSET and not call.failed for call in hosted),
+        "unflagged_tool_results": sum(call.may_hide_failure for call in run.calls or ()),
         "unknown_token_counts": sorted({k for c in run.model_calls for k in c.unknown_counts})[:8],
         "usage_unavailable": run.missing.get("tokens", "") and run.missing["tokens"].value,
     }
