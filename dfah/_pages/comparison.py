@@ -8,7 +8,7 @@ from dfah._pages.templating import render
 from dfah._pages.text import contrasted
 from dfah._pages.wording import MEASURE_NAMES, Said, coverage
 from dfah_coordinator.evidence.locations import Location, read_report
-from dfah_coordinator.evidence.warnings import warnings_of
+from dfah_coordinator.evidence.warnings import gathered_warnings, warnings_of
 from dfah_coordinator.measures.comparison import (
     ELIGIBLE,
     ChangedCase,
@@ -67,7 +67,12 @@ class Compared:
             finding = (
                 f"B is {'more' if result.verdict is Verdict.BETTER else 'less'} repeatable than A"
             )
-        return Said(f"{result.verdict.capitalize()}: {finding}", _TONES[result.verdict])
+        if result.verdict is Verdict.WORSE:
+            return Said(f"Worse: {finding}", "bad")
+        # A run whose tool has died is more repeatable too.
+        if self.warnings:
+            return Said(f"Better: {finding}, with {counted(len(self.warnings), 'warning')}", "warn")
+        return Said(f"Better: {finding}", "good")
 
     def changes(self) -> str:
         result = self.result
@@ -115,7 +120,7 @@ async def compare_runs(run_a: Location, run_b: Location) -> Compared:
     a = await read_report(run_a, [side_a])
     b = await read_report(run_b, [side_b])
     result = compare(a.plan, side_a, b.plan, side_b)
-    warnings = [f"{name}: {line}" for name, x in (("A", a), ("B", b)) for line in warnings_of(x)]
+    warnings = gathered_warnings({"A": warnings_of(a), "B": warnings_of(b)}, everyone="both runs")
     unpaired = {"A": result.eligible_only_in_a, "B": result.eligible_only_in_b}
     if left_out := [f"{n:,} eligible only in {name}" for name, n in unpaired.items() if n]:
         paired = counted(result.cases_paired, "case")

@@ -81,8 +81,10 @@ def test_verdicts_between_equal_agents_are_rare(simulation):
 def test_verdicts_find_about_as_much_as_a_t_test(simulation):
     flips = simulation.compared(simulation.LESS_STEADY[0], trials=20)
     loss = simulation.studied(simulation.LESS_ACCURATE[0], trials=20)
+    turned = simulation.studied(simulation.LESS_ACCURATE[-1], trials=60)
     for found in (flips, loss):
         assert found["worse"] >= found["t-test"] - 0.1 >= 0.7
+    assert turned["worse"] == turned["t-test"] >= 0.6
 
 
 @given(st.lists(st.sampled_from([-1, -0.5, 0, 0.05, 0.5]), min_size=6, max_size=40))

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -70,6 +71,25 @@ def test_a_gate_that_a_dead_tool_passes_says_so_in_every_document(command, dead,
     assert json.loads(command("analyze", dead, "--json").stdout)["failed_tool_calls"] == [
         {"tool": "screen", "calls": 6, "failed": 6}
     ]
+
+
+@pytest.mark.slow
+def test_a_run_that_a_dead_tool_made_steadier_is_not_plainly_better(command, tmp_path):
+    async def play(case, context):
+        with suppress(dfah.ToolExecutionError):
+            await context.tools.call("screen")
+        return answer(case, context, cost_usd=None)
+
+    results = count()
+    for name, screen in {"a": lambda **_: next(results), "b": _down}.items():
+        agent = make_agent(play, cases=8, screen=screen)
+        replay(agent, tmp_path / name, tool_errors_as_steps=True)
+
+    done = command("compare", tmp_path / "a", tmp_path / "b")
+
+    assert done.stdout.startswith("Better: B is more repeatable than A, with 2 warnings.")
+    assert "Warning: B: 24 of 24 tool calls failed" in done.stderr
+    assert "Warning: both runs: the cost of 24 of 24 attempts is unknown" in done.stderr
 
 
 def test_replay_and_gate_log_the_warnings_that_the_report_holds(tmp_path, capsys):

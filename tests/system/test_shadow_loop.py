@@ -128,6 +128,12 @@ def test_real_traffic_is_replayed_once_with_no_side_effects(fleet, tmp_path):
     (case,) = [each for window in windows for each in window["production"]["differing_cases"]]
     assert (case["decision"], case["path"], case["unrecorded_calls"]) == (1, 2 / 3, 1)
     assert [w["policy_passed"] for w in windows] == [w is not flagged for w in windows]
+    warned = [warning for window in windows for warning in window["warnings"]]
+    (retried,) = [
+        each for each in warned if "tool calls failed" in each and "get_profile 3" in each
+    ]
+    assert retried in fleet.dfah("shadow", "report", "--report", "trend.html").stderr
+    assert retried in Path(tmp_path, "trend.html").read_text()
     failed = f'dfah_shadow_window_policy_passed{{stream="shadow",window="{flagged["start"]}"}}'
     eventually(lambda: metrics(port).get(failed) == 0, "the failed policy's metric")
     everything = stored_text(fleet.store)

@@ -1,7 +1,7 @@
 """The one list of what makes a run's figures doubtful. Whatever shows a figure shows this too."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
@@ -24,6 +24,18 @@ def warnings_of(reading: Reading, *, with_stop: bool = True) -> list[str]:
     """
     sources = (_stop, *_SOURCES) if with_stop else _SOURCES
     return [warning for source in sources for warning in source(reading)]
+
+
+def gathered_warnings(by_run: Mapping[str, Iterable[str]], *, everyone: str) -> list[str]:
+    """Each warning of several runs once, after the names of the runs that have it."""
+    named: defaultdict[str, list[str]] = defaultdict(list)
+    for name, warnings in by_run.items():
+        for warning in warnings:
+            named[warning].append(name)
+    return [
+        f"{everyone if len(names) == len(by_run) > 1 else ', '.join(names)}: {warning}"
+        for warning, names in named.items()
+    ]
 
 
 def _listed(items: list[str]) -> str:

@@ -1,7 +1,7 @@
 """How each variant of a study differs from the baseline on the same cases."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import fsum, isfinite
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from dfah_coordinator.measures.intervals import (
     Difference,
     Interval,
     Scale,
+    Verdict,
     distinct_tests,
     paired_difference,
     scale_of_measure,
@@ -32,8 +33,10 @@ from dfah_protocol.scores import ACCURACY
 # Neighbouring cases share a machine's load, so times vary more than their spread shows.
 _TIMING = replace(UNBOUNDED, drift=1000.0)
 _FAILURES = ("failures", FAILURE_RATE)
-# A study is above all about the answers, so timings and tokens must not use up its risk.
-_MAIN_SHARE_OF_RISK = 0.5
+_RISK = 1 - LEVEL
+# A study is above all about the answers, so timings and tokens must not use up its risk. Each case
+# is often plainly right or wrong, and then any smaller share misses much that a t-test finds.
+_MAIN_SHARE_OF_RISK = 0.92
 
 
 class _Comparison(NamedTuple):
@@ -74,15 +77,14 @@ def _comparisons(
             yield _Comparison(tally, result, measure, sample)
 
 
-def _levels(comparisons: list[_Comparison], main: set[Measure]) -> tuple[float, float]:
-    """Of the main measures and of the others: a weighted Bonferroni correction."""
-    first = distinct_tests(each.sample for each in comparisons if each.measure in main)
-    rest = distinct_tests(each.sample for each in comparisons if each.measure not in main)
-    risk = 1 - LEVEL
-    if 0 < first < _MAIN_SHARE_OF_RISK * (first + rest):
-        return 1 - risk * _MAIN_SHARE_OF_RISK / first, 1 - risk * (1 - _MAIN_SHARE_OF_RISK) / rest
-    level = 1 - risk / max(1, first + rest)
-    return level, level
+def _tests(comparisons: Iterable[_Comparison]) -> int:
+    return distinct_tests(each.sample for each in comparisons)
+
+
+def _main_risk(main: int, others: int) -> float:
+    """Of each test of a main measure: a weighted Bonferroni correction."""
+    even = _RISK / max(1, main + others)
+    return max(even, _RISK * _MAIN_SHARE_OF_RISK / main) if main else even
 
 
 def _flattery(baseline: VariantTally, comparison: _Comparison, scale: Scale) -> float:
@@ -120,10 +122,23 @@ def add_differences(
     compared = _compared(baseline.plan.design)
     comparisons = [each for other in others for each in _comparisons(baseline, *other)]
     scores = {measure for measure in compared if measure[0] == "scores"}
-    main = scores & {("scores", ACCURACY)} or scores
-    main_level, level = _levels(comparisons, main)
-    for each in comparisons:
-        (kind, name), own_level = each.measure, main_level if each.measure in main else level
-        paired = _paired(baseline, each, compared[each.measure], own_level)
-        each.result.differences.setdefault(kind, {})[name] = paired
-    return len(comparisons), level
+    main_measures = scores & {("scores", ACCURACY)} or scores
+    main = [each for each in comparisons if each.measure in main_measures]
+    rest = [each for each in comparisons if each.measure not in main_measures]
+
+    def judge(some: list[_Comparison], risk: float) -> list[_Comparison]:
+        """Returns those that got no verdict."""
+        undecided = []
+        for each in some:
+            paired = _paired(baseline, each, compared[each.measure], 1 - risk)
+            each.result.differences.setdefault(each.measure[0], {})[each.measure[1]] = paired
+            if paired.verdict is Verdict.INCONCLUSIVE:
+                undecided.append(each)
+        return undecided
+
+    main_risk = _main_risk(_tests(main), _tests(rest))
+    # As in Holm's method, a test that gave a verdict hands its risk on.
+    left = _RISK - main_risk * _tests(judge(main, main_risk))
+    risk = left / _tests(rest) if _tests(rest) else main_risk
+    judge(rest, risk)
+    return len(comparisons), 1 - min(risk, main_risk)

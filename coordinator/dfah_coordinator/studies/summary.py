@@ -1,11 +1,10 @@
 """Reads a study's runs, verifying each, into the one record that its page and its JSON show."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dfah_coordinator.evidence.reading import Reading, read_run
-from dfah_coordinator.evidence.warnings import warnings_of
+from dfah_coordinator.evidence.warnings import gathered_warnings, warnings_of
 from dfah_coordinator.studies.differences import add_differences
 from dfah_coordinator.studies.results import VariantResult, VariantTally
 from dfah_coordinator.studies.running import StudyRuns
@@ -54,7 +53,7 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
     stop = min((each.stop or Stop.HALTED for each in readings), key=_WORST_FIRST.index)
     warnings = [
         *_reuse_warnings(results, study_runs.reused),
-        *_gathered_warnings(results, readings),
+        *_study_warnings(results, readings),
     ]
     if stop is Stop.BUDGET:
         covered = f"the budget covers {cases} of {plan.groups} cases, the same for every variant"
@@ -85,15 +84,12 @@ def _reuse_warnings(results: list[VariantResult], reused: list[str | None]) -> l
     return [f"{name}: {warning}" for name, warning in named]
 
 
-def _gathered_warnings(results: list[VariantResult], readings: list[Reading]) -> Iterator[str]:
-    """Each warning once, so that a grid's do not bury the results."""
-    named: defaultdict[str, list[str]] = defaultdict(list)
-    for result, reading in zip(results, readings, strict=True):
-        for warning in _warnings(result, reading):
-            named[warning].append(result.name)
-    for warning, names in named.items():
-        who = "each variant" if len(names) == len(results) > 1 else ", ".join(names)
-        yield f"{who}: {warning}"
+def _study_warnings(results: list[VariantResult], readings: list[Reading]) -> Iterator[str]:
+    by_variant = {
+        result.name: _warnings(result, reading)
+        for result, reading in zip(results, readings, strict=True)
+    }
+    yield from gathered_warnings(by_variant, everyone="each variant")
     if refills := [each.controls.refill for each in readings if each.tally.refillable_groups]:
         yield f"--refill {max(refills) + 1} plays what was lost to infrastructure again"
 
