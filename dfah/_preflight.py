@@ -11,6 +11,7 @@ from dfah._loading.agents import find_suite
 from dfah._loops import run_blocking
 from dfah.replay import Replay
 from dfah_coordinator.evidence.locations import read_report
+from dfah_coordinator.evidence.warnings import small_sample
 from dfah_coordinator.gates.conformance import (
     PREFLIGHT_REPLAYS,
     Expectations,
@@ -97,8 +98,9 @@ async def _run_twice(
         if (played := await replay._play(candidate, asyncio.Event())) is None:
             raise asyncio.CancelledError
         groups: list[Group] = []
-        await read_report(played.folder, [groups.append])
-        return groups, played.report.warnings
+        # A preflight is a small sample on purpose.
+        intended = set(small_sample(await read_report(played.folder, [groups.append])))
+        return groups, [each for each in played.report.warnings if each not in intended]
 
     (first, warnings), (again, _) = await run_once(), await run_once()
     checks = judge(first, again, expected, declares_tools=bool(replay.suite.tools))

@@ -75,6 +75,7 @@ def test_verdicts_between_equal_agents_are_rare(simulation):
     for scenario in (simulation.EQUAL[1], simulation.EQUAL[-1]):
         assert 0.01 <= simulation.compared(scenario, trials=300)["any"] <= 0.07
         assert simulation.studied(scenario, trials=150)["any"] <= 0.07
+    assert simulation.studied(simulation.EQUAL[0], trials=600)["any"] <= 0.05
 
 
 @pytest.mark.slow

@@ -34,6 +34,11 @@ async def _carries_on(case, context):
     return answer(case, context)
 
 
+async def _looks_up(case, context):
+    await context.tools.call("lookup")
+    return answer(case, context)
+
+
 def with_dead_tool():
     return make_agent(_carries_on, screen=_down)
 
@@ -206,6 +211,19 @@ def test_a_sound_run_has_no_warning_and_each_doubt_has_its_own(tmp_path):
     assert "was offered tools" in warnings(
         "offered", {"c": [("yes", [])] * 2}, report=lambda _: offered
     )
+
+
+@pytest.mark.slow
+def test_only_a_small_sample_is_warned_of(tmp_path):
+    agent = make_agent(_looks_up, cases=60)
+
+    few, many = (replay(agent, tmp_path / str(r), replays=2, sample_rate=r) for r in (0.1, 0.8))
+
+    assert few.warnings[0].startswith(
+        f"the run sampled only {few.cases_selected} of the suite's 60"
+    )
+    assert many.warnings == []
+    assert not check_agent(agent).warnings
 
 
 @pytest.mark.slow

@@ -81,7 +81,8 @@ def test_the_planted_differences_come_out_and_the_identical_pair_does_not(local)
         assert differences.items() <= verdicts(study, name).items()
     twin = verdicts(study, "one-a-turn-again")
     assert {verdict for verdict, _ in twin.values()} == {"inconclusive"} and len(twin) == 11
-    assert 0.99 < study["interval_level"] < 1
+    kinds = [kind for variant in study["variants"] for kind in variant["differences"].values()]
+    assert study["interval_level"] == max(each["level"] for kind in kinds for each in kind.values())
     assert (study["cases"], study["warnings"]) == (32, [])
     assert (
         "0.250 (96/96)" in printed

@@ -15,6 +15,8 @@ from dfah_protocol.wording import counted
 from dfah_tracing.runs import Unavailable
 
 _MOST_NAMED = 8
+# A smaller sample misses a fault in a tenth of the cases more than once in twenty times.
+_FEWEST_SAMPLED = 29
 
 
 def warnings_of(reading: Reading, *, with_stop: bool = True) -> list[str]:
@@ -173,6 +175,15 @@ def _trace_gaps(reading: Reading) -> Iterator[str]:
             yield f"the tokens of {counted(count, 'episode')} could not be counted. {gap.remedy}"
 
 
+def small_sample(reading: Reading) -> Iterator[str]:
+    sampled, total = reading.plan.groups, reading.plan.suite_cases_total
+    if sampled < min(total, _FEWEST_SAMPLED):
+        yield (
+            f"the run sampled only {sampled} of the suite's {total:,} cases, "
+            "which can miss even a common fault; raise --sample-rate"
+        )
+
+
 def _sized(task: str, sizes: Counter[str]) -> str:
     return f"{task!r} ({counted(sizes[task], 'case')})"
 
@@ -211,6 +222,7 @@ _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
     _failed_episodes,
     _lost_attempts,
     _differing_requests,
+    small_sample,
     _task_weights,
     _costs,
     _trace_gaps,

@@ -37,6 +37,8 @@ _RISK = 1 - LEVEL
 # A study is above all about the answers, so timings and tokens must not use up its risk. Each case
 # is often plainly right or wrong, and then any smaller share misses much that a t-test finds.
 _MAIN_SHARE_OF_RISK = 0.92
+# With few cases, the remainder could never give a verdict, and a t-test overdraws its share.
+_FEW_CASES, _MAIN_SHARE_WITH_FEW_CASES = 20, 0.5
 
 
 class _Comparison(NamedTuple):
@@ -81,10 +83,11 @@ def _tests(comparisons: Iterable[_Comparison]) -> int:
     return distinct_tests(each.sample for each in comparisons)
 
 
-def _main_risk(main: int, others: int) -> float:
+def _main_risk(main: int, others: int, cases: int) -> float:
     """Of each test of a main measure: a weighted Bonferroni correction."""
     even = _RISK / max(1, main + others)
-    return max(even, _RISK * _MAIN_SHARE_OF_RISK / main) if main else even
+    share = _MAIN_SHARE_WITH_FEW_CASES if cases < _FEW_CASES else _MAIN_SHARE_OF_RISK
+    return max(even, _RISK * share / main) if main else even
 
 
 def _flattery(baseline: VariantTally, comparison: _Comparison, scale: Scale) -> float:
@@ -136,7 +139,8 @@ def add_differences(
                 undecided.append(each)
         return undecided
 
-    main_risk = _main_risk(_tests(main), _tests(rest))
+    cases = max((each.sample.total() for each in main), default=0)
+    main_risk = _main_risk(_tests(main), _tests(rest), cases)
     # As in Holm's method, a test that gave a verdict hands its risk on.
     left = _RISK - main_risk * _tests(judge(main, main_risk))
     risk = left / _tests(rest) if _tests(rest) else main_risk
