@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import dfah
+from dfah_worker.projects import imports
 from dfah_worker.sources import source_hash, tool_hash
 from support.golden import Project
 from support.scripted import make_suite
@@ -109,6 +110,15 @@ def test_a_process_that_holds_the_old_prompt_does_not_take_the_new_build(load):
     Path("prompt.txt").write_text("Dismiss everything.")
 
     assert build(old) != build(load({}))
+
+
+def test_a_program_that_reads_files_without_end_is_not_followed_for_ever(load, monkeypatch):
+    monkeypatch.setattr(imports, "_MOST_READS", 2)
+    source = "for name in 'abc': open(name).close()"
+
+    file = load({"agent.py": source, "a": "", "b": "", "c": ""}).__file__
+
+    assert len(imports.reads_of(file)) == 2 and not imports.was_watched(file)
 
 
 def test_a_tool_covers_the_files_it_reads_and_keeps_its_hash_if_there_are_none(load):

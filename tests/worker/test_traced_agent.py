@@ -357,3 +357,22 @@ def test_a_limit_fails_if_the_traces_cannot_show_that_it_holds(
     checks = dfah.Gate(policy).evaluate(report).checks
     assert [check.name for check in checks if not check.passed] == failing
     assert warning in " ".join(report.warnings) and bool(report.warnings) == bool(warning)
+
+
+def test_an_empty_result_that_the_spans_leave_out_counts_as_empty_with_a_warning(framework, replay):
+    asked = {"role": "assistant", "tool_calls.0.id": "1", "tool_calls.0.name": "screen"}
+    asked |= {"tool_calls.0.arguments": "{}"}
+    history = [{"role": "user", "content": "hello"}, asked, {"role": "tool", "tool_call_id": "1"}]
+
+    def agent(_alert):
+        for given, made in ((history[:1], asked), (history, {"content": "DECISION: yes"})):
+            attributes = {f"gen_ai.completion.0.{key}": value for key, value in made.items()}
+            for at, message in enumerate(given):
+                attributes |= {f"gen_ai.prompt.{at}.{key}": value for key, value in message.items()}
+            framework.tracer.start_span("openai.chat", attributes=attributes).end()
+        return "DECISION: yes"
+
+    report, (episode, *_) = replay(agent)
+
+    assert (names(episode), report.status) == (["screen"], "complete")
+    assert "the results of 3 tool calls" in " ".join(report.warnings)

@@ -21,8 +21,8 @@ _decode = msgspec.json.Decoder(_Notes).decode
 class TraceGaps:
     def __init__(self) -> None:
         self.were_tools_offered = False
-        # Calls that the provider ran, and those of them whose result it did not show.
         self.provider_calls = 0
+        # Calls whose result is not in the trace, and counts as empty.
         self.unseen_results = 0
         # Calls of which the trace would not show that they failed.
         self.unflagged_results = 0

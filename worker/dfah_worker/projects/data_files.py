@@ -36,13 +36,13 @@ def data_hashes(project: Project) -> list[str]:
             files=_names(project, written),
             hint="the agent's code also writes them; after editing one by hand, give --fresh",
         )
-    unseen = {path for path, each in named.items() if each.reads_unnamed and _came_first(path)}
+    unseen = {path for path, each in named.items() if each.reads_unnamed and _was_missed(path)}
     if unseen:
         log.warning(
             "reads_not_seen",
             modules=_names(project, unseen),
-            hint="files that they read before dfah was imported are not in the build; "
-            "import dfah first",
+            hint="files that they read before dfah was imported, or after thousands of others, "
+            "are not in the build; import dfah first",
         )
     hashes = (_hash(path, files[path]) for path in sorted(kept - written))
     return [each for each in hashes if each is not None]
@@ -54,8 +54,8 @@ def _named_in(project: Project, source: Path) -> NamedFiles:
     return NamedFiles(project.sources[source].tree, folders)
 
 
-def _came_first(source: Path) -> bool:
-    """Whether the module's import began before ours."""
+def _was_missed(source: Path) -> bool:
+    """Whether the module has been imported, and not all of its reads were noted."""
     name = os.path.abspath(source)
     loaded = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     return not was_watched(name) and name in loaded

@@ -16,6 +16,8 @@ OUR_PACKAGES = (
     "dfah_protocol",
 )
 _WRITING = os.O_WRONLY | os.O_RDWR
+# A script's "import" lasts as long as the program, which may read any number of files.
+_MOST_READS = 10_000
 
 Stamp = tuple[int, int]
 
@@ -42,7 +44,7 @@ def reads_of(module_file: str) -> dict[str, Read]:
 
 
 def was_watched(module_file: str) -> bool:
-    """False for a module that has not been imported, or whose import began before the watch."""
+    """False for a module that has not been imported, or of whose reads some were not noted."""
     return module_file in _watched
 
 
@@ -82,7 +84,10 @@ def _note_open(path: Any, _mode: Any, flags: int) -> None:
             opened_by = os.path.abspath(frame.f_code.co_filename)
         if frame.f_code.co_name == "<module>" and "__spec__" in names and "__file__" in names:
             module_file = os.path.abspath(names["__file__"])
-            read = Read(stamp_of(name), opened_by or module_file, not os.path.isabs(name))
-            _reads.setdefault(module_file, {})[os.path.abspath(name)] = read
+            if len(reads := _reads.setdefault(module_file, {})) < _MOST_READS:
+                read = Read(stamp_of(name), opened_by or module_file, not os.path.isabs(name))
+                reads[os.path.abspath(name)] = read
+            else:
+                _watched.discard(module_file)
             return
         frame = frame.f_back

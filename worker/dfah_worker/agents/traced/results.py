@@ -56,9 +56,13 @@ def observed_result(
     )
 
 
+def _is_result_unseen(call: TracedCall) -> bool:
+    """A provider may keep a result to itself, and a list of messages may leave out an empty one."""
+    return call.result is UNSET and not call.failed and (call.is_hosted or call.may_hide_failure)
+
+
 def _result(call: TracedCall) -> Any:
-    """A call that the provider ran is a step even if the provider keeps the result to itself."""
-    return None if call.is_hosted and call.result is UNSET else call.result
+    return None if _is_result_unseen(call) else call.result
 
 
 def _exchange(call: TracedCall) -> ToolExchange:
@@ -101,6 +105,9 @@ def _path_gap(run: AgentRun) -> Unavailable | None:
     ):
         return run.missing["arguments"]
     gap = run.missing.get("results")
+    has_content = gap is Unavailable.NO_CONTENT and run.input is not None
+    if has_content and all(call.failed or _result(call) is not UNSET for call in run.calls):
+        return None
     return None if gap in (Unavailable.PARTIAL_RUN, Unavailable.RUN_FAILED) else gap
 
 
@@ -143,13 +150,13 @@ def _tool_call(call: TracedCall) -> ToolCall:
 
 
 def _usage(manifest: Manifest, run: AgentRun) -> Usage:
-    hosted = [call for call in run.calls or () if call.is_hosted]
+    calls = run.calls or ()
     details = {
         OTHER_MODELS: sum(bool(call.model) and not _is(manifest, call) for call in run.model_calls),
         "tools_offered": len(run.tools_offered),
-        "provider_tool_calls": len(hosted),
-        "unseen_tool_results": sum(call.result is UNSET and not call.failed for call in hosted),
-        "unflagged_tool_results": sum(call.may_hide_failure for call in run.calls or ()),
+        "provider_tool_calls": sum(call.is_hosted for call in calls),
+        "unseen_tool_results": sum(map(_is_result_unseen, calls)),
+        "unflagged_tool_results": sum(call.may_hide_failure for call in calls),
         "unknown_token_counts": sorted({k for c in run.model_calls for k in c.unknown_counts})[:8],
         "usage_unavailable": run.missing.get("tokens", "") and run.missing["tokens"].value,
     }
