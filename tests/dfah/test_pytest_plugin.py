@@ -46,7 +46,9 @@ def run_pytest(tmp_path, monkeypatch):
 def test_without_its_options_the_plugin_loads_nothing_and_skips(run_pytest):
     printed = run_pytest(expect=0)
 
-    assert "loaded: dfah dfah.pytest_plugin\n" in printed
+    # The watch on imports must start before an agent's module does, and needs no other module.
+    watch = "dfah_worker dfah_worker.projects dfah_worker.projects.imports"
+    assert f"loaded: dfah dfah.pytest_plugin {watch}\n" in printed
     assert "1 passed, 1 skipped" in printed
 
 
