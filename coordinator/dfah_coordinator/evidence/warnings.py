@@ -160,8 +160,8 @@ def _trace_gaps(reading: Reading) -> Iterator[str]:
         )
     if gaps.unseen_results:
         yield (
-            f"the provider did not show the results of {counted(gaps.unseen_results, 'tool call')} "
-            "that it ran, so TARstrong does not cover them"
+            f"the traces do not show the results of {counted(gaps.unseen_results, 'tool call')}, "
+            "which count as empty, so TARstrong does not cover them"
         )
     if gaps.provider_calls:
         yield (
