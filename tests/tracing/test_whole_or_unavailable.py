@@ -343,3 +343,11 @@ def test_a_result_with_neither_span_nor_flag_may_be_a_failure(told, may_hide_fai
 
     assert [call.may_hide_failure for call in read(*spans[::2]).calls] == [may_hide_failure]
     assert [call.may_hide_failure for call in read(*spans).calls] == [False]
+
+
+def test_the_address_of_an_object_gives_way_to_what_the_model_was_told():
+    told = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "1", "response": ""}]}
+    history = [USER, {"role": "assistant", "parts": [ASK]}, told]
+    asked, ran = chat(ASK), tool("screen", "[<agent_framework._types.Content object at 0x7f3a>]")
+
+    assert steps(read(asked, ran, chat(DONE, history=history))) == [("screen", {}, "", False)]

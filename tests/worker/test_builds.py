@@ -190,6 +190,7 @@ def notebook(*cells, namespace=None):
         ("class Config:\n    text = {!r}", "Config.text"),
         ("class Config: pass\nconfig = Config()\nconfig.text = {!r}", "config.text"),
         ("agent = Library({!r})", "agent"),
+        ("agent = Library('')\nagent.reasoning_effort = {!r}", "agent"),
     ],
 )
 def test_a_notebooks_variables_are_part_of_the_build(cell, use):

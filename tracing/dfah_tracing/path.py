@@ -1,6 +1,7 @@
 """Joins what the model asked for with what the tools did, in the order of the asking."""
 
 import math
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from dfah_tracing.dialects import DIALECTS
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.runs import TracedCall
 from dfah_tracing.tool_spans import ToolSpan
+
+_DEFAULT_REPR = re.compile(r" object at 0x[0-9a-fA-F]+>")
 
 
 @dataclass
@@ -51,6 +54,7 @@ class PathEntry:
         # A failed tool's span may hold a stock sentence, so prefer what the model was told.
         sources = (response, execution) if failed else (execution, response)
         results = [each.result for each in sources if each and each.result is not UNSET]
+        results.sort(key=_has_address)
         arguments, latency_ms = request.arguments, None
         if execution is not None:
             arguments = execution.arguments if arguments is None else arguments
@@ -69,6 +73,11 @@ class PathEntry:
             latency_ms=latency_ms,
             is_hosted=request.runner is Runner.PROVIDER,
         )
+
+
+def _has_address(result: Any) -> bool:
+    """A span may hold the repr of an object in place of its content. That differs every time."""
+    return isinstance(result, str) and bool(_DEFAULT_REPR.search(result))
 
 
 class ToolPath(NamedTuple):

@@ -5,26 +5,16 @@ from contextlib import suppress
 
 import msgspec
 
+from dfah_protocol.trace_notes import TraceNotes
 
-class _Notes(msgspec.Struct, gc=False):
-    tools_offered: int = 0
-    provider_tool_calls: int = 0
-    unseen_tool_results: int = 0
-    unflagged_tool_results: int = 0
-    unknown_token_counts: tuple[str, ...] = ()
-    usage_unavailable: str = ""
-
-
-_decode = msgspec.json.Decoder(_Notes).decode
+_decode = msgspec.json.Decoder(TraceNotes).decode
 
 
 class TraceGaps:
     def __init__(self) -> None:
         self.were_tools_offered = False
         self.provider_calls = 0
-        # Calls whose result is not in the trace, and counts as empty.
         self.unseen_results = 0
-        # Calls of which the trace would not show that they failed.
         self.unflagged_results = 0
         self.unknown_token_counts: set[str] = set()
         # Episodes whose tokens could not be counted, by cause.

@@ -29,7 +29,8 @@ from dfah_worker.sources import module_hashes
 _PLAIN = (str, bytes, int, float, complex, Decimal, date, PurePath, Enum, re.Pattern, type(None))
 # A library's object holds ids, clocks and connections too. Only these parts of it are settings.
 _SETTING = re.compile(
-    r"prompt|instruction|template|system|description|content|model|temperature|top_p|seed|settings"
+    r"prompt|instruction|template|system|description|content|model|temperature|top_[pk]|seed|settings"
+    r"|reasoning|thinking|verbosity|penalty|tool_choice|response_format|max_\w*(tokens|steps|turns)"
 )
 _NO_SETTING = re.compile(r"client|logger|tracer|provider|session|cache|__(pydantic|orig)_")
 _SECRET = re.compile(r"(?<![a-z])(key|apikey|token|secret|password|credentials?)$", re.IGNORECASE)

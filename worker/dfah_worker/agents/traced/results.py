@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, to_builtins
 
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain
 from dfah_protocol.errors import AgentContractError
@@ -11,6 +11,7 @@ from dfah_protocol.records.episode import ToolCall, Trajectory, Usage
 from dfah_protocol.records.manifest import Manifest, WireRequest
 from dfah_protocol.states import ChannelState, ToolExecutionState
 from dfah_protocol.tokens import summed_usage
+from dfah_protocol.trace_notes import TraceNotes
 from dfah_tracing.runs import AgentRun, ModelCall, TracedCall, Unavailable
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.answers.content import answer_text
@@ -151,16 +152,18 @@ def _tool_call(call: TracedCall) -> ToolCall:
 
 def _usage(manifest: Manifest, run: AgentRun) -> Usage:
     calls = run.calls or ()
-    details = {
-        OTHER_MODELS: sum(bool(call.model) and not _is(manifest, call) for call in run.model_calls),
-        "tools_offered": len(run.tools_offered),
-        "provider_tool_calls": sum(call.is_hosted for call in calls),
-        "unseen_tool_results": sum(map(_is_result_unseen, calls)),
-        "unflagged_tool_results": sum(call.may_hide_failure for call in calls),
-        "unknown_token_counts": sorted({k for c in run.model_calls for k in c.unknown_counts})[:8],
-        "usage_unavailable": run.missing.get("tokens", "") and run.missing["tokens"].value,
-    }
+    notes = TraceNotes(
+        tools_offered=len(run.tools_offered),
+        provider_tool_calls=sum(call.is_hosted for call in calls),
+        unseen_tool_results=sum(map(_is_result_unseen, calls)),
+        unflagged_tool_results=sum(call.may_hide_failure for call in calls),
+        unknown_token_counts=sorted({k for c in run.model_calls for k in c.unknown_counts})[:8],
+        usage_unavailable=str(run.missing.get("tokens", "")),
+    )
+    details = to_builtins(notes)
+    if others := sum(bool(call.model) and not _is(manifest, call) for call in run.model_calls):
+        details[OTHER_MODELS] = others
     counts = [call.tokens for call in run.model_calls]
     if "tokens" in run.missing and all(counts):
         counts.append(None)  # It stands for the model calls that have no span.
-    return summed_usage(counts, {name: value for name, value in details.items() if value})
+    return summed_usage(counts, details)

@@ -1,0 +1,15 @@
+"""What a traced agent notes of an episode's trace, among the keys of `Usage.provider_usage`."""
+
+from msgspec import Struct
+
+
+class TraceNotes(Struct, kw_only=True, omit_defaults=True, gc=False):
+    tools_offered: int = 0
+    provider_tool_calls: int = 0
+    # Calls whose result is not in the trace, and counts as empty.
+    unseen_tool_results: int = 0
+    # Calls of which the trace would not show that they failed.
+    unflagged_tool_results: int = 0
+    unknown_token_counts: list[str] = []
+    # Why the tokens could not be counted.
+    usage_unavailable: str = ""
