@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from dfah._loops import run_blocking
 from dfah._runtime.last_command import recall_command
 from dfah.cli._nats_options import nats_options
+from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._progress import spending
@@ -74,7 +75,7 @@ def status_command(*, run: str, watch: bool, nats: NatsSettings | None, as_json:
 @run_arguments(newest=False)
 @click.option(
     "--wait-s",
-    type=click.FloatRange(min=0),
+    type=FiniteRange(min=0),
     help="The longest wait for running episodes.  [default: the episode timeout and 15 s]",
 )
 @json_option

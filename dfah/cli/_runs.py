@@ -22,7 +22,7 @@ _UNKNOWN = "-"
 
 
 def state(status: Status) -> str:
-    detail = status.stop or status.reason
+    detail = status.reason or status.stop
     return f"{status.state} ({detail})" if detail else str(status.state)
 
 

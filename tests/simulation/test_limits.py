@@ -31,7 +31,7 @@ def test_the_rate_holds_over_the_fleet_and_is_nearly_reached(
 
     calls = simulate(story)
 
-    assert most_starts_within(calls, 1) <= 1.1 * rate + 2
+    assert most_starts_within(calls, 1) <= 1.1 * rate + 1
     assert 0.8 * rate <= (len(calls) - 1) / (calls[-1].started - calls[0].started) <= 1.05 * rate
 
 

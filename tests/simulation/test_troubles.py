@@ -216,7 +216,8 @@ def test_a_worker_keeps_inputs_within_a_size_and_not_past_the_seal(monkeypatch):
         # At this rate they stay open, and are idle between their episodes.
         names = [await world.submit(1, replays=2, max_rate=0.1) for _ in range(4)]
         await asyncio.sleep(1.5)
-        sizes = [run.size_bytes for run in worker.runs]
+        served = list(worker.runs)
+        sizes = [run.size_bytes for run in served]
         monkeypatch.setattr(served_runs, "_IDLE_BYTES", sum(sizes) // 2)
         await asyncio.sleep(4)
         assert sum(bool(run.size_bytes) for run in worker.runs) == 2
@@ -224,7 +225,7 @@ def test_a_worker_keeps_inputs_within_a_size_and_not_past_the_seal(monkeypatch):
         for name in names:
             assert (await world.sealed(name)).report.status == "complete"
         await asyncio.sleep(2)
-        assert not list(worker.runs)
+        assert not list(worker.runs) and not any(run.size_bytes for run in served)
 
     simulate(story)
 

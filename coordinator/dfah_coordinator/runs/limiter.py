@@ -17,7 +17,7 @@ from dfah_storage.claims import claimed_among
 
 # This much of the rate may wait in the queue, which is the most that late workers find there.
 _QUEUED_S = 0.25
-# A pass that comes late by up to this much catches up.
+# A pass that comes late by up to this much catches up, as far as the last second leaves room.
 _CATCH_UP_S = 0.1
 _STALLED_S = 1.0
 
@@ -38,6 +38,7 @@ class TicketLimiter:
         self.offered: set[Attempt] = set()
         self._unclaimed_since: dict[Attempt, float] = {}
         self._next_at = now()
+        self._sent_at: deque[float] = deque()
 
     @property
     def is_active(self) -> bool:
@@ -74,6 +75,7 @@ class TicketLimiter:
         if controls.max_rate is not None:
             self._next_at += len(taken) / controls.max_rate
             self._unclaimed_since |= dict.fromkeys(due, self._now())
+            self._sent_at += [self._now()] * len(due)
         return due
 
     def _follow_ledger(self) -> None:
@@ -110,4 +112,7 @@ class TicketLimiter:
             self._next_at = now + stalled / rate
             return 0
         earned = int((now - self._next_at) * rate) + 1
-        return min(earned, ceil(rate * _QUEUED_S) - len(self._unclaimed_since))
+        while self._sent_at and self._sent_at[0] <= now - 1:
+            self._sent_at.popleft()
+        unused = max(0, ceil(rate) - len(self._sent_at))
+        return min(earned, unused, ceil(rate * _QUEUED_S) - len(self._unclaimed_since))

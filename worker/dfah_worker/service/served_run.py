@@ -146,6 +146,8 @@ class ServedRun:
                     break
             self.is_over = True
             tasks.cancel_scope.cancel()
+        # Cancelled tasks leave this object in a cycle, which an idle worker may never collect.
+        self.drop_inputs()
 
     async def _claim(self) -> None:
         while True:
