@@ -154,7 +154,8 @@ def test_slow_episodes_do_not_keep_a_large_fleet_on_trial():
     simulate(story)
 
 
-def test_an_agent_that_kills_every_worker_stops_the_run():
+@pytest.mark.parametrize("seed", range(2))
+def test_an_agent_that_kills_every_worker_stops_the_run(seed):
     async def story(world):
         async def crash(call):
             call.process.kill()
@@ -166,9 +167,9 @@ def test_an_agent_that_kills_every_worker_stops_the_run():
         world.worker(4)
         reading = await world.sealed(await world.submit(200), within_s=200)
         assert "their workers died" in reading.report.partial_reason
-        assert reading.report.episodes_completed < 80  # Of 600.
+        assert reading.report.episodes_completed < 60
 
-    simulate(story)
+    simulate(story, seed)
 
 
 def test_a_provider_that_takes_only_so_many_at_once_is_mostly_kept_within_that():

@@ -80,12 +80,12 @@ class Breaker:
             self._causes[f"{INTERRUPTED}, their workers died; try --isolation process"] += count
             self._loss_times += [self._now()] * count
 
-    def trial_window(self, longest_claim_s: float) -> int | None:
+    def trial_window(self, survived_s: Callable[[], float]) -> int | None:
         """How many attempts may be open while none has worked yet. None once any number may."""
         self._follow_resumes()
         if self._has_worked or self._ledger.plan.episodes <= _SMALL_RUN:
             return None
-        if not self._causes and longest_claim_s > _TRIAL_S:
+        if not self._causes and survived_s() > _TRIAL_S:
             return None
         return max(_FEWEST_ON_TRIAL, _FAILURES_AT_THE_START - self._causes.total())
 

@@ -234,9 +234,15 @@ class RunDriver:
             # Until the first result, nothing is known about what an episode costs.
             None if self.view.ledger.result_count else slots,
             self.view.history.controls.max_in_flight,
-            self._breaker.trial_window(self._sweeper.longest_claim_s(self._now())),
+            self._breaker.trial_window(self._survived_s),
         )
         return min(limit for limit in limits if limit is not None)
+
+    def _survived_s(self) -> float:
+        """For how long episodes have been running. A dead worker's claim only seems to run."""
+        if self._workers.is_any_overdue(self.route):
+            return 0.0
+        return self._sweeper.longest_claim_s(self._now())
 
     def _demand(self) -> int | None:
         """How many slots the run can use, or None if it would take more than it has."""

@@ -15,6 +15,7 @@ from dfah_protocol.queue import Queue
 from dfah_protocol.records.manifest import Manifest
 
 _SILENCE_S = 4 * HEARTBEAT_S
+_OVERDUE_S = 1.5 * HEARTBEAT_S
 ROLLCALL_S = 0.3
 # A build that differs in more than one of these is another agent, and no near miss.
 _AGENT_FIELDS = frozenset({"adapter", "provider", "model"})
@@ -83,6 +84,11 @@ class LiveWorkers:
 
     def live(self) -> list[Heartbeat]:
         return [heartbeat for heartbeat in self.heard() if not heartbeat.leaving]
+
+    def is_any_overdue(self, route: str) -> bool:
+        """Whether a worker of this build has missed a heartbeat, but still counts as live."""
+        serving = [heartbeat.worker for heartbeat, _ in self.serving(route)]
+        return any(_now() - self._heard[worker][0] > _OVERDUE_S for worker in serving)
 
     def has_relented(self, name: str, since: float) -> bool:
         return self._relented_at.get(name, -inf) >= since
