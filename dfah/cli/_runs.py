@@ -33,7 +33,7 @@ def measure(value: float | None) -> str:
 def verdict(summary: Summary | None) -> str | None:
     if summary is None or summary.verdict is None:
         return None
-    return f"{summary.verdict} ({summary.gate_mode})"
+    return f"{summary.verdict} ({summary.gate_mode or 'a record in gates/'})"
 
 
 def _row(status: Status) -> tuple[str, ...]:
@@ -74,7 +74,7 @@ def _row(status: Status) -> tuple[str, ...]:
 @click.option(
     "--verdict",
     "wanted_verdict",
-    type=click.Choice(["passed", "failed", "none"]),
+    type=click.Choice(["passed", "failed", "damaged", "none"]),
     help="Only runs whose latest verdict is this.",
 )
 @click.option(

@@ -65,6 +65,33 @@ def test_a_damaged_run_is_named_and_can_be_deleted(command, store):
     assert not (store / "failed").exists() and list(listed(command, store)) == ["run"]
 
 
+def test_an_earlier_pass_does_not_stand_in_for_a_damaged_verdict(command, run, policy_file):
+    command("gate", run, policy_file("min_dar: 0.5"))
+    passed = set((run / "gates").iterdir())
+    command("gate", run, policy_file("min_dar: 0.99"), expect=1)
+    (failed,) = set((run / "gates").iterdir()) - passed
+    failed.write_text("{")
+
+    assert list(listed(command, run.parent, "--verdict", "damaged")) == ["run"]
+    assert "verdict: damaged" in command("status", run).stdout
+
+
+def test_a_run_whose_report_is_unwritten_shows_what_it_waits_for(command, run):
+    shutil.rmtree(run / "reports")
+
+    assert "waiting (no_process)" in command("runs", "--store", run.parent).stdout
+
+
+@pytest.mark.parametrize("path", ["link", "run/packs/.."])
+def test_delete_follows_a_path_to_the_run_itself(command, run, path):
+    (run.parent / "link").symlink_to(run)
+
+    command("delete", run.parent / path, "--wait-s", "nan", expect=2)
+    command("delete", run.parent / path)
+
+    assert not run.exists()
+
+
 def test_delete_removes_the_run_and_nothing_else(command, store):
     run, elsewhere = store / "run", store / "elsewhere"
     shutil.move(store / "failed", run / "inner")

@@ -1,6 +1,6 @@
 """Reads the verdicts that a run has been given, the latest first."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dfah_coordinator.evidence.reading import Reading, seal_root
 from dfah_coordinator.evidence.reports import report_id_of
@@ -19,13 +19,16 @@ class Verdicts(NamedTuple):
     damaged: list[str]
 
 
-async def latest_verdict(run: Store, journal: Journal) -> GateRecord | None:
-    """Of a sealed run's last report, as it was stored. It reads no pack, so it verifies nothing."""
+async def latest_verdict(run: Store, journal: Journal) -> GateRecord | Literal["damaged"] | None:
+    """Of a sealed run's last report, as it was stored. It reads no pack, so it verifies nothing.
+
+    A record that cannot be read may be the latest, so no other stands in for it.
+    """
     last = journal.records[-1]
     if not isinstance(last.entry, Seal):
         return None
-    records, _ = await read_records(run, report_id_of(seal_root(last, last.entry)))
-    return records[0] if records else None
+    records, damaged = await read_records(run, report_id_of(seal_root(last, last.entry)))
+    return "damaged" if damaged else next(iter(records), None)
 
 
 async def verdicts_of(run: Store, reading: Reading) -> Verdicts:

@@ -111,6 +111,9 @@ class RunService:
         self, run: Store, wait_s: float | None, on_wait: Callable[[int, float], None]
     ) -> list[str]:
         """Cancel a run, wait for its episodes, and remove it. Returns the keys that are not its."""
+        if isinstance(run, DirectoryStore):
+            # A link has another name than the run's marker, and `..` may lead through its folders.
+            run = DirectoryStore(run.path.resolve())
         return await deletion.delete_run(run, *split_run(run.url), wait_s, on_wait, self._sources)
 
     async def status(

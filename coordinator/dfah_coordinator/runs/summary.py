@@ -4,12 +4,13 @@ import asyncio
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dfah_coordinator.gates.verdicts import latest_verdict
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.log import log
-from dfah_protocol.records.gate import missed_limits
+from dfah_protocol.records.gate import GateRecord, missed_limits
 from dfah_protocol.states import ReplayMode
 
 # Long enough for an alert to fire and be seen.
@@ -23,7 +24,7 @@ class Summary(Struct, frozen=True):
     dar: float | None
     tar_seq: float | None
     # Of the latest gate, if there was one.
-    verdict: Literal["passed", "failed"] | None = None
+    verdict: Literal["passed", "failed", "damaged"] | None = None
     gate_mode: ReplayMode | None = None
     missed_limits: str | None = None
 
@@ -37,16 +38,19 @@ async def summarize(view: RunView) -> Summary | None:
     if (seal := view.history.seal) is None:
         return None
     measures, gate = seal.measures, await latest_verdict(view.run, view.journal)
-    return Summary(
+    summary = Summary(
         stop=seal.stop,
         planned_cases=view.plan.groups,
         eligible_cases=measures["observed_groups"],
         dar=measures["dar"],
         tar_seq=measures["tar"] and measures["tar"]["seq"],
-        verdict=None if gate is None else "passed" if gate.result.passed else "failed",
-        gate_mode=None if gate is None else gate.mode,
-        missed_limits=None if gate is None or gate.result.passed else missed_limits(gate.result),
     )
+    if not isinstance(gate, GateRecord):
+        return replace(summary, verdict=gate)
+    if gate.result.passed:
+        return replace(summary, verdict="passed", gate_mode=gate.mode)
+    missed = missed_limits(gate.result)
+    return replace(summary, verdict="failed", gate_mode=gate.mode, missed_limits=missed)
 
 
 class Endings:
