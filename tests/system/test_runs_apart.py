@@ -9,7 +9,8 @@ from dfah_storage.locations import open_store
 from support.fleet import Fleet
 from support.judge import stored_packs
 from support.probes import get, samples
-from support.processes import dfah, eventually
+from support.processes import dfah, eventually, start_dfah
+from support.scripted import AGENT, make_suite, read_calls
 
 LISTEN = ("--listen", "127.0.0.1:0")
 LEAKY_AGENT = """
@@ -114,3 +115,24 @@ def test_results_are_stored_after_the_agent_has_leaked_every_descriptor(tmp_path
 
     assert "run out of file descriptors" in done.stderr and "Traceback" not in done.stderr
     assert stored_packs(str(tmp_path / "run"))
+
+
+def test_a_study_ends_and_says_why_when_one_of_its_runs_is_removed(tmp_path):
+    hold, calls, log = tmp_path / "hold", tmp_path / "calls", tmp_path / "log"
+    hold.touch()
+    (tmp_path / "suite.json").write_text(make_suite().model_dump_json())
+    spec = {"suite": "suite.json", "variants": dict.fromkeys("ab", AGENT), "replays": 2}
+    (tmp_path / "s.json").write_text(json.dumps(spec))
+    env = {"SCRIPT_HOLD": hold, "SCRIPT_CALL_LOG": calls}
+    arguments = ("s.json", "--out", "out", "--concurrency", 8)
+    study = start_dfah("study", *arguments, log=log, cwd=tmp_path, env=env)
+    try:
+        eventually(lambda: len(read_calls(calls)) == 8 or study.poll(), "the held episodes")
+        (tmp_path / "out/runs/s.b").rename(tmp_path / "removed")
+        hold.unlink()
+
+        assert study.wait(60) == 1
+    finally:
+        study.kill()
+    assert "s.b was deleted" in log.read_text() and "Traceback" not in log.read_text()
+    assert stored_packs(str(tmp_path / "out/runs/s.a"))

@@ -22,6 +22,7 @@ from dfah_protocol.messages import Topic
 from dfah_protocol.plan import PreparedRun
 from dfah_protocol.queue import Queue
 from dfah_protocol.waiting import SYSTEM, Wakeup
+from dfah_storage.run_folder import TRUST_S
 from dfah_storage.store import Store
 
 _PAUSE_S = 0.02
@@ -91,6 +92,7 @@ class RoundScheduler:
         for view in self.views:  # A coordinator writes a run's report just after its seal.
             while await unwritten_reports(view):
                 await asyncio.sleep(_PAUSE_S)
+                await view.folder.confirm(TRUST_S)
 
     async def _open(self, name: str, prepared: PreparedRun) -> RunView:
         # It releases nothing before its first round, but a budget below one group is refused.
@@ -146,6 +148,7 @@ class RoundScheduler:
     async def _refresh(self, view: RunView) -> None:
         while True:
             try:
+                await view.folder.confirm(TRUST_S)  # A deleted run would look busy for ever.
                 await view.refresh()
                 return await self._while_waiting(view)
             except StoreError as error:
