@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 
 import pytest
@@ -19,6 +20,13 @@ settings.load_profile("seeded")
 for _name in list(os.environ):
     if _name.startswith(("DFAH_", "OTEL_", "AWS_", "AZURE_", "GOOGLE_", "OPENAI_")):
         del os.environ[_name]
+# This run has read it already, and it would also change the pytest runs that tests start.
+os.environ.pop("PYTEST_ADDOPTS", None)
+
+# A child inherits an ignored signal, as under nohup or `&`, but not a handler that does nothing.
+for _number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(_number) is signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
 
 
 @pytest.fixture

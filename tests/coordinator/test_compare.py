@@ -99,7 +99,9 @@ def test_cases_that_one_run_never_tried_are_left_out(steady, tmp_path):
     result = compared(steady, tmp_path)
     assert (result["verdict"], result["cases_paired"]) == ("inconclusive", 5)
     assert result["design_differences"] == {"sample_rate": {"a": 1, "b": 0.25}}
-    assert "on 5 cases, without 15 eligible only in A" in result["warnings"][0]
+    small_sample, left_out = result["warnings"][:2]
+    assert small_sample.startswith("B: the run sampled only 5 of the suite's 20 cases")
+    assert "on 5 cases, without 15 eligible only in A" in left_out
 
 
 def test_a_tie_that_includes_the_old_decision_is_no_change(steady, tmp_path):
