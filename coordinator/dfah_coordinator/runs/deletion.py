@@ -149,8 +149,24 @@ async def _remove(run: Store, *, may_have_writers: bool) -> list[str]:
             if isinstance(run, DirectoryStore):
                 await run.remove_empty_folders()
             return [key for key in found if not keys.is_run_key(key)]
-        await for_each_key(own, run.delete)
+        await _delete_each(run, own)
     raise StoreError(
         f"something keeps writing to {run.url}, such as a worker of release 0.2.0; "
         "stop it, and delete the run again"
     )
+
+
+async def _delete_each(run: Store, own: list[str]) -> None:
+    """A failure waits for the other requests: an abandoned one could hit a new run of this name."""
+    failures: list[StoreError] = []
+
+    async def delete(key: str) -> None:
+        try:
+            if not failures:
+                await run.delete(key)
+        except StoreError as error:
+            failures.append(error)
+
+    await for_each_key(own, delete)
+    if failures:
+        raise failures[0]
