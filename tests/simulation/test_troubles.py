@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from dfah_protocol import messages
+from dfah_protocol.errors import StoreError
 from dfah_protocol.formats.claim import CLAIM_FORMAT, Claim
 from dfah_protocol.formats.plan import Attempt
 from dfah_protocol.messages import Heartbeat, Topic
@@ -13,6 +14,7 @@ from dfah_protocol.obstacles import WaitReason
 from dfah_storage import keys
 from dfah_storage.packs import build_pack
 from dfah_worker.service import served_runs
+from simulation.faults import FaultyStore
 from simulation.world import lasting, simulate
 
 pytestmark = pytest.mark.slow
@@ -96,6 +98,36 @@ def test_a_run_that_takes_a_deleted_ones_name_is_unspoilt_by_its_late_writes():
 
         assert (await world.sealed(name, within_s=15)).report.status == "complete"
         assert len(world.calls_of(name)) == 12
+
+    simulate(story)
+
+
+def test_a_deletion_that_fails_halfway_leaves_no_request_to_hit_a_new_run(monkeypatch):
+    delete, first_tries = FaultyStore.delete, set()
+
+    async def unreliable(store, key):
+        is_first = key not in first_tries
+        first_tries.add(key)
+        if is_first and key.startswith("inputs/"):
+            await asyncio.sleep(0.1)
+            raise StoreError("refused")
+        if is_first and key == keys.PLAN:
+            # A request that was sent arrives, whether or not its sender still waits.
+            return await asyncio.shield(slowly(store, key))
+        return await delete(store, key)
+
+    async def slowly(store, key):
+        await asyncio.sleep(20)
+        await delete(store, key)
+
+    async def story(world):
+        name = await world.submit(1)
+        monkeypatch.setattr(FaultyStore, "delete", unreliable)
+        await world.delete(name)
+        await world.submit(1, name=name)
+        await asyncio.sleep(30)
+
+        assert await world.truth.child(name).get(keys.PLAN) is not None
 
     simulate(story)
 
