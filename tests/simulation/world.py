@@ -149,7 +149,9 @@ class World:
             await process.worker.run()
         except StoreError as error:
             # Told to stop, it gives up on a run whose keys keep failing. That is as good as dead.
-            if not process.worker.is_draining or not str(error).startswith("run"):
+            # Its last try may have met an ordinary fault, which names no run.
+            has_sick_run = self.weather.sick_keys or str(error).startswith("run")
+            if not (process.worker.is_draining and has_sick_run):
                 raise
             process.is_dead = True
 
