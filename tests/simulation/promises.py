@@ -8,11 +8,12 @@ from typing import NamedTuple
 from dfah_coordinator.evidence.reading import read_run
 from dfah_coordinator.runs.status import RunState
 from dfah_protocol.canonical import bytes_hash, canonical_json
+from dfah_protocol.formats.claim import decode_claim
 from dfah_protocol.formats.journal import Halt, Stop
 from dfah_protocol.formats.pack import INTERRUPTED
 from dfah_protocol.money import cost_micros
 from dfah_storage import keys
-from dfah_storage.claims import owners_of
+from dfah_storage.claims import WITHDRAWN, owners_of
 from dfah_storage.packs import read_packs
 from simulation.faults import Truth
 
@@ -42,9 +43,15 @@ def stays_deleted(world, deletion, deletions):
         left = [key for key in world.values if key.startswith(f"{deletion.name}/")]
         assert f"{deletion.name}/{keys.journal_entry(0)}" not in left, "a deleted run came back"
         # Only a process that ended too soon leaves a late write behind.
+        if deletion.name in world.failed_deletions:
+            left = [key for key in left if not _is_withdrawal(key, world.values[key])]
         ended = [each for each in world.processes if each.is_dead or each.task.done()]
         replaced = [each for each in deletions if each.name == deletion.name and each.is_replaced]
         assert not left or ended or replaced, f"a late write to a deleted run stayed: {left}"
+
+
+def _is_withdrawal(key, stored):
+    return f"/{keys.CLAIMS}/" in key and decode_claim(stored).owner == WITHDRAWN
 
 
 async def ends_or_says_why(world, name):

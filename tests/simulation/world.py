@@ -95,6 +95,8 @@ class World:
         self.calls, self.processes, self.runs = [], [], []
         # The name of each run that was ever submitted, by its seed. None once it is deleted.
         self._names = []
+        # The runs for which a `dfah delete` ended with an error, and was given again.
+        self.failed_deletions = set()
         self.events = _events
         _events.clear()
         self.served = ServedAgent.of(make_agent(self._play))
@@ -167,10 +169,16 @@ class World:
     async def delete(self, name, wait_s=None):
         """As `dfah delete` does."""
         run, sources = self.store.child(name), self.sources()
+
+        async def command():
+            try:
+                await delete_run(run, self.store, name, wait_s, lambda *_: None, sources)
+            except StoreError:
+                self.failed_deletions.add(name)
+                raise
+
         with suppress(NoRunError):  # An earlier try failed only after its last step.
-            await _again_on_error(
-                lambda: delete_run(run, self.store, name, wait_s, lambda *_: None, sources)
-            )
+            await _again_on_error(command)
         self._forget(name)
 
     def _forget(self, name):
