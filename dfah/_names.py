@@ -57,6 +57,7 @@ from dfah_worker.agents.interface import Agent, RunContext
 from dfah_worker.agents.manifests import build_manifest
 from dfah_worker.agents.traced.agent import traced_agent
 from dfah_worker.scoring.scorers import Answer
+from dfah_worker.state.current import CurrentEpisode, current_episode
 from dfah_worker.tools.recorded_tool import recorded_tool
 from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession
@@ -76,6 +77,7 @@ __all__ = [
     "ConfigurationError",
     "ConformanceReport",
     "ConformanceStatus",
+    "CurrentEpisode",
     "DFAHError",
     "Decision",
     "DispatchState",
@@ -115,6 +117,7 @@ __all__ = [
     "__version__",
     "agent",
     "build_manifest",
+    "current_episode",
     "recorded_tool",
     "load_agent",
     "export_every_eval_ever",

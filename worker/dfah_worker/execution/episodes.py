@@ -18,6 +18,7 @@ from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.failures import FailureLog
 from dfah_worker.execution.jobs import Finish, Job
 from dfah_worker.execution.scoring import ScoringTasks, as_shown
+from dfah_worker.state.current import CurrentEpisode, playing
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.recorded_tool import run_with_lookup
 from dfah_worker.tools.recording_lookup import RecordingLookup
@@ -94,6 +95,7 @@ class _Episode:
         if timeout_s is not None:
             self._deadline = Deadline(self._runner.stalls, timeout_s, self._time_out)
             current_deadline.set(self._deadline)
+        playing.set(job.episode or CurrentEpisode(job.case, job.replay_index))
         result, error = None, None
         try:
             _enter_replay(job.setup.run_id)

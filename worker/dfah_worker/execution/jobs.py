@@ -11,6 +11,7 @@ from dfah_protocol.formats.plan import Attempt, Design, Price
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, ToolSpec
 from dfah_worker.agents.served import ServedAgent
+from dfah_worker.state.current import CurrentEpisode
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Job:
     attempt: Attempt
     reservation_micros: int
     traceparent: str | None = None
+    # Only for an agent with state to set up.
+    episode: CurrentEpisode | None = None
 
     @property
     def replay_index(self) -> int:
