@@ -47,3 +47,14 @@ playing: ContextVar[CurrentEpisode | None] = ContextVar("dfah_episode", default=
 def current_episode() -> CurrentEpisode | None:
     """The episode that the caller is part of. None outside a replay, as in production."""
     return playing.get()
+
+
+def as_variables(state: Mapping[str, Any]) -> dict[str, str]:
+    """The part of a state that another process can be given: its text, numbers and paths."""
+    kinds = (str, int, float, Path)
+    return {name: str(value) for name, value in state.items() if isinstance(value, kinds)}
+
+
+def state_variables() -> dict[str, str]:
+    episode = playing.get()
+    return as_variables(episode.state) if episode else {}
