@@ -5,7 +5,7 @@ from conformance.wires import MODEL
 from dfah import traced_agent
 from dfah_tracing.reader import read_episode, read_trace
 from dfah_tracing.runs import Unavailable
-from dfah_worker.agents.traced.results import observed_result
+from dfah_worker.agents.observed import observed_result
 
 _COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "reasoning_tokens")
 

@@ -32,16 +32,16 @@ def serve_agents(reference: str) -> list[ServedAgent]:
 
 
 def load_agent(reference: str | os.PathLike[str], *, to_run: bool = True) -> Agent:
-    """The agent in `module:name` or in a ready agent's file. Only running one needs its key."""
+    """The agent in `module:name` or in an agent file. Only running one needs its key."""
     reference = os.fspath(reference)
     if variant := _VARIANT.fullmatch(reference):
         from dfah._loading.variants import load_variant
 
         return load_variant(variant[1], variant[2], to_run=to_run)
     if is_file(reference):
-        from dfah._loading.ready_agent import load_ready_agent
+        from dfah._loading.agent_files import load_agent_file
 
-        return load_ready_agent(reference, to_run=to_run)
+        return load_agent_file(reference, to_run=to_run)
     try:
         return require_agent(import_object(reference))
     except AgentContractError as error:

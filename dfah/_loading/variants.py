@@ -10,8 +10,8 @@ from dfah._files.shapes import plain
 from dfah._files.specs import beside
 from dfah._files.study import StudyFile, VariantEntry, entries_of, read_study
 from dfah._files.text import normal_name
+from dfah._loading.agent_files import agent_in
 from dfah._loading.modules import find_modules_in, import_object, is_file
-from dfah._loading.ready_agent import ready_agent_from
 from dfah._loading.scorers import load_scorers
 from dfah_protocol.errors import AgentContractError, ConfigurationError
 from dfah_protocol.options import listed_names
@@ -49,7 +49,7 @@ def _load(study: StudyFile, variant: VariantEntry, to_run: bool) -> Agent:
             return _from_python(variant)
         document = Document.read(Path(beside(study.document.path, variant.agent)))
         overridden = replace(document, value=_merged(document.value, variant.overrides))
-        return ready_agent_from(overridden, to_run=to_run)
+        return agent_in(overridden, to_run=to_run)
     except (ConfigurationError, AgentContractError) as error:
         raise study.document.error(("variants", variant.entry), str(error)) from None
 

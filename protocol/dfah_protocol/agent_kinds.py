@@ -45,7 +45,17 @@ READY = AgentKind(
     ),
     covers_files_since="0.3.0",
 )
-KINDS = {kind.adapter: kind for kind in (ADAPTER, TRACED, READY)}
+PROGRAM = AgentKind(
+    "program",
+    "dfah-program",
+    Abilities(takes_any_suite=True, is_observed=True, reads_decorated_answers=True),
+)
+SERVICE = AgentKind(
+    "service",
+    "dfah-service",
+    Abilities(takes_any_suite=True, is_observed=True, reads_decorated_answers=True),
+)
+KINDS = {kind.adapter: kind for kind in (ADAPTER, TRACED, READY, PROGRAM, SERVICE)}
 
 
 def kind_of_adapter(adapter: str) -> AgentKind:

@@ -22,7 +22,7 @@ from dfah_coordinator.measures.episodes import episodes_of
 from dfah_protocol.builds import route_of
 from dfah_tracing.reader import read_episode
 from dfah_tracing.replays import REPLAY_MARK
-from dfah_worker.agents.traced.results import observed_result
+from dfah_worker.agents.observed import observed_result
 from support import scripted
 from support.processes import dfah as command
 from support.scripted import make_suite

@@ -9,6 +9,18 @@ from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest
 from dfah_protocol.records.suite import Suite, suite_fields
 
+_NO_SUITE = {
+    "suite_id": "unbound",
+    "suite_version": "0.0.0",
+    "decision_ontology": (),
+    "fixture_hash": "0" * 64,
+}
+
+
+def bound_fields(suite: Suite | None) -> Mapping[str, Any]:
+    """What a manifest says of its suite. An agent file need not name one."""
+    return suite_fields(suite) if suite else _NO_SUITE
+
 
 def _git(*arguments: str) -> str | None:
     try:

@@ -12,10 +12,11 @@ from dfah_protocol.errors import AgentContractError, ToolExecutionError
 from dfah_protocol.price import FIRST_TOKEN_MS, OTHER_MODELS
 from dfah_protocol.records.episode import Usage
 from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest, WireRequest
-from dfah_protocol.records.suite import Case, Suite, ToolSpec, suite_fields, value_type
+from dfah_protocol.records.suite import Case, Suite, ToolSpec, value_type
 from dfah_protocol.redaction import mask
 from dfah_protocol.tokens import summed_usage
 from dfah_worker.agents.interface import BaseAgent, RunContext
+from dfah_worker.agents.manifests import bound_fields
 from dfah_worker.agents.ready.functions import Tool
 from dfah_worker.agents.ready.reply import Reply
 from dfah_worker.agents.ready.settings import ReadyAgentSettings
@@ -30,12 +31,6 @@ if TYPE_CHECKING:
 _ADAPTER = str(READY.adapter)
 # Raise it with any change to what is sent, since runs on either side would not be comparable.
 _ADAPTER_VERSION = "1"
-_NO_SUITE = {
-    "suite_id": "unbound",
-    "suite_version": "0.0.0",
-    "decision_ontology": (),
-    "fixture_hash": "0" * 64,
-}
 # OpenRouter's and LiteLLM's.
 _FALLBACK_SETTINGS = ("models", "fallbacks")
 _LONGEST_ERROR_TEXT = 500
@@ -62,7 +57,7 @@ class ReadyAgent(BaseAgent):
         behaviour = [settings.prompt, settings.max_turns, settings.stream, specs]
         self._manifest = Manifest.model_validate(
             {
-                **(suite_fields(suite) if suite else _NO_SUITE),
+                **bound_fields(suite),
                 **{name: settings.settings.get(name) for name in SAMPLING_FIELDS},
                 "provider": settings.provider,
                 "model": settings.model,

@@ -1,14 +1,12 @@
 """What a ready agent's file says."""
 
-import re
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, convert
 
 from dfah_protocol.records.base import Text
+from dfah_worker.agents.settings import ModelSettings
 
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # The loop sets these itself, or could not read the answer that they ask for.
 _NOT_SETTINGS = ("model", "messages", "tools", "functions", "stream", "n", "api_key")
 # Options of the SDK. In a request's body a server would refuse them or, worse, pass over them.
@@ -34,27 +32,15 @@ class ToolEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     input_schema: dict[str, Any] | None = None
 
 
-class ReadyAgentSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    endpoint: Text
-    model: Text
-    provider: Text = "openai-compatible"
-    api_key_env: Text | None = None
+class ReadyAgentSettings(ModelSettings, frozen=True, kw_only=True):
     prompt: str = ""
     settings: dict[str, Any] = {}
     tools: tuple[str | ToolEntry, ...] = ()
     max_turns: Annotated[int, Meta(ge=1, le=10_000)] = 10
     stream: bool = False
-    suite: Text | None = None
 
     def __post_init__(self) -> None:
-        # No message repeats the value, which may be a key in the wrong place.
-        url = urlsplit(self.endpoint)
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise ValueError("endpoint must be a URL such as https://api.openai.com/v1")
-        if "@" in url.netloc or url.query:
-            raise ValueError("endpoint is stored, so it takes no login or query; use api_key_env")
-        if self.api_key_env and not _VARIABLE_NAME.fullmatch(self.api_key_env):
-            raise ValueError("api_key_env takes the name of a variable, not the key itself")
+        super().__post_init__()
         for name in _NOT_SETTINGS:
             if name in self.settings:
                 raise ValueError(f"settings cannot hold {name!r}; remove it there")
@@ -67,7 +53,3 @@ class ReadyAgentSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
         for name in _NUMERIC_SETTINGS:
             if isinstance(text := self.settings.get(name), str):
                 self.settings[name] = _number(name, text)
-
-    @property
-    def base_url(self) -> str:
-        return self.endpoint.strip().rstrip("/").removesuffix("/chat/completions")

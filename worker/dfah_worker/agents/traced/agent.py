@@ -15,7 +15,7 @@ from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.manifests import build_manifest
-from dfah_worker.agents.traced.results import UNSPECIFIED, observed_result
+from dfah_worker.agents.observed import UNSPECIFIED, observed_result
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.recorded_tool import follows_unrecorded_call
 from dfah_worker.tools.spans import note_tool_starts

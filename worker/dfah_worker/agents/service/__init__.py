@@ -1,0 +1,1 @@
+"""A deployed service, which is asked over HTTP."""
