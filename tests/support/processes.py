@@ -67,3 +67,12 @@ def eventually(condition, what="the condition", timeout=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
     return value
+
+
+def link_node_packages(folder):
+    """Let Node programs in the folder import what scripts/install-node-packages.sh installed."""
+    beside_path = (Path(each).parent for each in os.get_exec_path())
+    for tools in (REPOSITORY / ".tools", *beside_path):
+        if (tools / "node/installed").exists():
+            return (folder / "node_modules").symlink_to(tools / "node/node_modules")
+    return pytest.skip("the Node packages are not installed; run make tools")
