@@ -119,7 +119,7 @@ async def analyze(
     reading = await read_report(run, watching, report_id=report_id)
     report = reading.report
     analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
-    analysis.sections = await extra_sections(run, reading)
+    analysis.sections = await extra_sections(reading)
     analysis.gates, analysis.other_gates, damaged = await verdicts_of(open_store(run), reading)
     analysis.warnings += [
         f"{key} is not a gate record, so its verdict is not shown" for key in damaged

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dfah._pages.text import format_metric, shortened
-from dfah_coordinator.evidence.locations import read_report
-from dfah_coordinator.evidence.reading import Observer, Reading
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.scores import ScoreTally, described
 
 _MOST_ROWS = 50
@@ -26,21 +25,14 @@ class ExtraSection:
     rows: Sequence[tuple[str, ...]] = ()
 
 
-async def _observe(run: str, reading: Reading, observer: Observer) -> None:
-    """A second pass, since only the first one tells whether it is needed."""
-    report = reading.report
-    sealed_id = report.report_id if report.artifacts_verified else None
-    await read_report(run, [observer], report_id=sealed_id)
-
-
-async def _production(run: str, reading: Reading) -> ExtraSection | None:
+async def _production(reading: Reading) -> ExtraSection | None:
     if reading.plan.production is None:
         return None
     from dfah._pages.shadow_text import production_facts, production_line
     from dfah_coordinator.shadow.agreement import ProductionObserver
 
     observer = ProductionObserver(reading.plan, reading.plan.production)
-    await _observe(run, reading, observer.add)
+    await reading.observe([observer.add])
     found = observer.result()
     rows: list[tuple[str, ...]] = [
         (
@@ -70,16 +62,16 @@ async def _production(run: str, reading: Reading) -> ExtraSection | None:
     )
 
 
-async def _scores(run: str, reading: Reading) -> ExtraSection | None:
+async def _scores(reading: Reading) -> ExtraSection | None:
     if not (scorers := reading.plan.design.scorers):
         return None
-    await _observe(run, reading, tally := ScoreTally(scorers))
+    await reading.observe([tally := ScoreTally(scorers)])
     summaries = tally.summaries()
     facts = [(name, described(summary)) for name, summary in summaries.items()]
     line = "; ".join(f"{name} {text}" for name, text in facts)
     return ExtraSection("scores", summaries, f"Scores: {line}", "Scores from your scorers", facts)
 
 
-async def extra_sections(run: str, reading: Reading) -> list[ExtraSection]:
-    found = [await _production(run, reading), await _scores(run, reading)]
+async def extra_sections(reading: Reading) -> list[ExtraSection]:
+    found = [await _production(reading), await _scores(reading)]
     return [each for each in found if each is not None]

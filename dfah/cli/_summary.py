@@ -62,7 +62,7 @@ def conclude(
         say(f"{metrics_line(report)} status={report.status}")
         if coverage := coverage_line(report):
             say(coverage)
-        for section in run_blocking(extra_sections(run, reading)):
+        for section in run_blocking(extra_sections(reading)):
             say(section.line)
         if verdict is not None:
             say(_policy_line(verdict, shown_as or run))

@@ -126,14 +126,19 @@ async def read_bench_run(
         tally = _verify(plan, report, committed[: report.episode_artifact_count])
         if report is chosen:
             chosen_tally = tally
-    for group in _groups(plan, committed[: chosen.episode_artifact_count]) if observers else ():
-        for observe in observers:
-            observe(group)
+    counted = committed[: chosen.episode_artifact_count]
+
+    async def walk(watching: Sequence[Observer]) -> None:
+        for group in _groups(plan, counted) if watching else ():
+            for observe in watching:
+                observe(group)
+
+    await walk(observers)
     mark_verified(chosen)
     # The amount of a budget is not stored, so a stop at one is told only by the report's reason.
     stop = Stop.HALTED if _met_budget(chosen) else Stop.FINISHED
     controls = Controls(mode=chosen.mode)
-    return BenchReading(chosen, _our_plan(plan, chosen), controls, stop, chosen_tally)
+    return BenchReading(chosen, _our_plan(plan, chosen), controls, stop, chosen_tally, walk)
 
 
 async def read_bench_group(run: Store, case_id: str, *, report_id: str | None = None) -> Group:

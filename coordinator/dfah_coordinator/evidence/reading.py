@@ -1,7 +1,7 @@
 """Reads a run and regenerates its report. For a sealed run, that is its verification."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 
 from dfah_coordinator.evidence import reports
 from dfah_coordinator.evidence.history import History
@@ -21,6 +21,8 @@ from dfah_storage.plans import HashedPlan, read_plan
 from dfah_storage.store import Store
 
 Observer = Callable[[Group], None]
+# Shows every group of a run to the observers, in plan order.
+Walk = Callable[[Sequence[Observer]], Awaitable[None]]
 
 
 class NoRunError(DFAHError, FileNotFoundError):
@@ -36,8 +38,13 @@ class Reading:
     controls: Controls
     stop: Stop | None
     tally: Tally
+    # Another pass over the very episodes that gave the report, even if the run has gone on.
+    observe: Walk
     # Results that arrived after they were sealed as interrupted. A resume counts them.
     late_results: int = 0
+    # Set if paths were cut down to the calls of some tools. See `evidence.filtered`.
+    only_tools: tuple[str, ...] = ()
+    unfiltered: "Reading | None" = None
 
 
 async def open_run(run: Store) -> tuple[HashedPlan, Journal]:
@@ -81,19 +88,19 @@ def pack_hashes(packs: PacksByBlock) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(map(pack_hash, block)) for block in packs)
 
 
-async def tally_packs(
-    run: Store,
-    run_id: str,
-    plan: Plan,
-    history: History,
-    packs: PacksByBlock,
-    observers: Sequence[Observer] = (),
-) -> Tally:
+def walk_of(run: Store, run_id: str, plan: Plan, history: History, packs: PacksByBlock) -> Walk:
+    async def walk(observers: Sequence[Observer]) -> None:
+        async for groups in walk_groups(run, run_id, plan, history, packs):
+            for observe in observers:
+                for group in groups:
+                    observe(group)
+
+    return walk
+
+
+async def tally_of(plan: Plan, walk: Walk, observers: Sequence[Observer] = ()) -> Tally:
     tally = Tally(plan.price)
-    async for groups in walk_groups(run, run_id, plan, history, packs):
-        for observe in (tally.add, *observers):
-            for group in groups:
-                observe(group)
+    await walk([tally.add, *observers])
     return tally
 
 
@@ -109,13 +116,13 @@ async def regenerate(
     if not isinstance(seal, Seal) or len(seal.packs) != block_count(plan):
         raise ArtifactError(f"{key} is not a seal of this plan")
     history = history_of(plan, journal.records[: record.number])
-    run_id = journal.opening.run_id
-    tally = await tally_packs(run, run_id, plan, history, sealed_packs(seal), observers)
+    walk = walk_of(run, journal.opening.run_id, plan, history, sealed_packs(seal))
+    tally = await tally_of(plan, walk, observers)
     root = seal_root(record, seal)
     report = reports.build_report(stored, history, tally, seal.stop, root, record.at_us)
     if differing := differing_fields(seal.measures, reports.sealed_measures(report)):
         raise ArtifactError(f"the stored episodes do not give the {differing[0]} that {key} sealed")
-    return Reading(report, plan, history.controls, seal.stop, tally)
+    return Reading(report, plan, history.controls, seal.stop, tally, walk)
 
 
 async def read_run(
@@ -152,9 +159,7 @@ async def read_run(
         raise ArtifactError(f"{report_files[0]} was added: a run this large stores no report")
     late = await count_late_results(run, stored.plan, journal, packs)
     mark_verified(reading.report)
-    return Reading(
-        reading.report, reading.plan, reading.controls, reading.stop, reading.tally, late
-    )
+    return replace(reading, late_results=late)
 
 
 def _refuse_additions(
@@ -183,10 +188,11 @@ async def _read_unfinished(
     observers: Sequence[Observer],
 ) -> Reading:
     history, at_us = history_of(stored.plan, journal.records), journal.records[-1].at_us
-    tally = await tally_packs(run, journal.opening.run_id, stored.plan, history, packs, observers)
+    walk = walk_of(run, journal.opening.run_id, stored.plan, history, packs)
+    tally = await tally_of(stored.plan, walk, observers)
     root = reports.root_hash(journal.head, at_us, None, pack_hashes(packs))
     report = reports.build_report(stored, history, tally, None, root, at_us)
-    return Reading(report, stored.plan, history.controls, None, tally)
+    return Reading(report, stored.plan, history.controls, None, tally, walk)
 
 
 async def _check_report_file(run: Store, report: ReportRecord) -> None:

@@ -53,7 +53,7 @@ def _reasons(outcomes: list[Outcome], required: int) -> list[str]:
     return sorted(reasons)
 
 
-def _case_report(case_id: str, task: str, outcomes: list[Outcome]) -> CaseReport:
+def case_report(case_id: str, task: str, outcomes: list[Outcome]) -> CaseReport:
     paths = [outcome.tool_names for outcome in outcomes]
     dar = modal_share(decisions_of(outcomes))
     seq = bag = names = modal_share(paths)
@@ -81,5 +81,5 @@ def measure_group(
 ) -> Group:
     outcomes = [outcome for outcome in replays if outcome is not None]
     reasons = _reasons(outcomes, len(replays))
-    report = None if reasons else _case_report(case_id, task, outcomes)
+    report = None if reasons else case_report(case_id, task, outcomes)
     return Group(case_id, task, replays, superseded, reasons, report)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from dfah_protocol.formats.pack import Outcome, call_identity
+from dfah_protocol.formats.pack import IDENTITY_BYTES, Outcome, call_identity
 from dfah_protocol.states import ChannelState, ToolExecutionState
 
 _FAILED_STATES = (ToolExecutionState.ERROR, ToolExecutionState.REJECTED)
@@ -16,7 +16,6 @@ _FAILED_IDENTITIES = [
     for result in ChannelState
 ]
 _FAILED_CODES = frozenset(identity[0] for identity in _FAILED_IDENTITIES)
-_IDENTITY_BYTES = len(_FAILED_IDENTITIES[0])
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class ToolCallTally:
         if not (names := [*chain.from_iterable([each.tool_names for each in replays])]):
             return
         self._calls[task].update(names)
-        codes = b"".join([each.tool_identities[::_IDENTITY_BYTES] for each in replays])
+        codes = b"".join([each.tool_identities[::IDENTITY_BYTES] for each in replays])
         if not _FAILED_CODES.isdisjoint(codes):
             failed = [n for n, code in zip(names, codes, strict=True) if code in _FAILED_CODES]
             self._failed[task].update(failed)
@@ -52,6 +51,10 @@ class ToolCallTally:
     @property
     def total(self) -> int:
         return sum(map(Counter.total, self._calls.values()))
+
+    @property
+    def names(self) -> set[str]:
+        return set[str]().union(*self._calls.values())
 
     def failing(self, task: str | None = None) -> list[FailedCalls]:
         """The tools with a failed call, in the run or in one task, the highest share first."""

@@ -7,7 +7,8 @@ from dfah_coordinator.evidence.reading import (
     pack_hashes,
     regenerate,
     seal_root,
-    tally_packs,
+    tally_of,
+    walk_of,
 )
 from dfah_coordinator.evidence.walk import list_packs
 from dfah_coordinator.gates.records import apply_own_policy, record_key
@@ -25,7 +26,10 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     await view.refresh_journal()
     if view.journal.head != head:
         return False
-    tally = await tally_packs(view.run, view.journal.opening.run_id, view.plan, view.history, packs)
+    # A history of its own, since the view's goes on changing.
+    history = history_of(view.plan, view.journal.records)
+    walk = walk_of(view.run, view.journal.opening.run_id, view.plan, history, packs)
+    tally = await tally_of(view.plan, walk)
     hashes = pack_hashes(packs)
     root = reports.root_hash(head, at_us, stop, hashes)
     report = reports.build_report(view.stored, view.history, tally, stop, root, at_us)
@@ -34,7 +38,7 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     if not await view.append(Seal(stop, hashes, reports.sealed_measures(report), failed), at_us):
         return False
     # After the seal, so that a coordinator that loses the race leaves no report behind.
-    await _store(view.folder, Reading(report, view.plan, controls, stop, tally))
+    await _store(view.folder, Reading(report, view.plan, controls, stop, tally, walk))
     return True
 
 

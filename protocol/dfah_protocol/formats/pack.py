@@ -25,7 +25,7 @@ PROVIDER_UNAVAILABLE = "provider_unavailable"
 LOST_TO_INFRASTRUCTURE = frozenset({INTERRUPTED, RATE_LIMITED, PROVIDER_UNAVAILABLE})
 
 # A call's identity is 65 bytes: a state code, the arguments' hash, and the result's hash.
-_IDENTITY_BYTES = 65
+IDENTITY_BYTES = 65
 _NO_HASH = bytes(32)
 _STATES = list(
     product(
@@ -100,8 +100,8 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
 
     def steps(self) -> Iterator[Step]:
         for position, name in enumerate(self.tool_names):
-            start = position * _IDENTITY_BYTES
-            identity = self.tool_identities[start : start + _IDENTITY_BYTES]
+            start = position * IDENTITY_BYTES
+            identity = self.tool_identities[start : start + IDENTITY_BYTES]
             output = identity[33:]
             output_hash = None if output == _NO_HASH else output.hex()
             execution_state, result_state = _STATES[identity[0]]
