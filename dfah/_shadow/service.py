@@ -7,8 +7,6 @@ import socket
 from dataclasses import dataclass
 
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.routing import Route
 
 from dfah._serving.monitoring import Monitor
 from dfah._serving.server import Server, listen
@@ -43,11 +41,7 @@ def _listen(endpoint: ReceiverSettings) -> socket.socket:
 
 
 def build_app(stream: Store, receiver: Receiver, collector: ShadowCollector) -> Starlette:
-    routes = Monitor("shadow", stream, collector).routes()
-    return Starlette(
-        routes=[Route("/v1/traces", receiver.export, methods=["POST"]), *routes],
-        exception_handlers={HTTPException: receiver.refuse, Exception: receiver.refuse},
-    )
+    return receiver.app(*Monitor("shadow", stream, collector).routes())
 
 
 async def serve(

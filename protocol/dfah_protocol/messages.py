@@ -27,6 +27,11 @@ class Topic(StrEnum):
     COORDINATORS = auto()  # The body is that name if the sender serves the run, or else empty.
 
 
+def spans_topic(inbox: str) -> str:
+    """Where the spans of one worker's requests to a service are broadcast."""
+    return f"spans.{inbox}"
+
+
 class Ticket(Struct, frozen=True, gc=False, omit_defaults=True):
     """Invites a worker to claim one attempt. `release` is the journal entry that paid for it."""
 

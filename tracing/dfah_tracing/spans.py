@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dfah_tracing.replays import REPLAY_MARK
+from dfah_tracing.replays import REPLAY_MARK, REPLAY_PREFIX
 
 
 class Event(Struct, frozen=True):
@@ -36,7 +36,7 @@ class Span(Struct, frozen=True, kw_only=True):
 
     @property
     def is_replay(self) -> bool:
-        return REPLAY_MARK in self.attributes
+        return REPLAY_MARK in self.attributes or self.trace_id.startswith(REPLAY_PREFIX)
 
 
 class SpanKind(Enum):

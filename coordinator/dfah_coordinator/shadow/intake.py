@@ -3,6 +3,7 @@
 import asyncio
 import zlib
 from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import anyio
@@ -59,9 +60,14 @@ def gunzip(body: bytes, most_bytes: int) -> bytes:
     raise OtlpTooLargeError(f"it has more than {_MOST_GZIP_MEMBERS} gzip members")
 
 
-def _most_spans(body: bytes) -> int:
+def decoder_for(body: bytes, wants: Callable[[bytes], bool]) -> Decoder:
     """Work is in proportion to what was sent. A real span's random id alone takes eight bytes."""
-    return min(MOST_SPANS, max(_SPANS_IN_ANY_REQUEST, len(body) // 2))
+    return Decoder(wants, most_spans=min(MOST_SPANS, max(_SPANS_IN_ANY_REQUEST, len(body) // 2)))
+
+
+def spans_in(body: bytes, decoder: Decoder, *, is_json: bool, is_gzip: bool) -> Iterator[Span]:
+    request = gunzip(body, LARGEST_BODY_BYTES) if is_gzip and body else body
+    return decoder.json(request or b"{}") if is_json else decoder.protobuf(request)
 
 
 def _encoded(span: Span, decoder: Decoder) -> EncodedSpan:
@@ -93,14 +99,11 @@ class Intake:
 
     async def take(self, body: bytes, *, is_json: bool, is_gzip: bool) -> Receipt:
         """Returns once the sampled spans are durable. OtlpError, OverloadError or StoreError."""
-        decoder = Decoder(
-            lambda trace_id: rank(trace_id) < self._sample_rate, most_spans=_most_spans(body)
-        )
+        decoder = decoder_for(body, lambda trace_id: rank(trace_id) < self._sample_rate)
         scrubber = Scrubber(self._hook)
 
         def sample() -> list[EncodedSpan]:
-            request = gunzip(body, LARGEST_BODY_BYTES) if is_gzip and body else body
-            spans = decoder.json(request or b"{}") if is_json else decoder.protobuf(request)
+            spans = spans_in(body, decoder, is_json=is_json, is_gzip=is_gzip)
             return [_encoded(scrubber.span(span), decoder) for span in spans]
 
         async with self._turn:

@@ -5,18 +5,21 @@ import hmac
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import Route
 
-from dfah_coordinator.shadow.intake import LARGEST_BODY_BYTES, Intake, OverloadError
+from dfah_coordinator.shadow.intake import LARGEST_BODY_BYTES, OverloadError, Receipt
 from dfah_coordinator.shadow.stalls import frames_of
-from dfah_protocol.errors import StoreError
+from dfah_protocol.errors import QueueError, StoreError
 from dfah_protocol.log import log
 from dfah_tracing.otlp import OtlpError, OtlpTooLargeError
 
@@ -53,14 +56,24 @@ def _too_large(cause: object) -> HTTPException:
     return HTTPException(413, f"the request is too large: {cause}; send smaller batches")
 
 
+class Destination(Protocol):
+    async def take(self, body: bytes, *, is_json: bool, is_gzip: bool) -> Receipt: ...
+
+
 class Receiver:
-    def __init__(self, intake: Intake, token: str | None) -> None:
+    def __init__(self, intake: Destination, token: str | None) -> None:
         self._intake = intake
         self._token = token
         self._requests = 0
         self._held_bytes = 0
         self._is_store_failing = False
         self.answers: Counter[int] = Counter({200: 0})
+
+    def app(self, *more: Route) -> Starlette:
+        return Starlette(
+            routes=[Route("/v1/traces", self.export, methods=["POST"]), *more],
+            exception_handlers={HTTPException: self.refuse, Exception: self.refuse},
+        )
 
     async def export(self, request: Request) -> Response:
         self._authorise(request)
@@ -137,6 +150,8 @@ class Receiver:
             raise HTTPException(400, f"cannot read the request: {error}") from None
         except OverloadError:
             raise _busy() from None
+        except QueueError as error:
+            raise HTTPException(503, str(error), {"Retry-After": "1"}) from None
         except StoreError as error:
             if not self._is_store_failing:
                 log.warning("store_unavailable", cause=str(error), action="answering 503")

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from dfah_protocol.messages import Topic
-
 
 class Delivery(NamedTuple):
     body: bytes
@@ -39,8 +37,8 @@ class Queue(Protocol):
 
     async def subscribe(self, route: str) -> Subscription: ...
 
-    async def broadcast(self, topic: Topic, body: bytes = b"") -> None:
+    async def broadcast(self, topic: str, body: bytes = b"") -> None:
         """Tell whoever listens now. Never raises."""
 
-    async def listen(self, topic: Topic, hear: Callable[[bytes], None]) -> None:
+    async def listen(self, topic: str, hear: Callable[[bytes], None]) -> None:
         """Call `hear` with each broadcast, for as long as the queue is open."""

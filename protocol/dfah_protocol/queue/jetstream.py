@@ -17,7 +17,6 @@ from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from dfah_protocol.errors import QueueError
 from dfah_protocol.log import log
-from dfah_protocol.messages import Topic
 from dfah_protocol.queue import limits
 from dfah_protocol.queue.connection import BROKER_ERRORS, Connection, connected
 from dfah_protocol.queue.names import STREAM, consumer_name, opened_subject, ticket_subject
@@ -163,10 +162,10 @@ class JetStreamQueue:
         await subscription.open()
         return subscription
 
-    async def broadcast(self, topic: Topic, body: bytes = b"") -> None:
+    async def broadcast(self, topic: str, body: bytes = b"") -> None:
         await self.connection.send(f"dfah.{topic}", body)
 
-    async def listen(self, topic: Topic, hear: Callable[[bytes], None]) -> None:
+    async def listen(self, topic: str, hear: Callable[[bytes], None]) -> None:
         async def receive(message: Msg) -> None:
             hear(message.data)
 

@@ -7,7 +7,6 @@ from itertools import count
 
 import anyio.lowlevel
 
-from dfah_protocol.messages import Topic
 from dfah_protocol.queue import Delivery
 from dfah_protocol.waiting import Wakeup
 
@@ -78,7 +77,7 @@ class MemoryQueue:
     def __init__(self, *, ack_wait_s: float = 10.0) -> None:
         self._ack_wait_s = ack_wait_s
         self._routes: defaultdict[str, _Route] = defaultdict(_Route)
-        self._listeners: defaultdict[Topic, list[Callable[[bytes], None]]] = defaultdict(list)
+        self._listeners: defaultdict[str, list[Callable[[bytes], None]]] = defaultdict(list)
 
     async def publish(self, route: str, bodies: Sequence[bytes]) -> None:
         self._routes[route].add(bodies)
@@ -89,9 +88,9 @@ class MemoryQueue:
     async def subscribe(self, route: str) -> _MemorySubscription:
         return _MemorySubscription(self._routes[route], self._ack_wait_s)
 
-    async def broadcast(self, topic: Topic, body: bytes = b"") -> None:
+    async def broadcast(self, topic: str, body: bytes = b"") -> None:
         for hear in self._listeners[topic]:
             hear(body)
 
-    async def listen(self, topic: Topic, hear: Callable[[bytes], None]) -> None:
+    async def listen(self, topic: str, hear: Callable[[bytes], None]) -> None:
         self._listeners[topic].append(hear)
