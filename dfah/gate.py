@@ -4,13 +4,24 @@ import os
 from pathlib import Path
 from typing import Self
 
-from dfah.report._warnings import log_warnings
+from dfah._loops import run_blocking
+from dfah.report._warnings import log_policy_warnings, log_warnings
 from dfah_coordinator.gates.evaluation import evaluate
+from dfah_coordinator.gates.judging import judge
 from dfah_protocol.records import gate as records
 from dfah_protocol.records.gate import GateResult, TaskGatePolicy
+from dfah_protocol.records.limits import PathRule, ScoreLimit
 from dfah_protocol.records.report import ReportRecord
 
-__all__ = ["Gate", "GatePolicy", "GateRecord", "GateResult", "TaskGatePolicy"]
+__all__ = [
+    "Gate",
+    "GatePolicy",
+    "GateRecord",
+    "GateResult",
+    "PathRule",
+    "ScoreLimit",
+    "TaskGatePolicy",
+]
 
 
 class GatePolicy(records.GatePolicy, frozen=True, kw_only=True):
@@ -44,4 +55,8 @@ class Gate:
         """The report's warnings go to the log, since no verdict should be read without them."""
         log_warnings(report)
         reading = report.__dict__.get("_reading")
-        return evaluate(self.policy, report, reading and reading.tally)
+        if reading is None or not self.policy.needs_episodes:
+            return evaluate(self.policy, report, reading and reading.tally)
+        result = run_blocking(judge(self.policy, reading))
+        log_policy_warnings(report, result)
+        return result

@@ -13,7 +13,7 @@ from dfah._loops import run_until_stopped
 from dfah._runtime.local import expanded, folder_for, run_locally
 from dfah.report import Report
 from dfah.report._record import public_report
-from dfah.report._warnings import log_warnings
+from dfah.report._warnings import log_policy_warnings, log_warnings
 from dfah.suite import Suite
 from dfah_coordinator.evidence.locations import read_report
 from dfah_coordinator.gates.records import AppliedGate, apply_own_policy
@@ -149,6 +149,7 @@ class Replay:
         log_warnings(report)
         if applied is not None:
             self.last_gate_result = applied.record.result
+            log_policy_warnings(report, applied.record.result)
             applied.enforce(named)
         return report
 

@@ -12,7 +12,6 @@ from dfah._pages.sections import ExtraSection, extra_sections
 from dfah_coordinator.evidence.locations import Location, locate, read_report
 from dfah_coordinator.evidence.reading import Observer, Reading
 from dfah_coordinator.evidence.warnings import warnings_of
-from dfah_coordinator.gates.records import own_record
 from dfah_coordinator.gates.verdicts import verdicts_of
 from dfah_coordinator.measures.alignment import Alignment, align
 from dfah_coordinator.measures.estimates import PairwiseTally, run_intervals
@@ -54,6 +53,7 @@ class Analysis:
     # The latest first: on this report, and on those that the run sealed at other times.
     gates: list[GateRecord] = field(default_factory=list)
     other_gates: list[GateRecord] = field(default_factory=list)
+    own_gate: GateRecord | None = None
     sections: list[ExtraSection] = field(default_factory=list)
 
     @property
@@ -89,14 +89,14 @@ class Analysis:
     def as_json(self) -> dict[str, Any]:
         """The report's fields, and beside them what is derived on reading."""
         # Scripts read `gate` for the run's own policy, so a later verdict does not take its place.
-        gate = (self.reading and own_record(self.reading)) or self.gate
+        gate = self.own_gate or self.gate
         return {
             **asdict(self.report),
             "intervals": self.intervals,
             "findings": self.findings,
             "tools": self.details and self.details.variations.varying(),
             "usage": self.details and self.details.usage.spreads(),
-            "gate": gate and gate.result,
+            "gate": gate and gate.result.model_dump(mode="json"),
             "gates": [each.model_dump(mode="json") for each in self.every_gate],
             "failed_tool_calls": self.failed_tool_calls,
             "warnings": self.warnings,
@@ -120,7 +120,9 @@ async def analyze(
     report = reading.report
     analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
     analysis.sections = await extra_sections(reading)
-    analysis.gates, analysis.other_gates, damaged = await verdicts_of(open_store(run), reading)
+    verdicts = await verdicts_of(open_store(run), reading)
+    analysis.gates, analysis.other_gates, damaged, analysis.own_gate = verdicts
+    analysis.warnings += analysis.gate.result.warnings if analysis.gate else []
     analysis.warnings += [
         f"{key} is not a gate record, so its verdict is not shown" for key in damaged
     ]

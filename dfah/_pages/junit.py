@@ -34,6 +34,10 @@ def render_junit(record: GateRecord, report: ReportRecord, warnings: Sequence[st
             message = f"{check.observed} vs {check.expected}"
             failure = SubElement(case, "failure", message=message, type="GateViolationError")
             failure.text = f"{check.name}: observed {check.observed}, limit {check.expected}"
+            if check.detail:
+                failure.set("message", f"{message}: {check.detail}")
+                named = [f"{e.case_id} replay {e.replay}: {e.reason}" for e in check.episodes]
+                failure.text = "\n".join([failure.text, *named])
     if warnings:
         # Few CI systems show properties, and most show this.
         SubElement(suite, "system-err").text = "".join(f"Warning: {each}\n" for each in warnings)

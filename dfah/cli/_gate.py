@@ -64,7 +64,7 @@ def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> Non
         raise NoRunError(f"{run} is unfinished, so it has no report to gate; finish it first")
     # The coordinator's clock may be ahead of this one, and verdicts are ordered by their times.
     now = max(datetime.now(UTC), report.created_at + timedelta(microseconds=1))
-    record = make_record(limits, reading, ReplayMode.BLOCKING, now)
+    record = run_blocking(make_record(limits, reading, ReplayMode.BLOCKING, now))
     if as_json:
         print_json(record.model_dump(mode="json"))
     else:
@@ -72,8 +72,11 @@ def gate_command(run: str, policy: str, junit: str | None, as_json: bool) -> Non
             for check in record.result.checks:
                 outcome = "PASS" if check.passed else "FAIL"
                 say(f"{outcome} {check.name}: {check.observed} vs {check.expected}")
+                if check.detail and not check.passed:
+                    say(f"  {check.detail}")
     _keep(record, reading, location)
     warnings = [*filter(None, [coverage_line(report)]), *warnings_of(reading)]
+    warnings += record.result.warnings
     if not record.result.checks:
         warnings.append(f"{policy} sets no limit, so every run passes it")
     if junit is not None:

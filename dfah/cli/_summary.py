@@ -68,7 +68,8 @@ def conclude(
             say(_policy_line(verdict, shown_as or run))
         say(f"plan_sha256={report.run_plan_sha256}")
         say(f"root_sha256={report.episode_artifact_root_sha256}")
-    for warning in filter(None, [reuse, *warnings_of(reading)]):
+    of_policy = [] if verdict is None else verdict.record.result.warnings
+    for warning in filter(None, [reuse, *warnings_of(reading), *of_policy]):
         warn(warning)
     if verdict is not None and not verdict.record.result.passed and not verdict.blocks:
         warn(f"the policy failed: {missed_limits(verdict.record.result)}")

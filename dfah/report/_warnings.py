@@ -2,6 +2,7 @@
 
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_protocol.log import log
+from dfah_protocol.records.gate import GateResult
 from dfah_protocol.records.report import ReportRecord
 
 _APART = "this report is apart from its run, so failed tool calls and unknown costs do not show"
@@ -18,3 +19,8 @@ def log_warnings(report: ReportRecord) -> None:
     """Not through Python's own warnings, which a program may have turned into errors."""
     for warning in report_warnings(report):
         log.warning("report_warning", report=report.report_id, warning=warning)
+
+
+def log_policy_warnings(report: ReportRecord, result: GateResult) -> None:
+    for warning in result.warnings:
+        log.warning("policy_warning", report=report.report_id, warning=warning)

@@ -10,11 +10,11 @@ from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.recording import NOT_RECORDED
 from dfah_protocol.states import EpisodeStatus
 
-_NOT_RECORDED_HASH = content_hash(NOT_RECORDED)
+NOT_RECORDED_HASH = content_hash(NOT_RECORDED)
 
 
 def unrecorded_calls(outcome: Outcome) -> int:
-    return sum(step.output_hash == _NOT_RECORDED_HASH for step in outcome.steps())
+    return sum(step.output_hash == NOT_RECORDED_HASH for step in outcome.steps())
 
 
 def left_recording(outcome: Outcome) -> bool:

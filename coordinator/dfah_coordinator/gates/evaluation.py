@@ -8,9 +8,11 @@ from dfah_coordinator.measures.agreement import task_weighted
 from dfah_coordinator.measures.intervals import measure_interval
 from dfah_coordinator.measures.tally import Tally
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
+from dfah_protocol.records.limits import task_prefix
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.states import ReportStatus
 
+SOME_CALLS = "some calls match"
 _NO_GROUPS = "undefined (zero observed groups)"
 _NO_RUN = "unknown (the report is apart from its run)"
 _CHECK_NAMES = {"unanimous_path_change_rate": "unanimous_with_path_change_rate"}
@@ -22,7 +24,26 @@ _Observed = float | str | None
 
 
 def evaluate(policy: GatePolicy, report: ReportRecord, tally: Tally | None = None) -> GateResult:
-    """`tally` is None for a report that is apart from its run. Limits that need it then fail."""
+    """Without the episodes, so limits that need them fail. `judging.judge` has them.
+
+    `tally` is None for a report that is apart from its run. Limits that need it then fail too.
+    """
+    unseen = [(rule.name, rule.max_rate) for rule in policy.rules]
+    unseen += [(s.name(key), limit) for s in policy.scores for key, limit in s.bounds.items()]
+    checks = report_checks(policy, report, tally) + [
+        GateCheck(name=name, passed=False, observed=_NO_RUN, expected=limit)
+        for name, limit in unseen
+    ]
+    if policy.only_tools:
+        checks.append(equal("only_tools", _NO_RUN, SOME_CALLS))
+    return result_of(checks)
+
+
+def result_of(checks: Sequence[GateCheck]) -> GateResult:
+    return GateResult(passed=all(check.passed for check in checks), checks=tuple(checks))
+
+
+def report_checks(policy: GatePolicy, report: ReportRecord, tally: Tally | None) -> list[GateCheck]:
     checks = [*_run_checks(policy, report, tally)]
     if policy.by_task:
         cases_of: defaultdict[str, list[CaseReport]] = defaultdict(list)
@@ -30,7 +51,7 @@ def evaluate(policy: GatePolicy, report: ReportRecord, tally: Tally | None = Non
             cases_of[case.task].append(case)
         for limits in policy.by_task:
             checks += _task_checks(limits, cases_of[limits.task], tally)
-    return GateResult(passed=all(check.passed for check in checks), checks=tuple(checks))
+    return checks
 
 
 def _bounded(
@@ -49,7 +70,7 @@ def _bounded(
         yield GateCheck(name=prefix + name, passed=passed, observed=value, expected=limit)
 
 
-def _equal(name: str, observed: float | str, expected: float | str) -> GateCheck:
+def equal(name: str, observed: float | str, expected: float | str) -> GateCheck:
     return GateCheck(name=name, passed=observed == expected, observed=observed, expected=expected)
 
 
@@ -110,7 +131,7 @@ def _run_checks(
 ) -> Iterator[GateCheck]:
     if policy.require_artifact_verification:
         state = "verified" if report.artifacts_verified else "unverified"
-        yield _equal("artifact_verification", state, "verified")
+        yield equal("artifact_verification", state, "verified")
     yield from _bounded(
         policy,
         {
@@ -128,17 +149,17 @@ def _run_checks(
         },
     )
     if policy.required_replays is not None:
-        yield _equal("replays", report.replays_requested, policy.required_replays)
+        yield equal("replays", report.replays_requested, policy.required_replays)
     if policy.min_observed_groups is not None:
         yield _enough_groups(report.observed_groups, policy.min_observed_groups)
     if policy.require_complete:
-        yield _equal("report_complete", report.status.value, ReportStatus.COMPLETE.value)
+        yield equal("report_complete", report.status.value, ReportStatus.COMPLETE.value)
 
 
 def _task_checks(
     limits: TaskGatePolicy, cases: Sequence[CaseReport], tally: Tally | None
 ) -> Iterator[GateCheck]:
-    prefix = f"task[{limits.task}]."
+    prefix = task_prefix(limits.task)
     yield _enough_groups(len(cases), limits.min_observed_groups, prefix)
     means = task_weighted(cases) if cases else None
     observed: dict[str, _Observed] = {

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from dfah_coordinator.evidence.reading import Reading
-from dfah_coordinator.gates.evaluation import evaluate
+from dfah_coordinator.gates.judging import judge
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.errors import ArtifactError, GateViolationError
 from dfah_protocol.formats.base import as_stored, json_line
@@ -48,7 +48,9 @@ def record_key(name: str) -> str:
     return f"{keys.GATES}/{name}.json"
 
 
-def make_record(policy: GatePolicy, reading: Reading, mode: ReplayMode, at: datetime) -> GateRecord:
+async def make_record(
+    policy: GatePolicy, reading: Reading, mode: ReplayMode, at: datetime
+) -> GateRecord:
     report = reading.report
     return GateRecord(
         report_id=report.report_id,
@@ -56,19 +58,19 @@ def make_record(policy: GatePolicy, reading: Reading, mode: ReplayMode, at: date
         mode=mode,
         policy=policy,
         policy_sha256=policy_hash(policy),
-        result=evaluate(policy, report, reading.tally),
+        result=await judge(policy, reading),
         evaluated_at=at,
     )
 
 
-def own_record(reading: Reading) -> GateRecord | None:
+async def own_record(reading: Reading) -> GateRecord | None:
     """The record of the policy that the run was given, if any."""
     controls = reading.controls
     if controls.policy is None:
         return None
     # Dated by the seal, so that every coordinator, and whoever waits for the run, gets the same.
     policy = GatePolicy.model_validate(controls.policy)
-    return make_record(policy, reading, controls.mode, reading.report.created_at)
+    return await make_record(policy, reading, controls.mode, reading.report.created_at)
 
 
 def _timeless_hash(stored: bytes) -> str:
@@ -127,5 +129,5 @@ async def keep_as_latest(run: Store, record: GateRecord) -> AppliedGate:
 
 async def apply_own_policy(run: Store, reading: Reading) -> AppliedGate | None:
     """Gate a sealed report by its run's policy, and keep the record. Safe to repeat."""
-    record = own_record(reading)
+    record = await own_record(reading)
     return None if record is None else await keep_record(run, record)

@@ -4,7 +4,8 @@ from typing import Literal, NamedTuple
 
 from dfah_coordinator.evidence.reading import Reading, seal_root
 from dfah_coordinator.evidence.reports import report_id_of
-from dfah_coordinator.gates.records import make_record, own_record, read_records
+from dfah_coordinator.gates.judging import judge
+from dfah_coordinator.gates.records import own_record, read_records
 from dfah_protocol.formats.journal import Seal
 from dfah_protocol.records.gate import GateRecord
 from dfah_storage.journal import Journal
@@ -17,6 +18,8 @@ class Verdicts(NamedTuple):
     current: list[GateRecord]
     of_other_reports: list[GateRecord]
     damaged: list[str]
+    # Of the policy that the run was given.
+    own: GateRecord | None
 
 
 async def latest_verdict(run: Store, journal: Journal) -> GateRecord | Literal["damaged"] | None:
@@ -34,12 +37,19 @@ async def latest_verdict(run: Store, journal: Journal) -> GateRecord | Literal["
 async def verdicts_of(run: Store, reading: Reading) -> Verdicts:
     """This report's policies are evaluated afresh, since a stored result is not evidence."""
     records, damaged = await read_records(run)
-    report_id, own = reading.report.report_id, own_record(reading)
-    current = [
-        make_record(each.policy, reading, each.mode, each.evaluated_at)
-        for each in records
-        if each.report_id == report_id
-    ]
+    report_id, own = reading.report.report_id, await own_record(reading)
+    # A policy may take a pass over the episodes, so each is evaluated once.
+    results = {} if own is None else {own.policy_sha256: own.result}
+    current = []
+    for record in (each for each in records if each.report_id == report_id):
+        if record.policy_sha256 not in results:
+            results[record.policy_sha256] = await judge(record.policy, reading)
+        fresh = {
+            "result": results[record.policy_sha256],
+            "manifest_hash": reading.report.manifest.hash,
+        }
+        current.append(record.model_copy(update=fresh))
     if own is not None and not any(each.evaluated_at == own.evaluated_at for each in current):
         current.append(own)
-    return Verdicts(current, [each for each in records if each.report_id != report_id], damaged)
+    others = [each for each in records if each.report_id != report_id]
+    return Verdicts(current, others, damaged, own)

@@ -66,6 +66,8 @@ class CaseScores:
     as_worst: list[float] = field(default_factory=list)
     left_out: int = 0
     scorer_failures: int = 0
+    # Every episode that should have had a score and has none, whoever is to blame.
+    missing: int = 0
 
     @property
     def counted(self) -> list[float]:
@@ -73,7 +75,7 @@ class CaseScores:
 
 
 def case_scores(group: Group, scorer: Scorer) -> CaseScores:
-    found, failed, has_answer = CaseScores(), 0, False
+    found, failed, unscored, has_answer = CaseScores(), 0, 0, False
     for outcome in filter(None, group.replays):
         scores = _stored_scores(outcome)
         if (score := scores.get(scorer.name)) is not None:
@@ -84,9 +86,11 @@ def case_scores(group: Group, scorer: Scorer) -> CaseScores:
             has_answer = True
         else:
             failed += failed_by_itself(outcome)
+            unscored += 1
     if has_answer and not found.given and not found.scorer_failures:
         # The scorer has nothing to say about this case, as when it has no ground truth.
         return found
+    found.missing = unscored + found.scorer_failures
     scale = scale_of(scorer)
     if isfinite(worst := scale.lowest if scorer.higher_is_better else scale.highest):
         found.as_worst = [worst] * failed

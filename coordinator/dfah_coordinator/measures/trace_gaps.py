@@ -5,9 +5,17 @@ from contextlib import suppress
 
 import msgspec
 
+from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.trace_notes import TraceNotes
 
 _decode = msgspec.json.Decoder(TraceNotes).decode
+
+
+def trace_notes(outcome: Outcome) -> TraceNotes:
+    if outcome.extras is not None and outcome.extras.provider_usage_json:
+        with suppress(msgspec.DecodeError):
+            return _decode(outcome.extras.provider_usage_json)
+    return TraceNotes()
 
 
 class TraceGaps:

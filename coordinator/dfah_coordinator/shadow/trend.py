@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dfah_coordinator.evidence.reading import NoRunError, Reading, open_run
 from dfah_coordinator.evidence.warnings import warnings_of
-from dfah_coordinator.gates.records import make_record
+from dfah_coordinator.gates.judging import judge
 from dfah_coordinator.measures.intervals import Interval, measure_interval
 from dfah_coordinator.shadow.agreement import ProductionAgreement, read_agreement
 from dfah_coordinator.shadow.windows import STREAMS, read_windows, stream_in
@@ -79,25 +79,30 @@ async def result_of(store: Store, window: Window) -> WindowResult:
         if not isinstance(journal.records[-1].entry, Seal):
             return result
         read = await read_agreement(run, stored.plan)
+        if read is not None and read[0].stop is not None:
+            return await _with_measures(result, *read)
     except NoRunError:
         return replace(result, state="missing", detail="its run is not in the store")
     except ArtifactError as error:
         return replace(result, state="damaged", detail=str(error))
-    return result if read is None or read[0].stop is None else _with_measures(result, *read)
+    return result
 
 
-def _with_measures(
+async def _with_measures(
     result: WindowResult, reading: Reading, production: ProductionAgreement
 ) -> WindowResult:
     report, controls = reading.report, reading.controls
+    warnings = warnings_of(reading, with_stop=False)
     if cases := report.case_reports:
         means = {name: measure_interval(cases, name) for name in ("dar", "tar_seq", "gap")}
         result = replace(result, flagged_cases=report.flagged_groups, **means)
     if controls.policy is not None:
         policy = GatePolicy.model_validate(controls.policy)
-        gate = make_record(policy, reading, controls.mode, report.created_at).result
+        gate = await judge(policy, reading)
         failed = tuple(check.name for check in gate.checks if not check.passed)
         result = replace(result, policy_passed=gate.passed, failed_checks=failed)
+        warnings += [f"{c.name}: {c.detail}" for c in gate.checks if c.detail and not c.passed]
+        warnings += gate.warnings
     is_priced = production.cost_per_100_cases_usd is not None or report.total_cost_usd > 0
     return replace(
         result,
@@ -106,5 +111,5 @@ def _with_measures(
         cases_measured=report.observed_groups,
         cost_usd=report.total_cost_usd if is_priced else None,
         production=production,
-        warnings=tuple(warnings_of(reading, with_stop=False)),
+        warnings=tuple(warnings),
     )

@@ -27,6 +27,24 @@ class StoredTaskPolicy(_StoredLimits, frozen=True, kw_only=True):
     task: str
 
 
+class StoredRule(Stored, frozen=True):
+    require: str | None = None
+    forbid: str | None = None
+    before: str | None = None
+    when_decision: str | None = None
+    task: str | None = None
+    max_rate: float | None = None
+
+
+class StoredScoreLimit(Stored, frozen=True):
+    score: str
+    task: str | None = None
+    min: float | None = None
+    max: float | None = None
+    min_low: float | None = None
+    max_high: float | None = None
+
+
 class StoredPolicy(_StoredLimits, frozen=True, kw_only=True):
     max_flags_per_100_cases: float | None
     max_cost_per_case_usd: float | None
@@ -35,6 +53,16 @@ class StoredPolicy(_StoredLimits, frozen=True, kw_only=True):
     require_complete: bool
     require_artifact_verification: bool
     by_task: tuple[StoredTaskPolicy, ...]
+    # A release that lacks these refuses the policy, as it does for any key that it does not know.
+    rules: tuple[StoredRule, ...] = ()
+    scores: tuple[StoredScoreLimit, ...] = ()
+    only_tools: tuple[str, ...] = ()
+
+
+class StoredFailedEpisode(Stored, frozen=True):
+    case_id: str
+    replay: int
+    reason: str
 
 
 class StoredCheck(Stored, frozen=True):
@@ -43,6 +71,9 @@ class StoredCheck(Stored, frozen=True):
     passed: bool
     observed: float | str
     expected: float | str
+    detail: str | None = None
+    episodes: tuple[StoredFailedEpisode, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 class StoredGateResult(Stored, frozen=True):

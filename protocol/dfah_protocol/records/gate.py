@@ -10,35 +10,40 @@ from msgspec import Meta, field
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import GateViolationError
 from dfah_protocol.formats.base import as_stored, plain_fields, stored_hash
-from dfah_protocol.formats.gate import StoredPolicy
-from dfah_protocol.records.base import Amount, Gap, Record, Sha256, Share, Text
+from dfah_protocol.formats.gate import StoredCheck, StoredPolicy, StoredRule, StoredScoreLimit
+from dfah_protocol.records.base import Amount, Count, Gap, Record, Sha256, Share, Text
+from dfah_protocol.records.limits import PathRule, ScoreLimit
 from dfah_protocol.states import ReplayMode
+from dfah_protocol.tool_patterns import tool_patterns
 
 _AtLeastOne = Annotated[int, Meta(ge=1)]
 # They are dumped only when set, as they are stored.
-_OPTIONAL_LIMITS = frozenset(
-    each.name for each in msgspec.structs.fields(StoredPolicy) if not each.required
+_OPTIONAL_FIELDS = frozenset(
+    each.name
+    for shape in (StoredPolicy, StoredRule, StoredScoreLimit, StoredCheck)
+    for each in msgspec.structs.fields(shape)
+    if not each.required
 )
 
 
-def _without_unset_limits(dumped: Any) -> Any:
+def _without_unset(dumped: Any) -> Any:
     if isinstance(dumped, dict):
         return {
-            name: _without_unset_limits(value)
+            name: _without_unset(value)
             for name, value in dumped.items()
-            if value is not None or name not in _OPTIONAL_LIMITS
+            if value not in (None, (), []) or name not in _OPTIONAL_FIELDS
         }
     if isinstance(dumped, (list, tuple)):
-        return type(dumped)(map(_without_unset_limits, dumped))
+        return type(dumped)(map(_without_unset, dumped))
     return dumped
 
 
-class _HoldsLimits(Record, frozen=True, kw_only=True):
+class _OmitsUnset(Record, frozen=True, kw_only=True):
     def model_dump(self, **options: Any) -> dict[str, Any]:
-        return dict(_without_unset_limits(super().model_dump(**options)))
+        return dict(_without_unset(super().model_dump(**options)))
 
 
-class TaskGatePolicy(_HoldsLimits, frozen=True, kw_only=True):
+class TaskGatePolicy(_OmitsUnset, frozen=True, kw_only=True):
     """Limits on the cases of one task."""
 
     task: Text
@@ -56,7 +61,7 @@ class TaskGatePolicy(_HoldsLimits, frozen=True, kw_only=True):
     max_failed_tool_call_rate: Share | None = None
 
 
-class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
+class GatePolicy(_OmitsUnset, frozen=True, kw_only=True):
     """Limits that a report must keep. One that is None is not checked."""
 
     min_dar: Share | None = None
@@ -79,8 +84,24 @@ class GatePolicy(_HoldsLimits, frozen=True, kw_only=True):
     min_tar_strong_low: Share | None = None
     max_gap_high: Gap | None = None
     max_failed_tool_call_rate: Share | None = None
+    rules: tuple[PathRule, ...] = ()
+    scores: tuple[ScoreLimit, ...] = ()
+    # Limits on agreement see only the calls of the tools that these patterns match.
+    only_tools: tuple[Text, ...] = ()
+
+    @property
+    def needs_episodes(self) -> bool:
+        """Whether a report alone cannot answer it."""
+        return bool(self.rules or self.scores or self.only_tools)
 
     def _check(self) -> None:
+        if self.only_tools:
+            tool_patterns(self.only_tools)
+        names = [rule.name for rule in self.rules]
+        names += [limit.name(bound) for limit in self.scores for bound in limit.bounds]
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise ValueError(f"{name} is given more than once")
         for task, count in Counter(limits.task for limits in self.by_task).items():
             if count > 1:
                 raise ValueError(f"by_task names the task {task!r} more than once")
@@ -95,16 +116,35 @@ def stored_policy(policy: GatePolicy) -> dict[str, Any]:
     return dict(to_plain(plain_fields(as_stored(policy, StoredPolicy))))
 
 
-class GateCheck(Record, frozen=True, kw_only=True):
+class FailedEpisode(Record, frozen=True, kw_only=True):
+    """An episode that counts against a rule."""
+
+    case_id: Text
+    replay: Count
+    reason: Text
+
+
+class GateCheck(_OmitsUnset, frozen=True, kw_only=True):
     name: Text
     passed: bool
     observed: float | str
     expected: float | str
+    # What the figure was made of, as a sentence.
+    detail: str | None = None
+    # The first of those that count against a rule.
+    episodes: tuple[FailedEpisode, ...] = ()
+    # Why the check may not say what its author meant.
+    warnings: tuple[str, ...] = ()
 
 
-class GateResult(Record, frozen=True, kw_only=True):
+class GateResult(_OmitsUnset, frozen=True, kw_only=True):
     passed: bool
     checks: tuple[GateCheck, ...]
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the policy, such as a tool that the run never knew. A report has its own."""
+        return list(dict.fromkeys(each for check in self.checks for each in check.warnings))
 
     def raise_for_failures(self) -> None:
         if not self.passed:
@@ -123,6 +163,7 @@ def missed_limits(result: GateResult) -> str:
     """Each failed check with its value and its limit, in full, so that a near miss shows."""
     return "; ".join(
         f"{check.name} is {_figure(check.observed)} (limit {_figure(check.expected)})"
+        + (f": {check.detail}" if check.detail else "")
         for check in result.checks
         if not check.passed
     )
@@ -132,7 +173,7 @@ def describe_failure(result: GateResult) -> str:
     return f"DFAH gate failed: {failed_checks(result)}"
 
 
-class GateRecord(_HoldsLimits, frozen=True, kw_only=True):
+class GateRecord(_OmitsUnset, frozen=True, kw_only=True):
     """Which policy was applied to which report, and with what result."""
 
     report_id: Text
