@@ -3,15 +3,15 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from dfah._files.headers import MAX_ROWS_ABOVE_HEADER, SEPARATORS, guess_header
 from dfah._files.text import MAX_FILE_BYTES, FileError, normal_name, read_text, shown
 
-MAX_ROWS_ABOVE_HEADER = 100
-_SEPARATORS = ",;\t|"
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 # How a spreadsheet is told to keep leading zeros.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
@@ -28,15 +28,38 @@ class _Header(NamedTuple):
     names: list[str]
 
 
+class _NoHeader(FileError):
+    pass
+
+
 def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
     """The rows below the first one that names the required columns.
 
     Column names are made lower case with underscores, cells are stripped, and empty rows skipped.
     """
-    text = read_text(path)
+    text = _table_text(path)
+    return _rows(path, text, _find_header(path, text, required), required)
+
+
+def read_any_table(path: Path, usual: str, likely: Collection[str]) -> Iterator[Row]:
+    """As `read_table` with the column `usual`. Without it, the header is told by its shape."""
+    text = _table_text(path)
+    try:
+        return _rows(path, text, _find_header(path, text, [usual]), [usual])
+    except _NoHeader:
+        line, separator = guess_header(path, partial(_lines, text), likely)
+    _, cells = next(_records(path, text, separator, after=line - 1))
+    names = [_column_name(cell, ()) for cell in cells]
+    return _rows(path, text, _Header(line, separator, names), [next(filter(None, names))])
+
+
+def _table_text(path: Path) -> str:
     # The limit is global, and its default of 128 KiB is less than a long prompt.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    header = _find_header(path, text, required)
+    return read_text(path)
+
+
+def _rows(path: Path, text: str, header: _Header, required: Sequence[str]) -> Iterator[Row]:
     names = header.names
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
@@ -79,7 +102,7 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> _Header:
     nearest = _Header(0, ",", [])
     filled = ((line, row) for line, row in enumerate(_lines(text), 1) if row.strip())
     for line, row in islice(filled, MAX_ROWS_ABOVE_HEADER + 1):
-        for separator in _SEPARATORS:
+        for separator in SEPARATORS:
             cells = next(csv.reader([row], delimiter=separator, skipinitialspace=True))
             header = _Header(line, separator, [_column_name(each, required) for each in cells])
             if len(cells) > 1 and set(required) <= set(header.names):
@@ -93,7 +116,7 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> _Header:
     found = ", ".join(map(shown, nearest.names[:8]))
     wanted = ", ".join(required) if len(required) > 1 else f"{required[0]} and another"
     cause = f"no header row has the columns {wanted}; this row has {found}"
-    raise FileError(path, nearest.line, cause)
+    raise _NoHeader(path, nearest.line, cause)
 
 
 def _is_header(cells: list[str], names: list[str], required: Sequence[str]) -> bool:

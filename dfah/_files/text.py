@@ -1,8 +1,11 @@
 """The text of a user's file, however it was saved, and the limits that every reader shares."""
 
 import codecs
+import gzip
+import io
 import os
 import re
+import zlib
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import lru_cache
@@ -69,11 +72,20 @@ def _read_bytes(path: Path) -> bytes:
             data = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
+    if data.startswith(b"\x1f\x8b") and path.suffix.lower() == ".gz":
+        data = _unzipped(path, data)
     if max(size, len(data)) > MAX_FILE_BYTES:
         raise FileError(path, None, f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
     if data.startswith(_PACKED):
         raise FileError(path, None, "this is a workbook or an archive; save it as CSV or text")
     return data
+
+
+def _unzipped(path: Path, data: bytes) -> bytes:
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise FileError(path, None, "its compression is damaged or cut short") from None
 
 
 def _evident_encoding(data: bytes) -> str | None:

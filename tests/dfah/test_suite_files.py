@@ -121,7 +121,7 @@ def test_any_input_survives_yaml_and_json(tmp_path_factory, value):
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 REFUSED = [
-    ("c.csv", "id,note\n1,x\n", "c.csv, line 1: no header row has the columns case_id"),
+    ("c.csv", "1,x\n2,y\n", "c.csv, line 1: this row does not look like a header"),
     ("c.csv", "case_id,a,A\n1,x,y\n", "line 1: two columns are named 'a'"),
     ("c.csv", "case_id,a\n1,x\n\n1,y\n", "line 4: the case id '1' is on line 2 too"),
     ("c.csv", 'case_id,a\n1,"x\ny"\n2,x,y\n', "line 4: the header has 2 cells and this row has 3"),

@@ -76,15 +76,20 @@ def _is_unclear(right: Quantity, absolute: Quantity, relative: Quantity) -> bool
     return 0 < abs(right.value) < min(Decimal(1), absolute.value)
 
 
+def _spellings(answer: object) -> tuple[str, ...]:
+    return _WORDS[answer] if isinstance(answer, bool) else (str(answer),)
+
+
 def expected_answer(case: Case, labels: Collection[str]) -> Expected | None:
     """None if the case has no expected answer. ValueError if no answer could meet it."""
     if case.metadata.get(ANSWER_TYPE) not in (None, "label", *VALUE_TYPES):
         raise ValueError(f"{ANSWER_TYPE} must be label, number or text")
     if (given := _given(case, EXPECTED)) is None:
         return None
-    if not isinstance(given, (str, int, float)):
-        raise ValueError(f"{EXPECTED} must be one label, number or text")
     kind = value_type(case)
+    choices = given if isinstance(given, (list, tuple)) and kind != "number" else [given]
+    if not choices or not all(isinstance(each, (str, int, float)) for each in choices):
+        raise ValueError(f"{EXPECTED} must be one number, or one or more labels or texts")
     if kind == "number":
         number = _number(case, EXPECTED)
         absolute, relative = _number(case, TOLERANCE), _number(case, RELATIVE_TOLERANCE)
@@ -92,7 +97,7 @@ def expected_answer(case: Case, labels: Collection[str]) -> Expected | None:
             raise ValueError("a tolerance cannot be negative")
         tolerance = max(absolute.value, relative.value * abs(number.value))
         return Expected((number,), tolerance, _is_unclear(number, absolute, relative))
-    words = _WORDS[given] if isinstance(given, bool) else (str(given),)
+    words = [word for each in choices for word in _spellings(each)]
     if kind == "text":
         return Expected(tuple(normal_value(word, kind) or "" for word in words))
     if not (allowed := tuple(word for word in map(normal_label, words) if word in labels)):
@@ -115,6 +120,9 @@ def expected_tools(case: Case) -> frozenset[str] | None:
 def check_truth(pins: Sequence[Scorer], suite: Suite) -> None:
     """Find a flaw in the ground truth now, and not after every episode has been paid for."""
     labels = set(map(normal_label, suite.decisions))
+    if not pins and any(EXPECTED in case.metadata and not value_type(case) for case in suite.cases):
+        hint = "with no scorer, an adapter can read it in case.metadata; add --scorers accuracy"
+        log.warning("expected_not_scored", hint=hint)
     for pin in pins:
         if pin.name == ACCURACY:
             _require_some(pin, suite, EXPECTED, lambda case: expected_answer(case, labels))
