@@ -11,6 +11,7 @@ from msgspec import inspect as types
 
 from dfah._files.text import MAX_DEPTH, TOO_DEEP, normal_name, shown, suggestion
 from dfah._files.yaml_values import Bare
+from dfah_protocol.conversations import is_message
 
 Shape = TypeVar("Shape")
 Where = tuple[str | int, ...]
@@ -170,7 +171,34 @@ def _struct(value: Any, expected: types.StructType) -> Any:
 
 
 def _takes_null(expected: types.Type) -> bool:
-    return isinstance(expected, types.UnionType) and expected.includes_none
+    return _title(expected) == "JSON value" or (
+        isinstance(expected, types.UnionType) and expected.includes_none
+    )
+
+
+def _title(expected: types.Type) -> str | None:
+    schema = expected.extra_json_schema if isinstance(expected, types.Metadata) else None
+    return schema.get("title") if schema else None
+
+
+def _annotated(value: Any, expected: types.Metadata) -> Any:
+    return plain(_spoken(value)) if _title(expected) == "message" else _fit(value, expected.type)
+
+
+def _spoken(message: Any) -> Any:
+    """What people say is text, although YAML reads `yes` as true and `007` as seven."""
+    if type(message) is not dict:
+        return _as_written(message)
+    if not is_message(map(str, map(plain, message))):
+        return message
+    return {
+        key: list(map(_as_written, part)) if type(part) is list else _as_written(part)
+        for key, part in message.items()
+    }
+
+
+def _as_written(value: Any) -> Any:
+    return value.text if type(value) is Bare and value.value is not None else value
 
 
 def _explained(message: str, given: dict[str, Any], written: dict[str, str]) -> ShapeError:
@@ -200,7 +228,7 @@ _CONTAINERS: dict[type, type] = {
     types.VarTupleType: list,
 }
 _FITTERS: dict[type, Callable[[Any, Any], Any]] = {
-    types.Metadata: lambda value, expected: _fit(value, expected.type),
+    types.Metadata: _annotated,
     types.StrType: _text,
     types.IntType: _number,
     types.FloatType: _number,

@@ -17,3 +17,6 @@ class AgentDescription(Struct, frozen=True, kw_only=True):
     suite_hash: str | None = None
     # Those of its own tools that can be answered from a recording.
     recorded_tools: frozenset[str] = frozenset()
+    # For a refusal: what to call it, and how to let it continue a conversation.
+    name: str = ""
+    conversation_remedy: str = ""

@@ -17,6 +17,18 @@ class Abilities(Struct, frozen=True, kw_only=True):
     is_fully_pinned: bool = False
     # Its answer is a model's own text, so a decision is read through Markdown and code fences.
     reads_decorated_answers: bool = False
+    # It can be given earlier messages, so it plays turns and fixed histories.
+    takes_history: bool = False
+    # It remembers a conversation by its id, so it plays turns.
+    keeps_conversation: bool = False
+
+    def cannot_play(self, turns: int, has_history: bool) -> str | None:
+        """What keeps it from playing such a case, if anything does."""
+        if has_history and not self.takes_history:
+            return "cannot be given a history"
+        if turns > 1 and not (self.takes_history or self.keeps_conversation):
+            return "would forget each turn before the next"
+        return None
 
 
 class AgentKind(Struct, frozen=True):
@@ -41,7 +53,11 @@ READY = AgentKind(
     "ready",
     "dfah-ready",
     Abilities(
-        takes_any_suite=True, brings_tools=True, is_fully_pinned=True, reads_decorated_answers=True
+        takes_any_suite=True,
+        brings_tools=True,
+        is_fully_pinned=True,
+        reads_decorated_answers=True,
+        takes_history=True,
     ),
     covers_files_since="0.3.0",
 )

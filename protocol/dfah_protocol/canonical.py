@@ -54,9 +54,18 @@ def _text_key(key: Any) -> str:
     return str.__str__(key)
 
 
+def fields_of(struct: msgspec.Struct) -> dict[str, Any]:
+    """Without the unused ones of its `_optional` fields, so that older dumps keep their hashes."""
+    fields = msgspec.structs.asdict(struct)
+    for name in getattr(struct, "_optional", ()):
+        if not fields[name]:
+            del fields[name]
+    return fields
+
+
 def _simplify(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
+        return fields_of(value)
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, str):

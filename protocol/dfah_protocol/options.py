@@ -79,6 +79,10 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         bool,
         About(_DESIGN, "Count a tool error that the agent recovered from as a step of its path."),
     ] = False
+    varying_requests: Annotated[
+        bool,
+        About(_DESIGN, "Measure replays whose requests differ, as with a clock in the prompt."),
+    ] = False
     max_tool_calls: Annotated[
         int, Meta(ge=1, le=1_000_000), About(_DESIGN, "Most calls in an episode.")
     ] = DEFAULT_MAX_TOOL_CALLS
@@ -163,6 +167,7 @@ class ReplayKeywords(TypedDict, total=False):
     capture_tool_arguments: bool
     ignore_arguments: Sequence[str]
     tool_errors_as_steps: bool
+    varying_requests: bool
     max_tool_calls: int | None
     prices: str | os.PathLike[str] | None
     scorers: Sequence[str | Callable[[Any], Any]]

@@ -4,14 +4,18 @@ from collections.abc import Mapping
 
 ACCURACY = "accuracy"
 UNSUPPORTED_NUMBERS = "unsupported_numbers"
+RETENTION = "retention"
 # Keys of a case's metadata. The agent sees the first, and none of the ground truth.
 ANSWER_TYPE = "answer_type"
 VALUE_TYPES = ("number", "text")
+# The answer type of a case that has no decision, such as a report.
+FREE_TEXT = "free_text"
 EXPECTED = "expected"
+EXPECTED_FACTS = "expected_facts"
 EXPECTED_TOOLS = "expected_tools"
 TOLERANCE = "tolerance"
 RELATIVE_TOLERANCE = "relative_tolerance"
-TRUTH_KEYS = frozenset({EXPECTED, EXPECTED_TOOLS, TOLERANCE, RELATIVE_TOLERANCE})
+TRUTH_KEYS = frozenset({EXPECTED, EXPECTED_FACTS, EXPECTED_TOOLS, TOLERANCE, RELATIVE_TOLERANCE})
 
 # By scorer. None if it failed; left out if it has nothing to say about the episode.
 Scores = dict[str, float | None]

@@ -9,7 +9,7 @@ from dfah_protocol.canonical import bytes_hash, encode_plain
 from dfah_protocol.errors import ArtifactError, ConfigurationError
 from dfah_protocol.formats.base import as_stored, json_line, plain_fields, require_format
 from dfah_protocol.formats.claim import decode_claim
-from dfah_protocol.formats.plan import PLAN_FORMAT, StoredPlan
+from dfah_protocol.formats.plan import NEWEST_PLAN_FORMAT, StoredPlan
 from dfah_protocol.formats.suite import StoredSuite
 from dfah_protocol.plan import Plan
 from dfah_protocol.records.suite import Suite
@@ -28,7 +28,7 @@ def encode_plan(plan: Plan) -> bytes:
 
 def decode_plan(stored: bytes) -> HashedPlan:
     try:
-        require_format(keys.PLAN, stored, PLAN_FORMAT)
+        require_format(keys.PLAN, stored, NEWEST_PLAN_FORMAT)
         return HashedPlan(msgspec.json.decode(stored, type=Plan), bytes_hash(stored))
     except ValueError as error:
         raise ArtifactError(f"{keys.PLAN} is damaged: {error}") from None

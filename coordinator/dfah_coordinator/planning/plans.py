@@ -7,11 +7,11 @@ from msgspec.structs import asdict
 from dfah_protocol.builds import comparable_fields
 from dfah_protocol.canonical import differing_fields
 from dfah_protocol.errors import ConfigurationError
-from dfah_protocol.formats.plan import Design
+from dfah_protocol.formats.plan import NEWEST_PLAN_FORMAT, PLAN_FORMAT, Design
 from dfah_protocol.plan import MAX_EPISODES, Plan
 from dfah_protocol.price import USER_TABLE
 from dfah_protocol.records.manifest import Manifest
-from dfah_protocol.records.suite import Case, Suite
+from dfah_protocol.records.suite import Case, Suite, is_conversation, is_free_text
 from dfah_protocol.redaction import has_secret
 
 
@@ -39,7 +39,11 @@ def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
             "a case id, task or tool name looks like a credential, and would be stored; "
             "rename it, or give the case an artifact_case_id"
         )
+    needs_newest = design.varying_requests or any(
+        is_conversation(case) or is_free_text(case) for case in suite.cases
+    )
     return Plan(
+        format=NEWEST_PLAN_FORMAT if needs_newest else PLAN_FORMAT,
         manifest=manifest,
         design=design,
         suite_cases_total=len(suite.cases),

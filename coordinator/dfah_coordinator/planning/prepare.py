@@ -4,6 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from dfah_coordinator.planning.conversations import require_playable
 from dfah_coordinator.planning.plans import freeze
 from dfah_coordinator.planning.prices import price_of
 from dfah_coordinator.planning.settings import RunSettings, check_controls
@@ -25,6 +26,7 @@ def prepare_run(
     """
     suite = suite_as_replayed(agent, suite)
     manifest = _manifest_for(agent, suite, any_suite)
+    require_playable(agent, suite)
     plan = freeze(manifest, suite, settings.design)
     if has_recordings(suite):
         plan = _with_production(plan, suite)

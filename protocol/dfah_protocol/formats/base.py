@@ -44,7 +44,7 @@ def require_format(key: str, stored: bytes, supported: int) -> None:
         found = msgspec.json.decode(stored, type=_Versioned).format
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if found != supported:
+    if not 1 <= found <= supported:
         raise ArtifactError(
             f"{key} has format {found} and this release reads format {supported}; "
             "upgrade dfah-fleet"

@@ -54,6 +54,10 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     request_parts: bytes | None = None
     # Why its scores may mislead: keys of `SCORE_DOUBTS`.
     score_doubts: tuple[str, ...] = ()
+    # In a conversation, the number of calls that had been made when each turn ended.
+    turn_ends: tuple[int, ...] = ()
+    # Its case asks for no decision.
+    free_text: bool = False
 
 
 class Step(NamedTuple):
@@ -97,6 +101,14 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     @property
     def refused_status(self) -> int | None:
         return None if self.extras is None else self.extras.refused_status
+
+    @property
+    def turn_ends(self) -> tuple[int, ...]:
+        return () if self.extras is None else self.extras.turn_ends
+
+    @property
+    def is_free_text(self) -> bool:
+        return self.extras is not None and self.extras.free_text
 
     def steps(self) -> Iterator[Step]:
         for position, name in enumerate(self.tool_names):

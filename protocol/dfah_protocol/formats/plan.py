@@ -10,6 +10,8 @@ from dfah_protocol.formats.manifest import StoredManifest
 from dfah_protocol.states import ReplayMode
 
 PLAN_FORMAT = 1
+# For a run that a reader of format 1 would misread: one with turns, free text or varying requests.
+NEWEST_PLAN_FORMAT = 2
 MAX_REPLAYS = 10_000
 DEFAULT_MAX_TOOL_CALLS = 1000
 _Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -52,6 +54,8 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     transcripts: bool = False
     # The frozen tool responses that a study gives all of its variants.
     snapshot_sha256: str | None = None
+    # Whether a case's replays are comparable although their first requests differ.
+    varying_requests: bool = False
 
 
 class Rates(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

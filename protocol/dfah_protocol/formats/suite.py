@@ -12,6 +12,8 @@ class StoredCase(Stored, frozen=True, gc=False):
     input: Any
     task: str
     metadata: Any
+    turns: tuple[Any, ...] = ()
+    history: tuple[Any, ...] = ()
 
 
 class StoredToolSpec(Stored, frozen=True):

@@ -1,6 +1,6 @@
 """Everything that one episode said and did. It is kept only on request, and is not evidence."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -17,7 +17,16 @@ class TranscriptCall(Struct, frozen=True):
     error_message: str
 
 
+class TranscriptTurn(Struct, frozen=True):
+    input: Any
+    output_text: str
+    # How many of the transcript's `tool_calls` had been made when the turn ended.
+    calls_so_far: int
+
+
 class Transcript(Struct, frozen=True, omit_defaults=True):
+    _optional: ClassVar = ("history", "turns")
+
     format: int
     case_id: str
     replay: int
@@ -28,3 +37,6 @@ class Transcript(Struct, frozen=True, omit_defaults=True):
     tool_calls: list[TranscriptCall] | None
     messages: Any
     output_text: str | None
+    # Of a conversation: the fixed messages before it, and the turns that were answered.
+    history: tuple[Any, ...] = ()
+    turns: tuple[TranscriptTurn, ...] = ()

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict, astuple, force_setattr
 
-from dfah_protocol.canonical import to_plain
+from dfah_protocol.canonical import fields_of, to_plain
 from dfah_protocol.errors import ValidationError
 from dfah_protocol.frozen import FrozenDict, freeze
 
@@ -27,6 +27,7 @@ Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Gap = Annotated[float, Meta(ge=-1, le=1)]
 Json = Annotated[Any, Meta(title="JSON value")]
+Message = Annotated[Any, Meta(title="message")]
 JsonObject = Annotated[Mapping[str, Any], Meta(title="JSON object")]
 
 _Kind = TypeVar("_Kind", bound="Record")
@@ -105,7 +106,7 @@ class Record(
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         """Names and values, so that `dict(record)` works as in pydantic."""
-        return iter(asdict(self).items())
+        return iter(fields_of(self).items())
 
     def model_dump(
         self,
@@ -182,7 +183,7 @@ def _dump(value: Any, exclude_none: bool, mode: str) -> Any:
     if isinstance(value, Record):
         return {
             name: _dump(member, exclude_none, mode)
-            for name, member in asdict(value).items()
+            for name, member in fields_of(value).items()
             if member is not None or not exclude_none
         }
     if type(value) is FrozenDict:

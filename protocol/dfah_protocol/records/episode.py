@@ -1,7 +1,7 @@
 """One replay: what the agent returned, and what was concluded from it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import field
 
@@ -69,12 +69,19 @@ class ToolCall(Record, frozen=True, kw_only=True):
 class Trajectory(Record, frozen=True, kw_only=True):
     """The tool calls of an episode, in the order they were requested."""
 
+    _optional: ClassVar = ("turn_ends",)
+
     state: ChannelState
     tool_calls: tuple[ToolCall, ...] = ()
+    # In a conversation, the number of calls that had been made when each turn ended.
+    turn_ends: tuple[Count, ...] = ()
 
     def _check(self) -> None:
         if bool(self.tool_calls) != (self.state is ChannelState.OBSERVED_NONEMPTY):
             raise ValueError("tool_calls must be present exactly when state is observed_nonempty")
+        ends = self.turn_ends
+        if ends and (ends[-1] != len(self.tool_calls) or list(ends) != sorted(ends)):
+            raise ValueError("turn_ends must never fall, and must end at the number of tool_calls")
 
 
 # An omitted cost reads as 0.0, as in dfah-bench. Only its identity tells it from a free call.

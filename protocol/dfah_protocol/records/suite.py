@@ -5,17 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from msgspec import Meta, field
+from msgspec import UNSET, Meta, field
+from msgspec.structs import force_setattr
 
 from dfah_protocol.canonical import canonical_json, content_hash, encode_plain, to_plain
+from dfah_protocol.conversations import read_history, read_turns
 from dfah_protocol.formats.base import as_stored, plain_fields
 from dfah_protocol.formats.suite import StoredCase, StoredToolSpec
-from dfah_protocol.frozen import no_members
-from dfah_protocol.records.base import Json, JsonObject, Record, Text
+from dfah_protocol.frozen import freeze, no_members
+from dfah_protocol.records.base import Json, JsonObject, Message, Record, Text
 from dfah_protocol.schemas import ArgumentCheck, compile_schema
-from dfah_protocol.scores import ANSWER_TYPE, VALUE_TYPES
+from dfah_protocol.scores import ANSWER_TYPE, EXPECTED_FACTS, FREE_TEXT, VALUE_TYPES
 
 _SEMVER = re.compile(
     r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?"
@@ -30,21 +32,65 @@ def normal_label(label: str) -> str:
 
 
 class Case(Record, frozen=True, kw_only=True):
-    """One input. Set `artifact_case_id` to keep a sensitive `case_id` out of the evidence."""
+    """One input, or the user's `turns` of a conversation. Either may follow a fixed `history`.
+
+    Set `artifact_case_id` to keep a sensitive `case_id` out of the evidence.
+    """
+
+    _optional: ClassVar = ("turns", "history")
 
     case_id: Text
     artifact_case_id: Text | None = None
-    input: Json
+    input: Json = field(default_factory=lambda: UNSET)
     task: Text = "default"
     metadata: JsonObject = field(default_factory=no_members)
+    turns: tuple[Message, ...] = ()
+    history: tuple[Message, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.input is UNSET:
+            if not self.turns:
+                raise ValueError("the key 'input' is missing; give it, or user messages as `turns`")
+            force_setattr(self, "input", None)
+        Record.__post_init__(self)
+
+    def _check(self) -> None:
+        if self.history:
+            force_setattr(self, "history", read_history(self.history))
+        if not self.turns:
+            return
+        if self.input is not None:
+            raise ValueError("give `input` or `turns`, not both")
+        turns, facts = read_turns(self.turns)
+        force_setattr(self, "turns", turns)
+        if facts and EXPECTED_FACTS in self.metadata:
+            raise ValueError(f"give the facts in the turns or as {EXPECTED_FACTS}, not both")
+        if facts:
+            force_setattr(self, "metadata", freeze({**self.metadata, EXPECTED_FACTS: facts}))
 
     @property
     def effective_case_id(self) -> str:
         return self.artifact_case_id or self.case_id
 
 
+def is_conversation(case: Case) -> bool:
+    return bool(case.turns or case.history)
+
+
+def given_to_agent(case: Case) -> Any:
+    """All that an episode of the case is told."""
+    if not is_conversation(case):
+        return case.input
+    return {"history": case.history, "turns": case.turns or (case.input,)}
+
+
+def is_free_text(case: Case) -> bool:
+    """Whether its answer holds no decision, so that only paths and scores are measured."""
+    return bool(case.metadata) and case.metadata.get(ANSWER_TYPE) == FREE_TEXT
+
+
 def value_type(case: Case) -> str | None:
-    """The kind of value that answers a case. None if a label does."""
+    """The kind of value that answers a case. None if a label or free text does."""
     kind = case.metadata.get(ANSWER_TYPE) if case.metadata else None
     return kind if kind in VALUE_TYPES else None
 
@@ -96,10 +142,12 @@ class Suite(Record, frozen=True, kw_only=True, dict=True):
         if not _SEMVER.fullmatch(self.suite_version):
             raise ValueError(f"suite_version {self.suite_version!r} must look like 1.0.0")
         labels = [normal_label(label) for label in self.decisions]
-        if len(labels) < 2 and (labels or not all(map(value_type, self.cases))):
+        if len(labels) < 2 and (
+            labels or not all(value_type(case) or is_free_text(case) for case in self.cases)
+        ):
             raise ValueError(
                 "decisions needs at least two labels, unless every case has an answer_type of "
-                "number or text"
+                "number, text or free_text"
             )
         for label in labels:
             if not _LABEL.fullmatch(label):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -9,6 +10,7 @@ from dfah_protocol.agent_kinds import Abilities, kind_of_adapter
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.agents.conversation import Conversation
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession
@@ -29,6 +31,8 @@ class RunContext:
     decisions: tuple[str, ...] = ()
     # For adapters that watch an agent run its own tools. `tools` counts its calls itself.
     _call_limit: CallLimit | None = field(default=None, repr=False, compare=False)
+    # None for a case with neither turns nor a history.
+    _conversation: Conversation | None = field(default=None, repr=False, compare=False)
 
 
 @runtime_checkable
@@ -47,6 +51,8 @@ class BaseAgent(ABC):
     # The tools that we run for it, and the suite that it is bound to.
     tools: ToolRegistry | None = None
     suite: Suite | None = None
+    # What to tell a user whose agent lacks the abilities for a conversation.
+    conversation_remedy = "use cases with a single `input`"
 
     @property
     @abstractmethod
@@ -55,6 +61,14 @@ class BaseAgent(ABC):
     @property
     def abilities(self) -> Abilities:
         return kind_of_adapter(self.manifest.adapter).abilities
+
+    @property
+    def display_name(self) -> str:
+        return self.manifest.adapter
+
+    def conversing(self, context: RunContext) -> AbstractAsyncContextManager[None]:
+        """Holds what all turns of one conversation share, such as a process."""
+        return nullcontext()
 
     async def start(self) -> None:  # noqa: B027 (most kinds need neither)
         """Get what episodes share, such as connections, in the process that will play them.
@@ -67,4 +81,7 @@ class BaseAgent(ABC):
 
     @abstractmethod
     async def arun(self, case: Case, context: RunContext) -> AgentResult:
-        """Play one episode. A kind that knows more than an AgentResult returns a DetailedResult."""
+        """Play one episode, or one turn of a conversation.
+
+        A kind that knows more than an AgentResult returns a DetailedResult.
+        """

@@ -5,14 +5,17 @@ from typing import Any
 from msgspec import UNSET, to_builtins
 
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain
+from dfah_protocol.conversations import as_text
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.price import OTHER_MODELS
 from dfah_protocol.records.episode import ToolCall, Trajectory, Usage
 from dfah_protocol.records.manifest import Manifest, WireRequest
+from dfah_protocol.records.suite import Case, is_free_text
 from dfah_protocol.states import ChannelState, ToolExecutionState
 from dfah_protocol.tokens import summed_usage
 from dfah_protocol.trace_notes import TraceNotes
 from dfah_tracing.runs import AgentRun, ModelCall, TracedCall, Unavailable
+from dfah_worker.agents.interface import RunContext
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.answers.content import answer_text
 from dfah_worker.answers.labels import typed_label
@@ -23,10 +26,19 @@ _EMPTY_RESULTS: tuple[object, ...] = (None, "", [], {})
 _UNREADABLE_ARGUMENTS = content_hash("arguments with no JSON form")
 
 
+def needs_decision(case: Case, context: RunContext) -> bool:
+    """Free text holds none, and a conversation's is in its last answer."""
+    conversation = context._conversation
+    return not is_free_text(case) and (conversation is None or conversation.is_last)
+
+
 def observed_result(
-    manifest: Manifest, answer: object, run: AgentRun | Unavailable
+    manifest: Manifest, answer: object, run: AgentRun | Unavailable, needs_decision: bool = True
 ) -> DetailedResult:
-    text, label = answer_text(answer), typed_label(answer, manifest.decision_ontology)
+    if needs_decision:
+        text, label = answer_text(answer), typed_label(answer, manifest.decision_ontology)
+    else:
+        text, label = _whole_reply(answer), None
     if label is None and text is None:
         raise AgentContractError(
             f"the function returned {type(answer).__name__}; return the answer's text or content "
@@ -40,6 +52,7 @@ def observed_result(
     return DetailedResult(
         output_text=(text or "") if label is None else f"DECISION: {label}",
         is_typed=label is not None,
+        reply=None if label is None else _whole_reply(answer),
         trajectory=Trajectory(
             state=ChannelState.UNAVAILABLE if problem else state, tool_calls=calls
         ),
@@ -55,6 +68,15 @@ def observed_result(
         request_parts=(seen and seen.request_parts) or None,
         exchanges=None if problem else tuple(map(_exchange, (seen and seen.calls) or ())),
     )
+
+
+def _whole_reply(answer: object) -> str | None:
+    """An answer as the user would get it: its text, or else its JSON. None if it has neither."""
+    try:
+        text = answer_text(answer)
+        return text if text is not None or answer is None else as_text(answer)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _is_result_unseen(call: TracedCall) -> bool:

@@ -29,3 +29,5 @@ class DetailedResult(AgentResult, frozen=True, kw_only=True):
     problem: tuple[str, str] | None = None
     # From `part_hashes`, for a request that was observed rather than attested.
     request_parts: bytes | None = None
+    # The answer as the user would get it, where `output_text` holds only its decision.
+    reply: str | None = None

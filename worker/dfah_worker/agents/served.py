@@ -53,6 +53,8 @@ class ServedAgent:
             tools=None if self.tools is None else self.tools.specs,
             suite_tools=() if agent.suite is None else agent.suite.tools,
             suite_hash=None if agent.suite is None else agent.suite.fixture_hash,
+            name=self.reference or agent.display_name,
+            conversation_remedy=agent.conversation_remedy,
             recorded_tools=recorded_tool_names(),
         )
 

@@ -15,13 +15,14 @@ from dfah_protocol.paths import path_fields, reidentified
 from dfah_protocol.price import priced_usd
 from dfah_protocol.records.episode import OMITTED_COST, AgentResult, ToolCall, Usage
 from dfah_protocol.records.manifest import attested_parts
-from dfah_protocol.records.suite import value_type
+from dfah_protocol.records.suite import is_free_text, value_type
 from dfah_protocol.redaction import has_secret, redact
 from dfah_protocol.scores import MIXED_READERS
 from dfah_protocol.states import OBSERVED_STATES, ChannelState, EpisodeStatus, ToolExecutionState
 from dfah_protocol.tokens import reconciled_usage
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.answers.decisions import marked_label
+from dfah_worker.answers.reasoning import without_reasoning
 from dfah_worker.answers.values import value_decision
 from dfah_worker.execution.jobs import Job
 from dfah_worker.provider_errors import provider_failure
@@ -42,6 +43,8 @@ class EndedAttempt(NamedTuple):
     started_us: int
     latency_us: int
     calls: tuple[ToolCall, ...] | None
+    # What the finished turns of a conversation are known to have cost.
+    spent_usd: float = 0.0
 
 
 def raised(ended: EndedAttempt, error: BaseException) -> Outcome:
@@ -88,7 +91,10 @@ def returned(ended: EndedAttempt, result: object) -> tuple[Outcome, Exception | 
         kind = type(error).__name__
         return _outcome(ended, EpisodeStatus.CONTRACT_ERROR, None, result, error_kind=kind), error
     calls = result.trajectory.tool_calls
-    if value_kind := value_type(ended.job.case):
+    has_decision = not is_free_text(ended.job.case)
+    if not has_decision:
+        decision = None
+    elif value_kind := value_type(ended.job.case):
         decision = value_decision(result.output_text, value_kind)
     else:
         decorated = ended.job.setup.abilities.reads_decorated_answers
@@ -103,8 +109,10 @@ def returned(ended: EndedAttempt, result: object) -> tuple[Outcome, Exception | 
         status, error_kind, decision = EpisodeStatus.PARSE_FAILURE, detailed.cut_short, None
     elif any(call.execution_state not in step_states for call in calls):
         status, error_kind = EpisodeStatus.TOOL_ERROR, "tool_capture_incomplete"
-    elif decision is None:
+    elif has_decision and decision is None:
         status, error_kind = EpisodeStatus.PARSE_FAILURE, "parse_failure"
+    elif not has_decision and not without_reasoning(result.output_text).strip():
+        status, error_kind = EpisodeStatus.PARSE_FAILURE, "empty_answer"
     outcome = _outcome(
         ended,
         status,
@@ -146,7 +154,7 @@ def _outcome(
     **fields: Any,
 ) -> Outcome:
     job = ended.job
-    cost_usd, usage = (None, None) if result is None else _spent(result, job.setup.price)
+    cost_usd, usage = (None, None) if result is None else spent(result, job.setup.price)
     if calls:
         ignored = job.setup.design.ignore_arguments
         fields |= path_fields(reidentified(calls, ignored) if ignored else calls)
@@ -168,14 +176,14 @@ def _outcome(
         status,
         ended.started_us,
         ended.latency_us,
-        to_usd(job.reservation_micros) if cost_usd is None else cost_usd,
+        max(to_usd(job.reservation_micros), ended.spent_usd) if cost_usd is None else cost_usd,
         cost_usd is not None,
         extras=_extras(ended, calls or (), result, usage),
         **fields,
     )
 
 
-def _spent(result: AgentResult, price: Price | None) -> tuple[float | None, Usage]:
+def spent(result: AgentResult, price: Price | None) -> tuple[float | None, Usage]:
     """The cost, or None if it is unknown, and the usage that it stands for."""
     cost_usd, usage = result.cost_usd, result.usage
     if cost_usd is not None and cost_usd is not OMITTED_COST:
@@ -213,7 +221,12 @@ def _extras(
         fields["provider_usage_json"] = _clean_json(usage.provider_usage)
     if isinstance(result, DetailedResult) and result.is_typed:
         fields["typed_decision"] = True
+    if is_free_text(ended.job.case):
+        fields["free_text"] = True
     if result is not None:
+        if len(ended.job.case.turns) > 1:
+            # A path that is too long was cut.
+            fields["turn_ends"] = tuple(min(end, len(calls)) for end in result.trajectory.turn_ends)
         began_with = ended.job.setup.manifest.library_version
         if began_with == FIRST_RELEASE and value_type(ended.job.case) == "number":
             fields["score_doubts"] = (MIXED_READERS,)

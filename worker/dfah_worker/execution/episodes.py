@@ -14,10 +14,11 @@ from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_tracing.replays import current_run
 from dfah_worker.agents.interface import RunContext
 from dfah_worker.execution import classify
+from dfah_worker.execution.conversations import conversation_for, play
 from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.failures import FailureLog
 from dfah_worker.execution.jobs import Finish, Job
-from dfah_worker.execution.scoring import ScoringTasks, as_shown
+from dfah_worker.execution.scoring import Content, ScoringTasks, as_shown
 from dfah_worker.state.current import CurrentEpisode, playing
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.recorded_tool import run_with_lookup
@@ -40,15 +41,17 @@ def context_for(job: Job, limit: CallLimit) -> RunContext:
         session.follow(setup.design.ignore_arguments, limit)
     # Scoped by run and attempt, so that a provider never answers one replay from another.
     scope = f"{setup.run_id}/{job.attempt.episode}/{job.attempt.number}"
+    key = bytes_hash(scope.encode())
     return RunContext(
         manifest_hash=setup.manifest.hash,
         case_id=case_id,
         replay_index=job.replay_index,
         seed=setup.design.seed,
-        idempotency_key=bytes_hash(scope.encode()),
+        idempotency_key=key,
         tools=session,
         decisions=setup.manifest.decision_ontology,
         _call_limit=limit,
+        _conversation=conversation_for(job.case, key),
     )
 
 
@@ -100,7 +103,7 @@ class _Episode:
         try:
             _enter_replay(job.setup.run_id)
             if (recording := recording_of(job.case)) is None:
-                result = await job.setup.served.agent.arun(job.case, self._context)
+                result = await play(job.setup, job.case, self._context)
             else:
                 result = await _run_with_recording(job, self._context, recording)
         except GeneratorExit:
@@ -146,18 +149,20 @@ class _Episode:
 
     def _conclude(self, result: object, error: BaseException | None) -> None:
         self._end()
-        session = self._context.tools
+        session, conversation = self._context.tools, self._context._conversation
         ended = classify.EndedAttempt(
             self._job,
             self._started_us,
             int((self._loop.time() - self._started) * 1e6),
             None if session is None else session.calls,
+            0.0 if conversation is None else conversation.spent_usd,
         )
         outcome, error = _classify(ended, result, error)
         if outcome.error_kind is not None:
             self._runner.failures.note(self._job, outcome, error)
         if self._needs_content:
-            self._runner.scoring.start(self._job, outcome, result, self._exchanges, self._finish)
+            content = Content(result, self._exchanges, conversation.played if conversation else ())
+            self._runner.scoring.start(self._job, outcome, content, self._finish)
         else:
             self._finish(self._job, outcome)
 
@@ -193,6 +198,6 @@ def _enter_replay(run_id: str) -> None:
 
 async def _run_with_recording(job: Job, context: RunContext, recording: Recording) -> AgentResult:
     setup = job.setup
-    run_agent = partial(setup.served.agent.arun, without_recording(job.case), context)
+    run_agent = partial(play, setup, without_recording(job.case), context)
     lookup = RecordingLookup(recording, setup.design.ignore_arguments)
     return await run_with_lookup(run_agent, lookup, context.tools, setup.tool_specs)

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import replace as replace_fields
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,9 +16,10 @@ from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.log import log
 from dfah_protocol.recording import without_recording, without_truth
 from dfah_protocol.records.episode import AgentResult
-from dfah_protocol.records.suite import value_type
+from dfah_protocol.records.suite import is_conversation, is_free_text, value_type
 from dfah_protocol.scores import Scores
 from dfah_protocol.states import EpisodeStatus
+from dfah_worker.agents.conversation import PlayedTurn
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.answers.reasoning import without_reasoning
 from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
@@ -37,11 +38,21 @@ _Attempt = float | DoubtfulScore | BaseException | None
 before_scoring: ContextVar[Finish | None] = ContextVar("dfah_before_scoring", default=None)
 
 
+class Content(NamedTuple):
+    """What an episode said and did."""
+
+    result: object
+    # Those of its tool session, if it has one.
+    exchanges: Sequence[ToolExchange] | None
+    turns: Sequence[PlayedTurn]
+
+
 def as_shown(job: Job) -> Job:
     """The job as its agent may see it."""
     # With no scorer and no answer type, `expected` may be a key that the agent itself relies on.
-    if job.setup.design.scorers or value_type(job.case):
-        return replace_fields(job, case=without_truth(job.case))
+    case = job.case
+    if job.setup.design.scorers or value_type(case) or is_conversation(case) or is_free_text(case):
+        return replace_fields(job, case=without_truth(case))
     return job
 
 
@@ -53,14 +64,8 @@ class ScoringTasks:
         self._under_way: set[asyncio.Task[None]] = set()
         self._logged: set[tuple[str, str, str]] = set()
 
-    def start(
-        self,
-        job: Job,
-        outcome: Outcome,
-        result: object,
-        exchanges: Sequence[ToolExchange] | None,
-        finish: Finish,
-    ) -> None:
+    def start(self, job: Job, outcome: Outcome, content: Content, finish: Finish) -> None:
+        result, exchanges, turns = content
         answered = result if isinstance(result, AgentResult) else None
         if exchanges is None and isinstance(result, DetailedResult):
             exchanges = result.exchanges
@@ -69,10 +74,11 @@ class ScoringTasks:
             extras = outcome.extras or Extras()
             if job.setup.design.transcripts:
                 extras = replace(
-                    extras, transcript=transcript_of(job, outcome, answered, exchanges)
+                    extras, transcript=transcript_of(job, outcome, answered, exchanges, turns)
                 )
             if answered and outcome.status is not EpisodeStatus.CONTRACT_ERROR:
                 answer = _answer(job, outcome, answered, exchanges)
+                answer = replace_fields(answer, turn_texts=tuple(turn.answer for turn in turns))
                 extras = await self._scored(job, outcome, extras, answer)
             finish(job, replace(outcome, extras=extras))
 

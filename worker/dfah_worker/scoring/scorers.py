@@ -33,6 +33,8 @@ class Answer:
     tool_calls: tuple[ToolExchange, ...] | None
     tool_names: tuple[str, ...]
     labels: tuple[str, ...]
+    # In a conversation, the answer to each turn that was played.
+    turn_texts: tuple[str, ...] = ()
 
 
 class LoadedScorer(NamedTuple):

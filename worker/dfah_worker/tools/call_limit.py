@@ -26,6 +26,10 @@ class CallLimit:
                 on_reached(reached)
             raise reached
 
+    @property
+    def has_ended(self) -> bool:
+        return self._on_reached is None
+
     def detach(self) -> None:
         """Let go of an episode that has ended, so that freeing it takes no garbage collection."""
         self._on_reached = None

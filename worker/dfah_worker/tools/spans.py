@@ -30,7 +30,7 @@ current_tool_spans: ContextVar[ToolSpans | None] = ContextVar("dfah_tool_spans",
 
 def note_tool_starts(starts_ns: list[int | None]) -> None:
     if spans := current_tool_spans.get():
-        spans.starts_ns = starts_ns
+        spans.starts_ns += starts_ns
 
 
 def tracer_for_live_spans() -> "Tracer":

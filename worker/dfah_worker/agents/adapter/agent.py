@@ -7,12 +7,18 @@ from dfah_protocol.errors import AgentContractError
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.agents.adapter.functions import CallableAgent
+from dfah_worker.agents.conversation_parameters import REMEDY, ConversationParameters
 from dfah_worker.agents.interface import Agent, BaseAgent, RunContext
 
 
 class AdapterAgent(BaseAgent):
+    conversation_remedy = REMEDY
+
     def __init__(self, adapter: Agent) -> None:
         self._adapter = adapter
+        self._function = adapter._function if isinstance(adapter, CallableAgent) else adapter.arun
+        self._parameters = ConversationParameters(self._function, positional=2)
         self.tools = getattr(adapter, "tools", None)
         suite = getattr(adapter, "suite", None)
         self.suite = suite if isinstance(suite, Suite) else None
@@ -23,13 +29,18 @@ class AdapterAgent(BaseAgent):
 
     @property
     def abilities(self) -> Abilities:
+        abilities = self._parameters.added_to(super().abilities)
         # Programs written for 0.2.0 may set this attribute.
         if getattr(self._adapter, "replays_any_suite", False):
-            return replace(super().abilities, takes_any_suite=True)
-        return super().abilities
+            return replace(abilities, takes_any_suite=True)
+        return abilities
+
+    @property
+    def display_name(self) -> str:
+        return getattr(self._function, "__qualname__", super().display_name)
 
     async def arun(self, case: Case, context: RunContext) -> AgentResult:
-        return await self._adapter.arun(case, context)
+        return await self._adapter.arun(case, context, **self._parameters.keywords(context))
 
 
 def require_agent(candidate: object) -> Agent:

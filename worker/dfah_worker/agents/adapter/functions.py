@@ -1,7 +1,8 @@
 """Makes an adapter of a function."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, overload
+from functools import partial
+from typing import Any, Concatenate, overload
 
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
@@ -10,7 +11,8 @@ from dfah_worker.agents.interface import RunContext
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.registry import ToolRegistry
 
-AgentFunction = Callable[[Case, RunContext], AgentResult | Awaitable[AgentResult]]
+# It takes a case and a context, and may take `history` or `conversation_id`.
+AgentFunction = Callable[Concatenate[Case, RunContext, ...], AgentResult | Awaitable[AgentResult]]
 
 
 class CallableAgent:
@@ -41,11 +43,11 @@ class CallableAgent:
     def suite(self) -> Suite | None:
         return self._suite
 
-    async def arun(self, case: Case, context: RunContext) -> AgentResult:
+    async def arun(self, case: Case, context: RunContext, **keywords: Any) -> AgentResult:
         result: AgentResult = await (
-            self._function(case, context)
+            self._function(case, context, **keywords)
             if self._is_async
-            else in_thread(self._function, case, context)
+            else in_thread(partial(self._function, **keywords), case, context)
         )
         return result
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from dfah_protocol import __version__
 from dfah_protocol.agent_kinds import READY
-from dfah_protocol.canonical import canonical_json, content_hash, to_plain
+from dfah_protocol.canonical import content_hash, to_plain
+from dfah_protocol.conversations import as_text
 from dfah_protocol.errors import AgentContractError, ToolExecutionError
 from dfah_protocol.price import FIRST_TOKEN_MS, OTHER_MODELS
 from dfah_protocol.records.episode import Usage
 from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest, WireRequest
-from dfah_protocol.records.suite import Case, Suite, ToolSpec, value_type
+from dfah_protocol.records.suite import Case, Suite, ToolSpec, is_free_text, value_type
 from dfah_protocol.redaction import mask
 from dfah_protocol.tokens import summed_usage
 from dfah_worker.agents.interface import BaseAgent, RunContext
@@ -86,10 +87,8 @@ class ReadyAgent(BaseAgent):
     async def arun(self, case: Case, context: RunContext) -> DetailedResult:
         if self._client is None or context.tools is None:
             raise AgentContractError("a ready agent needs its endpoint and a tool session to run")
-        messages = [
-            {"role": "system", "content": self._instructions(case, context)},
-            {"role": "user", "content": _as_text(case.input)},
-        ]
+        messages = self._messages_before(case, context)
+        messages.append({"role": "user", "content": as_text(case.input)})
         payload = {**self._options, "messages": messages}
         first_request = self._attest(payload)
         replies = []
@@ -115,9 +114,18 @@ class ReadyAgent(BaseAgent):
             messages=messages,
         )
 
+    def _messages_before(self, case: Case, context: RunContext) -> list[dict[str, Any]]:
+        messages = [{"role": "system", "content": self._instructions(case, context)}]
+        if (conversation := context._conversation) is None:
+            return messages
+        # Each turn adds to the same list, so the model still sees earlier calls and their results.
+        messages += to_plain(conversation.fixed_history)
+        kept: list[dict[str, Any]] = conversation.state.setdefault("messages", messages)
+        return kept
+
     def _instructions(self, case: Case, context: RunContext) -> str:
         prompt, kind = self._settings.prompt.strip(), value_type(case)
-        if ("ANSWER:" if kind else "DECISION:") in prompt:
+        if is_free_text(case) or ("ANSWER:" if kind else "DECISION:") in prompt:
             return prompt
         labels = ", ".join(context.decisions)
         line = f"`ANSWER: <{kind}>`" if kind else f"`DECISION: <label>`. The labels are: {labels}"
@@ -159,10 +167,6 @@ def _request_options(settings: ReadyAgentSettings, specs: Sequence[ToolSpec]) ->
     return options | settings.settings
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else canonical_json(value).decode()
-
-
 def _parsed(arguments: str) -> dict[str, Any]:
     try:
         parsed = json.loads(arguments.strip() or "{}")
@@ -175,7 +179,7 @@ async def _answer(call: RequestedTool, session: ToolSession) -> dict[str, str]:
     """The message that answers a call. The model is told of an error, and may recover from it."""
     arguments = _parsed(call.arguments)
     try:
-        content = _as_text(await session.call(call.name, **arguments))
+        content = as_text(await session.call(call.name, **arguments))
     except ToolExecutionError as error:
         cause = f"{error}: {error.__cause__}" if error.__cause__ else str(error)
         if arguments is _UNREADABLE_ARGUMENTS:

@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Callable
-from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, overload
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, Concatenate, overload
 
 from msgspec.structs import replace
 
-from dfah_protocol.agent_kinds import TRACED
+from dfah_protocol.agent_kinds import TRACED, Abilities
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import AgentContractError, ConfigurationError, ToolExecutionError
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
+from dfah_worker.agents.conversation_parameters import REMEDY, ConversationParameters
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.manifests import build_manifest
-from dfah_worker.agents.observed import UNSPECIFIED, observed_result
+from dfah_worker.agents.observed import UNSPECIFIED, needs_decision, observed_result
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.recorded_tool import follows_unrecorded_call
 from dfah_worker.tools.spans import note_tool_starts
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
     from dfah_worker.agents.traced.code import Implementation
 
-_Function = Callable[[Any], Any]
+_Function = Callable[Concatenate[Any, ...], Any]
 # As frameworks name a model. Elsewhere a colon is part of the name, as in llama3:8b.
 _WITH_PROVIDER = re.compile(
     r"(openai|anthropic|google|azure|bedrock|groq|ollama|openrouter)(?:[-_][a-z_-]+)?:(.+)"
@@ -47,6 +48,8 @@ _NO_SUITE = Suite(
 class TracedAgent(BaseAgent):
     """It can still be called like the function that it wraps."""
 
+    conversation_remedy = REMEDY
+
     def __init__(
         self,
         function: _Function,
@@ -58,6 +61,7 @@ class TracedAgent(BaseAgent):
         update_wrapper(self, function, updated=())
         self.suite = suite
         self._function = function
+        self._parameters = ConversationParameters(function, positional=1)
         self._build_manifest = manifest
         self._manifest: Manifest | None = None
         self._given_hash = implementation_hash
@@ -73,6 +77,14 @@ class TracedAgent(BaseAgent):
             if self._manifest is None or self._manifest.implementation_hash != code:
                 self._manifest = self._build_manifest(code)
         return self._manifest
+
+    @property
+    def abilities(self) -> Abilities:
+        return self._parameters.added_to(TRACED.abilities)
+
+    @property
+    def display_name(self) -> str:
+        return getattr(self._function, "__qualname__", str(TRACED.adapter))
 
     def _code(self) -> "Implementation":
         from dfah_worker.agents.traced.code import Implementation
@@ -99,10 +111,11 @@ class TracedAgent(BaseAgent):
         from dfah_worker.agents.traced.shared_loop import call_with_shared_loop
 
         # A copy of its own, which the agent may change without touching the next replay.
-        function, given = self._function, to_plain(case.input)
+        given = to_plain(case.input)
+        function = partial(self._function, **self._parameters.keywords(context))
         with capturing(self._tracer_provider, ToolCallGuard(context._call_limit)) as capture:
             try:
-                if is_async(function):
+                if is_async(self._function):
                     answer = await function(given)
                 else:
                     answer = await in_thread(call_with_shared_loop, function, given)
@@ -119,7 +132,7 @@ class TracedAgent(BaseAgent):
         run = Unavailable.PARTIAL_RUN if capture.has_work_under_way else read_episode(capture.spans)
         if not isinstance(run, Unavailable):
             note_tool_starts([call.started_ns for call in run.calls or ()])
-        return observed_result(self.manifest, answer, run)
+        return observed_result(self.manifest, answer, run, needs_decision(case, context))
 
 
 def _mixed_event_loops(error: BaseException) -> bool:
