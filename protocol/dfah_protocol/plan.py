@@ -12,6 +12,7 @@ from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
 
 MAX_EPISODES = 50_000_000
+CASE_HASH_BYTES = 6
 _EPISODES_PER_BLOCK = 1024
 
 
@@ -27,12 +28,20 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # For episodes that report tokens but no cost.
     price: Price | None = None
     production: Production | None = None
+    # Of each case's content, joined in the order of `case_ids`. Empty in a plan that has none.
+    case_hashes: bytes = b""
 
     def __post_init__(self) -> None:
         if len(self.tasks) != len(self.case_ids):
             raise ValueError("tasks and case_ids differ in length")
+        if len(self.case_hashes) not in (0, CASE_HASH_BYTES * len(self.case_ids)):
+            raise ValueError("case_hashes and case_ids differ in length")
         # Decoding makes a string for each case, although a suite has only a few tasks.
         force_setattr(self, "tasks", tuple(map(sys.intern, self.tasks)))
+
+    def case_hash(self, group: int) -> bytes:
+        """Empty if the plan has none."""
+        return self.case_hashes[group * CASE_HASH_BYTES : (group + 1) * CASE_HASH_BYTES]
 
     @property
     def groups(self) -> int:

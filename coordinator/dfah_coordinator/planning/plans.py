@@ -1,17 +1,18 @@
 """Freezes a manifest, a suite and a design into a plan."""
 
+from hashlib import sha256
 from random import Random
 
 from msgspec.structs import asdict
 
 from dfah_protocol.builds import comparable_fields
-from dfah_protocol.canonical import differing_fields
+from dfah_protocol.canonical import canonical_json, differing_fields
 from dfah_protocol.errors import ConfigurationError
-from dfah_protocol.formats.plan import NEWEST_PLAN_FORMAT, PLAN_FORMAT, Design
-from dfah_protocol.plan import MAX_EPISODES, Plan
+from dfah_protocol.formats.plan import NEWEST_PLAN_FORMAT, Design
+from dfah_protocol.plan import CASE_HASH_BYTES, MAX_EPISODES, Plan
 from dfah_protocol.price import USER_TABLE
 from dfah_protocol.records.manifest import Manifest
-from dfah_protocol.records.suite import Case, Suite, is_conversation, is_free_text
+from dfah_protocol.records.suite import Case, Suite, given_to_agent
 from dfah_protocol.redaction import has_secret
 
 
@@ -21,6 +22,12 @@ def select_cases(suite: Suite, sample_rate: float, seed: int) -> list[Case]:
     if sample_rate < 1:
         cases = Random(seed).sample(cases, max(1, round(len(cases) * sample_rate)))
     return sorted(cases, key=lambda case: case.effective_case_id)
+
+
+def _case_hash(case: Case) -> bytes:
+    """Lets a comparison tell an edited case. Later plans are held against it, so it is fixed."""
+    content = canonical_json([given_to_agent(case), case.metadata])
+    return sha256(content).digest()[:CASE_HASH_BYTES]
 
 
 def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
@@ -39,16 +46,14 @@ def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
             "a case id, task or tool name looks like a credential, and would be stored; "
             "rename it, or give the case an artifact_case_id"
         )
-    needs_newest = design.varying_requests or any(
-        is_conversation(case) or is_free_text(case) for case in suite.cases
-    )
     return Plan(
-        format=NEWEST_PLAN_FORMAT if needs_newest else PLAN_FORMAT,
+        format=NEWEST_PLAN_FORMAT,
         manifest=manifest,
         design=design,
         suite_cases_total=len(suite.cases),
         case_ids=case_ids,
         tasks=tasks,
+        case_hashes=b"".join(map(_case_hash, cases)),
     )
 
 

@@ -10,7 +10,7 @@ from dfah_protocol.formats.manifest import StoredManifest
 from dfah_protocol.states import ReplayMode
 
 PLAN_FORMAT = 1
-# For a run that a reader of format 1 would misread: one with turns, free text or varying requests.
+# A reader of format 1 would misread turns and free text, and call a plan with case hashes damaged.
 NEWEST_PLAN_FORMAT = 2
 MAX_REPLAYS = 10_000
 DEFAULT_MAX_TOOL_CALLS = 1000
@@ -98,6 +98,7 @@ class StoredPlan(Stored, frozen=True):
     tasks: tuple[str, ...]
     price: Price | None
     production: Production | None
+    case_hashes: bytes = b""
 
 
 class Controls(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
