@@ -38,9 +38,13 @@ class Capture:
         return list(self._ended.values())
 
     @property
+    def unfinished_spans(self) -> list[Span]:
+        return [_plain(span) for key, span in list(self._started.items()) if key not in self._ended]
+
+    @property
     def has_work_under_way(self) -> bool:
-        running = [span for key, span in list(self._started.items()) if key not in self._ended]
-        return any(kind_of(_plain(span)) in (SpanKind.MODEL, SpanKind.TOOL) for span in running)
+        work = (SpanKind.MODEL, SpanKind.TOOL)
+        return any(kind_of(span) in work for span in self.unfinished_spans)
 
     def start(self, key: int, span: sdk.ReadableSpan) -> None:
         _owners[key] = self

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.trace_gaps import trace_notes
-from dfah_protocol.formats.pack import TOO_MANY_CALLS, Outcome
+from dfah_protocol.formats.pack import TOO_MANY_CALLS, Extras, Outcome
 from dfah_protocol.records.limits import PathRule
 from dfah_protocol.records.suite import normal_label
 from dfah_protocol.states import EpisodeStatus, ToolExecutionState
@@ -36,6 +36,7 @@ class Ruling(NamedTuple):
 
 
 _KEPT, _NOT_APPLICABLE = Ruling(Standing.KEPT), Ruling(Standing.NOT_APPLICABLE)
+_NO_EXTRAS = Extras()
 _ANSWERED = (EpisodeStatus.VALID, EpisodeStatus.PARSE_FAILURE, EpisodeStatus.REFUSAL)
 
 
@@ -83,40 +84,45 @@ def _judge_attempt(rule: PathRule, outcome: Outcome) -> Ruling:
 
 
 def _judge_path(rule: PathRule, outcome: Outcome) -> Ruling:
-    names = outcome.tool_names
-    if rule.forbid in names:
+    extras, has_path = outcome.extras or _NO_EXTRAS, outcome.trajectory_state.observed
+    names = outcome.tool_names if has_path else tuple(name for name, _ in extras.seen_calls)
+    if rule.forbid in names or rule.forbid in extras.nested_tools:
         return Ruling(Standing.BROKEN, f"called {rule.forbid}")
-    if not outcome.trajectory_state.observed:
-        return Ruling(Standing.UNKNOWN, f"its path is unavailable ({outcome.error_kind})")
+    ruling = _KEPT if rule.before is None else _NOT_APPLICABLE
     if rule.before is not None and rule.before in names:
-        return _judge_required(rule, outcome, names.index(rule.before))
-    if rule.require is not None and rule.before is None:
-        ruling = _judge_required(rule, outcome, len(names))
+        ruling = _judge_required(rule, outcome, names, names.index(rule.before))
+    elif rule.require is not None and rule.before is None and has_path:
+        ruling = _judge_required(rule, outcome, names, len(names))
         if ruling.standing is Standing.BROKEN and not has_answered(outcome):
             return Ruling(Standing.UNKNOWN, f"failed first ({outcome.error_kind})")
+    is_broken = ruling.standing is Standing.BROKEN
+    if (nested := rule.require if is_broken else rule.before) in extras.nested_tools:
+        return Ruling(Standing.UNKNOWN, f"{nested} was called inside another tool")
+    if is_broken:
         return ruling
+    if not has_path:
+        return Ruling(Standing.UNKNOWN, f"its path is unavailable ({outcome.error_kind})")
     if outcome.error_kind == TOO_MANY_CALLS:
         return Ruling(Standing.UNKNOWN, f"its path was cut short ({TOO_MANY_CALLS})")
     # An episode that crashed must not thin out the rate of those that went on.
-    return _KEPT if rule.forbid is not None and has_answered(outcome) else _NOT_APPLICABLE
+    return _NOT_APPLICABLE if rule.forbid is not None and not has_answered(outcome) else ruling
 
 
-def _judge_required(rule: PathRule, outcome: Outcome, end: int) -> Ruling:
+def _judge_required(rule: PathRule, outcome: Outcome, names: Sequence[str], end: int) -> Ruling:
     """Whether a required call succeeded before the call at `end`, or before the path's end."""
     tool, when = rule.require, "" if rule.before is None else f" before {rule.before}"
-    if tool not in outcome.tool_names[:end]:
+    if not (places := [at for at in range(end) if names[at] == tool]):
         return Ruling(Standing.BROKEN, f"did not call {tool}{when}")
-    succeeded = {
-        position: step
-        for position, step in zip(range(end), outcome.steps(), strict=False)
-        if step.name == tool and step.execution_state is ToolExecutionState.EXECUTED
-    }
-    if not succeeded:
+    extras, steps = outcome.extras or _NO_EXTRAS, list(outcome.steps())
+    succeeded = [ok for _, ok in extras.seen_calls] or [
+        step.execution_state is ToolExecutionState.EXECUTED for step in steps
+    ]
+    if not (places := [at for at in places if succeeded[at]]):
         return Ruling(Standing.BROKEN, f"no call of {tool} succeeded{when}")
-    in_time = [step for at, step in succeeded.items() if at < end]
-    if not in_time:
+    overlaps = dict(enumerate(extras.overlaps)) if rule.before is not None else {}
+    if not (places := [at for at in places if at + overlaps.get(at, 0) < end]):
         return Ruling(Standing.BROKEN, f"called {rule.before} without waiting for {tool}")
-    if all(step.output_hash == NOT_RECORDED_HASH for step in in_time):
+    if steps and all(steps[at].output_hash == NOT_RECORDED_HASH for at in places):
         return Ruling(Standing.UNKNOWN, f"the recording has no result for its call of {tool}")
     if trace_notes(outcome).unflagged_tool_results:
         return Ruling(Standing.UNKNOWN, "its trace does not show whether calls failed")

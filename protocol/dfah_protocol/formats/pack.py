@@ -58,6 +58,14 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     turn_ends: tuple[int, ...] = ()
     # Its case asks for no decision.
     free_text: bool = False
+    # For each call, how many of the next were made without its result. Empty if that is 0 for all.
+    overlaps: tuple[int, ...] = ()
+    # If the path is unavailable, the calls that were seen, and whether each may have succeeded.
+    seen_calls: tuple[tuple[str, bool], ...] = ()
+    # Tools that were called inside other tools, as by a sub-agent. Such calls are in no path.
+    nested_tools: tuple[str, ...] = ()
+    # Tools that the model was offered, and that the suite does not declare.
+    offered_tools: tuple[str, ...] = ()
 
 
 class Step(NamedTuple):

@@ -20,6 +20,7 @@ from dfah_worker.agents.results import DetailedResult
 from dfah_worker.answers.content import answer_text
 from dfah_worker.answers.labels import typed_label
 from dfah_worker.tools.exchanges import ToolExchange
+from dfah_worker.tools.watched import note_run
 
 UNSPECIFIED = "unspecified"
 _EMPTY_RESULTS: tuple[object, ...] = (None, "", [], {})
@@ -35,6 +36,7 @@ def needs_decision(case: Case, context: RunContext) -> bool:
 def observed_result(
     manifest: Manifest, answer: object, run: AgentRun | Unavailable, needs_decision: bool = True
 ) -> DetailedResult:
+    note_run(run)
     if needs_decision:
         text, label = answer_text(answer), typed_label(answer, manifest.decision_ontology)
     else:

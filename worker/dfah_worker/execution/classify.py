@@ -160,7 +160,7 @@ def _outcome(
         fields |= path_fields(reidentified(calls, ignored) if ignored else calls)
         fields["trajectory_state"] = ChannelState.OBSERVED_NONEMPTY
         if not job.setup.tool_specs.keys() >= set(fields["tool_names"]):
-            fields["tool_names"] = tuple(_storable_name(job, call.name) for call in calls)
+            fields["tool_names"] = tuple(storable_name(job, call.name) for call in calls)
     elif calls is not None:
         fields["trajectory_state"] = ChannelState.OBSERVED_EMPTY
     if usage is not None:
@@ -195,7 +195,7 @@ def spent(result: AgentResult, price: Price | None) -> tuple[float | None, Usage
     return None if usage.total_tokens else cost_usd, usage
 
 
-def _storable_name(job: Job, name: str) -> str:
+def storable_name(job: Job, name: str) -> str:
     if name in job.setup.tool_specs:
         return name
     # A model made this name up, so it could be any text at all.

@@ -14,6 +14,7 @@ from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_tracing.replays import current_run
 from dfah_worker.agents.interface import RunContext
 from dfah_worker.execution import classify
+from dfah_worker.execution.call_facts import with_call_facts
 from dfah_worker.execution.conversations import conversation_for, play
 from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.failures import FailureLog
@@ -24,6 +25,7 @@ from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.recorded_tool import run_with_lookup
 from dfah_worker.tools.recording_lookup import RecordingLookup
 from dfah_worker.tools.spans import current_tool_spans
+from dfah_worker.tools.watched import WatchedCalls, current_watch
 
 # The highest budget. Far above it, the sums of a report overflow.
 _HIGHEST_COST_USD = 1e9
@@ -86,6 +88,7 @@ class _Episode:
         design, session = job.setup.design, self._context.tools
         self._needs_content = bool(design.scorers or design.transcripts)
         self._exchanges = session.keep_content() if session and self._needs_content else None
+        self._watched = WatchedCalls() if job.setup.abilities.is_observed else None
         self._loop = asyncio.get_running_loop()
         self._deadline: Deadline | None = None
         self._is_over = False
@@ -99,6 +102,8 @@ class _Episode:
             self._deadline = Deadline(self._runner.stalls, timeout_s, self._time_out)
             current_deadline.set(self._deadline)
         playing.set(job.episode or CurrentEpisode(job.case, job.replay_index))
+        if self._watched is not None:
+            current_watch.set(self._watched)
         result, error = None, None
         try:
             _enter_replay(job.setup.run_id)
@@ -158,6 +163,7 @@ class _Episode:
             0.0 if conversation is None else conversation.spent_usd,
         )
         outcome, error = _classify(ended, result, error)
+        outcome = with_call_facts(outcome, self._job, result, session, self._watched)
         if outcome.error_kind is not None:
             self._runner.failures.note(self._job, outcome, error)
         if self._needs_content:

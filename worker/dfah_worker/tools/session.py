@@ -87,6 +87,8 @@ class ToolSession:
         self._id_prefix = id_prefix
         self._capture_arguments = capture_arguments
         self._calls: list[_Request | ToolCall] = []
+        # By a call's position, how many later calls were made without its result.
+        self._overlaps: dict[int, int] = {}
         self._is_closed = False
         self._late_calls = 0
         # The content of each call, kept only where a scorer or a transcript needs it.
@@ -111,6 +113,11 @@ class ToolSession:
     def reroute(self, change: Callable[[ToolDefinition], ToolDefinition]) -> None:
         """Put something in the place of each tool, for this episode only."""
         self._definitions = {name: change(real) for name, real in self._definitions.items()}
+
+    def _expect_together(self, count: int) -> None:
+        """The next calls were asked for at once, so none rests on another, however quick."""
+        first = len(self._calls)
+        self._overlaps |= {first + at: count - 1 - at for at in range(count - 1)}
 
     async def call(self, name: str, /, **arguments: Any) -> Any:
         """Validate the arguments, run the tool, and return what it returned.
@@ -144,6 +151,8 @@ class ToolSession:
             return result
         if self._exchanges is not None:
             self._exchanges[position].succeed(plain)
+        if later := len(self._calls) - 1 - position:
+            self._overlaps[position] = max(later, self._overlaps.get(position, 0))
         is_empty = encoded in _EMPTY_RESULTS if len(encoded) < 5 else False
         self._calls[position] = request.record(
             ToolExecutionState.EXECUTED,

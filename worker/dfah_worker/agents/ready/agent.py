@@ -99,6 +99,7 @@ class ReadyAgent(BaseAgent):
             cut_short, problem = self._cut_short(reply, len(replies)), reply.problem
             if cut_short or problem or not reply.calls:
                 break
+            context.tools._expect_together(len(reply.calls))
             # Tasks start in order, so parallel calls are recorded as the model listed them.
             messages += await asyncio.gather(
                 *(_answer(call, context.tools) for call in reply.calls)

@@ -20,6 +20,7 @@ from dfah_worker.agents.observed import UNSPECIFIED, needs_decision, observed_re
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.recorded_tool import follows_unrecorded_call
 from dfah_worker.tools.spans import note_tool_starts
+from dfah_worker.tools.watched import watch_calls
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -105,6 +106,7 @@ class TracedAgent(BaseAgent):
 
     async def arun(self, case: Case, context: RunContext) -> AgentResult:
         from dfah_tracing.capture import capturing
+        from dfah_tracing.partial import calls_shown
         from dfah_tracing.reader import read_episode
         from dfah_tracing.runs import Unavailable
         from dfah_worker.agents.traced.guard import ToolCallGuard, ended_in_tool_error
@@ -114,6 +116,7 @@ class TracedAgent(BaseAgent):
         given = to_plain(case.input)
         function = partial(self._function, **self._parameters.keywords(context))
         with capturing(self._tracer_provider, ToolCallGuard(context._call_limit)) as capture:
+            watch_calls(lambda: calls_shown(capture.spans + capture.unfinished_spans))
             try:
                 if is_async(self._function):
                     answer = await function(given)
