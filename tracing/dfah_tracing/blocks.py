@@ -24,6 +24,7 @@ _ASIDES = frozenset(
     | {"reasoning_content", "reasoningContent", "summary_text", "thought"}
     | {"thought_signature", "thoughtSignature", "signature", "encrypted_content"}
     | {"mcp_list_tools", "mcp_approval_response", "compaction", "cachePoint"}
+    | {"mcp_tool_listing", "current_time_reminder", "reasoning_deadline", "configuration_update"}
     | {"tool-approval-request", "tool-approval-response", "source", "step-start", "usage"}
 )
 _REQUESTS = frozenset(
@@ -80,6 +81,8 @@ class ToolResponse(NamedTuple):
     result: Any
     # None where the form has no flag for a failure, as Chat Completions has not.
     failed: bool | None
+    # Gemini may give a call no id, and names the tool in its result.
+    name: str | None = None
 
 
 class Media:
@@ -123,7 +126,8 @@ def _untyped(block: Mapping[str, Any]) -> list[Part]:
         return [read_response(body, unwrap_blocks(first(body, "content")), has_flag=True)]
     if body := members(first(block, *_GEMINI_RESPONSES)):
         told = first(body, "response")
-        return [ToolResponse(first_text(body, "id"), as_traced(told), is_gemini_error(told))]
+        call_id, name = first_text(body, "id"), first_text(body, "name")
+        return [ToolResponse(call_id, as_traced(told), is_gemini_error(told), name)]
     if (code := first(block, *_CODE)) is not UNSET:
         arguments = {"code": members(code).get("code", code)}
         return [ToolRequest("code_execution", None, as_arguments(arguments), Runner.PROVIDER)]
@@ -175,7 +179,7 @@ def read_response(body: Mapping[str, Any], told: Any, *, has_flag: bool = False)
         for each in (body, result)
     )
     failed = _is_flagged(body) or (False if has_flag else None)
-    return ToolResponse(first_text(body, *ids), result, failed)
+    return ToolResponse(first_text(body, *ids), result, failed, first_text(body, "name"))
 
 
 def _is_flagged(body: Mapping[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 from msgspec import UNSET
 
 from dfah_protocol.canonical import canonical_json
-from dfah_tracing.blocks import ToolRequest
+from dfah_tracing.blocks import Runner, ToolRequest
 from dfah_tracing.dialects import DIALECTS
 from dfah_tracing.messages import Message
 from dfah_tracing.model_spans import ModelSpan, first_found
@@ -65,6 +65,17 @@ def final_output(root: Span | None, turn: ModelSpan | None, typed: PathEntry | N
     if declared is None or (said is not None and (typed or declared.strip() == said.strip())):
         return said
     return declared
+
+
+def answer_of(last: list[Message], steps: list[PathEntry]) -> str | None:
+    """The answer in a run's last reply. Takes the calls that are only an answer out of `steps`."""
+    typed = [step for step in steps if is_output_tool(step.request.name, [])]
+    if typed:
+        steps[:] = [step for step in steps if not is_output_tool(step.request.name, [])]
+        return _typed_answer(typed[-1].request)
+    if any(each.runner is Runner.AGENT for message in last for each in message.requests):
+        return None
+    return next((m.text for m in reversed(last) if m.texts and m.role == "assistant"), None)
 
 
 def _typed_answer(call: ToolRequest) -> str | None:

@@ -12,7 +12,7 @@ from msgspec import UNSET
 from dfah_tracing.blocks import Runner, ToolRequest, ToolResponse, reports_error
 from dfah_tracing.dialects import DIALECTS
 from dfah_tracing.model_spans import ModelSpan
-from dfah_tracing.runs import TracedCall
+from dfah_tracing.runs import Channel, TracedCall, Unavailable
 from dfah_tracing.tool_spans import ToolSpan
 
 _DEFAULT_REPR = re.compile(r" object at 0x[0-9a-fA-F]+>")
@@ -80,6 +80,20 @@ def _has_address(result: Any) -> bool:
     return isinstance(result, str) and bool(_DEFAULT_REPR.search(result))
 
 
+def hidden_path(reason: Unavailable) -> dict[Channel, Unavailable]:
+    return {"path": reason, "arguments": reason, "results": reason}
+
+
+def content_gaps(calls: tuple[TracedCall, ...]) -> dict[Channel, Unavailable]:
+    """Of calls that were read from whole messages. Unreadable arguments are the model's doing."""
+    gaps: dict[Channel, Unavailable] = {}
+    if any(call.arguments is None and call.is_hosted for call in calls):
+        gaps["arguments"] = Unavailable.UNSEEN_HOSTED_CALLS
+    if any(call.result is UNSET and not (call.failed or call.is_hosted) for call in calls):
+        gaps["results"] = Unavailable.PARTIAL_RUN
+    return gaps
+
+
 class ToolPath(NamedTuple):
     steps: list[PathEntry]
     # The model was given the result of a call that is not among the steps.
@@ -91,7 +105,7 @@ def read_path(turns: list[ModelSpan], executions: list[ToolSpan]) -> ToolPath:
     for turn in turns:
         dialogue.follow(turn)
     steps = dialogue.steps
-    for key in (_by_id, _by_arguments, _by_name):
+    for key in (_by_id, by_arguments, _by_name):
         executions = _pair(steps, executions, key)
     # What is left was called by the program itself, or asked for in a message that is not shown.
     for each in executions:
@@ -141,7 +155,7 @@ class _Dialogue:
         for message in turn.since_user:
             unseen = []
             for request in message.requests:
-                known_times[key := _by_arguments(request) or request.name] -= 1
+                known_times[key := by_arguments(request) or request.name] -= 1
                 if known_times[key] < 0 and request.call_id not in known_ids:
                     unseen.append(request)
                 else:
@@ -164,7 +178,7 @@ class _Dialogue:
     ) -> list[PathEntry]:
         asked = [PathEntry(each, turn.span.start_ns, is_recalled=is_recalled) for each in requests]
         for step in asked:
-            self._times_asked[_by_arguments(step.request) or step.request.name] += 1
+            self._times_asked[by_arguments(step.request) or step.request.name] += 1
             if step.request.call_id is not None:
                 self._times_given[step.request.call_id] += 1
                 self._waiting[step.request.call_id].append(step)
@@ -213,7 +227,7 @@ def _pair(
         while queue and not step.is_recalled and queue[0].span.end_ns < step.asked_ns:
             queue.popleft()
         # One that started after the result was told belongs to a retry with the same arguments.
-        if queue and key is _by_arguments and queue[0].span.start_ns > (step.told_ns or math.inf):
+        if queue and key is by_arguments and queue[0].span.start_ns > (step.told_ns or math.inf):
             continue
         if queue:
             step.execution = queue.popleft()
@@ -225,7 +239,7 @@ def _by_id(call: ToolRequest | ToolSpan) -> Hashable | None:
     return None if call.call_id is None else (call.name, "id", call.call_id)
 
 
-def _by_arguments(call: ToolRequest | ToolSpan) -> Hashable | None:
+def by_arguments(call: ToolRequest | ToolSpan) -> Hashable | None:
     if call.arguments is None:
         return None
     # LangChain reduces a lone argument to its bare value.

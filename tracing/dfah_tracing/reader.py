@@ -14,7 +14,7 @@ from dfah_tracing.model_spans import (
     request_parts,
     tools_offered,
 )
-from dfah_tracing.path import PathEntry, ToolPath, mark_side_conversations, read_path
+from dfah_tracing.path import PathEntry, ToolPath, hidden_path, mark_side_conversations, read_path
 from dfah_tracing.runs import AgentRun, Channel, ModelCall, TracedCall, Unavailable
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tool_spans import read_tool_spans
@@ -183,7 +183,7 @@ class _Trace:
         elif cross_checks.may_hide_hosted_calls(self.turns):
             hidden = Unavailable.UNSEEN_HOSTED_CALLS
         if hidden is not None:
-            return {"path": hidden, "arguments": hidden, "results": hidden}
+            return hidden_path(hidden)
         is_cut = any(each.span.dropped_attributes for each in self.executions)
         absence = Unavailable.DROPPED_ATTRIBUTES if is_cut else self._absence(None)
         gaps: dict[Channel, Unavailable] = {}

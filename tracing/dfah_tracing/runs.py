@@ -30,6 +30,13 @@ class Unavailable(StrEnum):
     UNSEEN_HOSTED_CALLS = "unseen_hosted_calls"
     USAGE_MISMATCH = "usage_mismatch"
     UNSEEN_USAGE = "unseen_usage"
+    NO_REQUESTS = "no_requests"
+    NO_MESSAGES = "no_messages"
+    CUT_REPLY = "cut_reply"
+    STRAY_RESULT = "stray_result"
+    TANGLED_LOOPS = "tangled_loops"
+    SPANS_MISSING = "spans_missing"
+    UNCONFIRMED = "unconfirmed"
 
     @property
     def remedy(self) -> str:
@@ -104,6 +111,37 @@ _REMEDIES = {
     Unavailable.UNSEEN_USAGE: (
         "The model's client ran the tools itself, and its span counts the tokens of only its last "
         "request. Turn off automatic function calling, and call the tools in your own loop."
+    ),
+    Unavailable.NO_REQUESTS: (
+        "No model answered the agent through the gateway. Let its client take its address from "
+        "OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL."
+    ),
+    Unavailable.NO_MESSAGES: (
+        "There is no list of messages with one from the model. Give the run's messages as its "
+        "model's API has them, with the tool calls and their results."
+    ),
+    Unavailable.CUT_REPLY: (
+        "A model's reply broke off and was not asked for again, so it may have held more calls. "
+        "Read each reply to its end."
+    ),
+    Unavailable.STRAY_RESULT: (
+        "The messages hold a tool's result but not the call that it answers. Keep every call, "
+        "with its id, among the messages."
+    ),
+    Unavailable.TANGLED_LOOPS: (
+        "Several tool loops ran at once, and the requests do not show which of them a tool "
+        "started. Run them one after another, or measure each as an agent of its own."
+    ),
+    Unavailable.SPANS_MISSING: (
+        "The trace of the service was not whole in time. Have the service continue the "
+        "`traceparent` header, and send all of its spans, unsampled, to `spans.listen` or, on a "
+        "fleet, to the --spans-listen of the coordinator. If they are only slow, raise "
+        "`spans.wait_s`."
+    ),
+    Unavailable.UNCONFIRMED: (
+        "A lost span could have hidden a tool call, since one conversation with the model does "
+        "not account for the whole trace. If your pipeline drops no spans, set "
+        "`spans.assume_complete`."
     ),
 }
 

@@ -7,7 +7,8 @@ from typing import Any
 import openai
 
 from dfah_protocol.errors import ProviderUnavailableError
-from dfah_worker.agents.ready.reply import Reply, UnreadableAnswerError
+from dfah_tracing.apis.reply import UnreadableAnswerError
+from dfah_worker.agents.ready.reply import Reply
 
 
 class ChatClient:

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import msgspec
-
 from dfah_protocol.tokens import Tokens, reconciled
+from dfah_tracing.apis.reply import count_at
 
 # Where servers put each count. The first that is not zero is taken.
 _INPUT, _OUTPUT = "prompt_tokens_details", "completion_tokens_details"
@@ -33,17 +32,19 @@ def unknown_counts(usage: dict[str, Any]) -> list[str]:
     return [n for n in usage if n.endswith("_tokens") and n not in _KNOWN_COUNTS and usage[n]]
 
 
+def audio_counts(usage: dict[str, Any]) -> list[str]:
+    paths = (f"{_INPUT}.audio_tokens", f"{_OUTPUT}.audio_tokens")
+    return [path for path in paths if count_at(usage, path)]
+
+
 def tokens_in(usage: dict[str, Any]) -> Tokens | None:
     """None if the counts are missing, or do not add up."""
-    try:
-        total = _count(usage, "total_tokens")
-        reported = Tokens(
-            _count(usage, "prompt_tokens"),
-            _count(usage, "completion_tokens"),
-            *(_count(usage, *paths) for paths in (_CACHED, _THOUGHT, _WRITTEN, _WRITTEN_LONG)),
-        )
-    except msgspec.ValidationError:
-        return None
+    total = count_at(usage, "total_tokens")
+    reported = Tokens(
+        count_at(usage, "prompt_tokens"),
+        count_at(usage, "completion_tokens"),
+        *(count_at(usage, *paths) for paths in (_CACHED, _THOUGHT, _WRITTEN, _WRITTEN_LONG)),
+    )
     unknown = [usage[name] for name in unknown_counts(usage)]
     # Only the total can show that a count is missing, or that an unknown one is in the others.
     if not total and (unknown or usage.get("completion_tokens") is None):
@@ -53,13 +54,3 @@ def tokens_in(usage: dict[str, Any]) -> Tokens | None:
     if any(isinstance(count, int) and count > total for count in unknown):
         return None
     return reconciled(reported, total) if usage.get("prompt_tokens") is not None else None
-
-
-def _count(usage: dict[str, Any], *paths: str) -> int:
-    for path in paths:
-        value: Any = usage
-        for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if value:
-            return msgspec.convert(value, int, strict=False)
-    return 0

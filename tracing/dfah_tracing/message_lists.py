@@ -1,0 +1,85 @@
+"""Reads a run from its messages alone, as a service's reply or a log gives them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dfah_tracing import ends
+from dfah_tracing.apis.reply import ASKS_FOR_TOOLS
+from dfah_tracing.apis.usage import tokens_of
+from dfah_tracing.messages import Message, read_message
+from dfah_tracing.pairs import last_user_message, paired
+from dfah_tracing.path import PathEntry, content_gaps, hidden_path
+from dfah_tracing.runs import AgentRun, ModelCall, Unavailable
+from dfah_tracing.values import first, first_text, members
+
+_ROLES = ("system", "user", "assistant", "tool")
+
+
+def read_message_list(listed: Sequence[Any], *, whole: bool = False) -> AgentRun | Unavailable:
+    """The run is what follows the user's last message or, with `whole`, all of the list."""
+    if not isinstance(listed, (list, tuple)):
+        return Unavailable.NO_MESSAGES
+    try:
+        return _read(listed, whole)
+    except (RecursionError, UnicodeError):
+        return Unavailable.UNKNOWN_CONTENT
+
+
+def _read(listed: Sequence[Any], whole: bool) -> AgentRun | Unavailable:
+    messages = [read_message(each, "no role") for each in listed]
+    spoke = last_user_message(messages)
+    start = 0 if whole else spoke + 1
+    own = messages[start:]
+    if not any(message.role == "assistant" for message in own):
+        return Unavailable.NO_MESSAGES
+    pairs = paired(own)
+    steps = [PathEntry(each.request, each.at, each.response) for each in pairs if each.request]
+    output = ends.answer_of(own[-1:], steps)
+    calls = tuple(filter(None, (step.call(()) for step in steps)))
+    # The message that seems to be the user's may be a result in a form that is not known.
+    doubted = messages[max(0, start - 1) :] if any(m.requests for m in messages[:start]) else own
+    unknown = tuple(sorted({kind for message in doubted for kind in _unknown(message)}))
+    if unknown:
+        missing = hidden_path(Unavailable.UNKNOWN_CONTENT)
+    elif len(steps) < len(pairs):
+        missing = hidden_path(Unavailable.STRAY_RESULT)
+    else:
+        missing = content_gaps(calls)
+    if spoke < 0 or not messages[spoke].texts or ends.is_not_text(messages[spoke]):
+        is_other = spoke >= 0 and ends.is_not_text(messages[spoke])
+        missing["input"] = Unavailable.NOT_TEXT if is_other else Unavailable.NO_MESSAGES
+    if output is None:
+        missing["output"] = Unavailable.PARTIAL_RUN
+    replies = zip(listed[start:], own, strict=True)
+    model_calls = tuple(_model_call(raw) for raw, read in replies if read.role == "assistant")
+    if not all(call.tokens for call in model_calls):
+        missing["tokens"] = Unavailable.NO_USAGE
+    return AgentRun(
+        trace_id="",
+        started_ns=0,
+        ended_ns=0,
+        agent_name=None,
+        input=None if "input" in missing else messages[spoke].text,
+        calls=None if "path" in missing else calls,
+        output=output,
+        failed=False,
+        model_calls=model_calls,
+        missing=missing,
+        earlier_turns=sum(message.is_from_user for message in messages[: max(0, spoke)]),
+        unknown=unknown,
+    )
+
+
+def _unknown(message: Message) -> list[str]:
+    if message.role not in _ROLES:
+        return [f"a message with the role {message.role[:40]}"]
+    if message.finish_reason in ASKS_FOR_TOOLS and not message.requests:
+        return ["a message that ends in calls which it does not list"]
+    return message.unknown
+
+
+def _model_call(raw: Any) -> ModelCall:
+    """Of the forms that are read, only LangChain's messages say what they used."""
+    message = members(first(members(raw), "data", "kwargs")) or members(raw)
+    model = first_text(members(message.get("response_metadata")), "model_name", "model")
+    return ModelCall(model=model, tokens=tokens_of(members(message.get("usage_metadata"))))
