@@ -21,15 +21,17 @@ def paired(messages: Sequence[Message]) -> list[Pair]:
     """In the order of the calls."""
     pairs: list[Pair] = []
     waiting: list[Pair] = []
+    of_reply = 0
     for at, message in enumerate(messages):
         if message.requests:
             asked = [Pair(request, at) for request in message.requests]
             pairs += asked
             # Some providers use one id in every reply, so the newest calls are tried first.
-            # A reply of the Responses API has a message for each call.
-            is_same_reply = bool(at) and messages[at - 1].role == message.role
-            split = len(waiting) if is_same_reply else 0
-            waiting[split:split] = asked
+            waiting[of_reply:of_reply] = asked
+            of_reply += len(asked)
+        # A reply may be several messages, as in the Responses API.
+        if message.responses or message.role != "assistant":
+            of_reply = 0
         for response in message.responses:
             is_hosted = message.role == "assistant"
             if (found := _answered_by(response, waiting, is_hosted)) is None:

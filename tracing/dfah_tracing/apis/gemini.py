@@ -98,7 +98,8 @@ class Gemini(Api):
     route = _ROUTE
     setting_names: ClassVar = {
         **{name: name for name in ("temperature", "top_p", "top_k", "seed")},
-        "topP": "top_p", "topK": "top_k",
+        "topP": "top_p",
+        "topK": "top_k",
         **dict.fromkeys(("maxOutputTokens", "max_output_tokens"), "max_tokens"),
     }
     reply_class = GeminiReply
