@@ -1,0 +1,3 @@
+from dfah_tracing.apis.chat.streamed_calls import RequestedTool
+
+__all__ = ["RequestedTool"]
