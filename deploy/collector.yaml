@@ -1,5 +1,7 @@
-# An OpenTelemetry Collector that copies production's traces to `dfah shadow serve`.
-# To extend a collector of your own, copy what is named */dfah, and the pipeline.
+# An OpenTelemetry Collector that copies production's traces to `dfah shadow serve`, and the traces
+# of a deployed service's replays to `dfah coordinator --spans-listen`. Remove the exporter
+# that you do not need.
+# To extend a collector of your own, copy what is named */dfah*, and the pipeline.
 receivers:
   otlp:
     protocols:
@@ -29,6 +31,12 @@ exporters:
     # Bounded, so that while the receiver is down the copy is dropped and production goes on.
     sending_queue: {queue_size: 100}
     retry_on_failure: {max_elapsed_time: 5m}
+  # The coordinator keeps only the traces that a replay started.
+  otlphttp/dfah-replays:
+    endpoint: ${env:DFAH_SPANS_URL}
+    compression: gzip
+    sending_queue: {queue_size: 100}
+    retry_on_failure: {initial_interval: 1s, max_elapsed_time: 1m}
 
 service:
   pipelines:
@@ -39,4 +47,4 @@ service:
     traces/dfah:
       receivers: [otlp]
       processors: [batch/dfah]
-      exporters: [otlphttp/dfah]
+      exporters: [otlphttp/dfah, otlphttp/dfah-replays]

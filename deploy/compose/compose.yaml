@@ -42,7 +42,7 @@ services:
   coordinator:
     <<: *service
     build: {context: ../.., dockerfile: deploy/Dockerfile}
-    command: [coordinator, "--listen=0.0.0.0:8080"]
+    command: [coordinator, "--listen=0.0.0.0:8080", "--spans-listen=0.0.0.0:4318"]
 
   worker:
     <<: *service
@@ -72,6 +72,7 @@ services:
     image: docker.io/otel/opentelemetry-collector:0.120.0
     command: [--config=/etc/collector.yaml]
     environment:
+      DFAH_SPANS_URL: http://coordinator:4318
       DFAH_SHADOW_URL: http://shadow:8080
       DFAH_SHADOW_TOKEN: ${SHADOW_TOKEN:?set it to a secret}
     volumes: ["../collector.yaml:/etc/collector.yaml:ro"]

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 import anyio
 
+from dfah._serving.secret_files import read_secret
 from dfah._serving.server import Server, listen
-from dfah._shadow.settings import read_secret
 from dfah_coordinator.relay import SpanRelay
 from dfah_coordinator.shadow.receiver import Receiver
 from dfah_protocol.forks import kept_from_forks

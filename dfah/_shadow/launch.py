@@ -6,6 +6,7 @@ from typing import Any
 from dfah._loading.agents import serve_agent
 from dfah._loading.runs import load_controls, load_settings
 from dfah._loops import run_until_stopped
+from dfah._serving.secret_files import read_secret
 from dfah._shadow import settings
 from dfah._shadow.service import ReceiverSettings, serve
 from dfah_coordinator.planning.prepare import prepare_run
@@ -39,7 +40,7 @@ def _stream_settings(options: dict[str, Any]) -> StreamSettings:
     return StreamSettings(
         case_micros=run.replays * controls.reservation_micros if shares_the_day else None,
         rules=rules,
-        key=(settings.read_secret(options["key_file"], "DFAH_SHADOW_KEY") or "").encode() or None,
+        key=(read_secret(options["key_file"], "DFAH_SHADOW_KEY") or "").encode() or None,
         prepare=prepare,
         daily_micros=daily_cap(
             options["daily_budget_usd"], run.replays, controls.reservation_micros
@@ -53,7 +54,7 @@ def launch(options: dict[str, Any]) -> None:
     endpoint = ReceiverSettings(
         host=options["listen_host"],
         port=options["listen_port"],
-        token=settings.read_secret(options["token_file"], "DFAH_SHADOW_TOKEN"),
+        token=read_secret(options["token_file"], "DFAH_SHADOW_TOKEN"),
         sample_rate=options["sample_rate"],
         hook=settings.load_hook(options["redact"]),
     )

@@ -1,9 +1,7 @@
 """Turns the options that `shadow import` and `shadow serve` share into what they stand for."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from dfah._loading.modules import import_object
 from dfah_coordinator.shadow.cases import CaseRules
@@ -11,11 +9,8 @@ from dfah_coordinator.shadow.scrubbing import Hook
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.options import listed_names
 from dfah_protocol.records.suite import Case, Suite, normal_label
-from dfah_protocol.redaction import remember_secret
 from dfah_worker.answers.decisions import marked_label
 from dfah_worker.threads import is_async
-
-_LARGEST_SECRET_BYTES = 4096
 
 
 def case_rules(
@@ -51,26 +46,3 @@ def load_hook(reference: str | None) -> Hook | None:
     if not isinstance(result, str):
         raise ConfigurationError(f"{usage}, but it returned {type(result).__name__}")
     return hook
-
-
-def read_secret(path: Path | None, variable: str) -> str | None:
-    """From the file, or else the variable. One that is given but empty is a mistake."""
-    if path is None:
-        source, secret = variable, os.environ.get(variable)
-    else:
-        try:
-            with path.open("rb") as file:
-                stored = file.read(_LARGEST_SECRET_BYTES + 1)
-            source, secret = str(path), stored.decode("utf-8-sig")
-        except OSError as error:
-            raise ConfigurationError(f"cannot read {path}: {error.strerror}") from None
-        except UnicodeError:
-            raise ConfigurationError(
-                f"{path} is not text; `openssl rand -hex 32` makes a secret"
-            ) from None
-    if secret is None:
-        return None
-    if not 0 < len(secret := secret.strip()) < _LARGEST_SECRET_BYTES or "\n" in secret:
-        raise ConfigurationError(f"{source} must hold one secret, on one line")
-    remember_secret(secret)
-    return secret

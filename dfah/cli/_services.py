@@ -1,7 +1,6 @@
 """`dfah coordinator` and `dfah worker`."""
 
 import asyncio
-import re
 import secrets
 from contextlib import AsyncExitStack, ExitStack
 
@@ -18,6 +17,7 @@ from dfah.cli._run_flags import run_flag
 from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.driver import DriverSettings
 from dfah_coordinator.shadow.expiry import keep_expiring
+from dfah_protocol.addresses import parse_address
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
 from dfah_protocol.queue.jetstream import open_jetstream
@@ -29,16 +29,13 @@ from dfah_worker.service.hosting import DEFAULT_CONCURRENCY, WorkerHost, new_wor
 from dfah_worker.service.worker import WorkerSettings
 
 _Address = tuple[str, int]
-_ADDRESS = re.compile(r"(?:\[([\da-fA-F:.]+)\]|([\w-]+(?:\.[\w-]+)*)):(\d{1,5})", re.ASCII)
 
 
 def _parse_address(_context: click.Context, _option: object, text: str | None) -> _Address | None:
-    if text is None:
-        return None
-    parts = _ADDRESS.fullmatch(text)
-    if parts is None or int(parts[3]) > 65535:
-        raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 0.0.0.0:8080 or [::]:8080")
-    return parts[1] or parts[2], int(parts[3])
+    try:
+        return None if text is None else parse_address(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 _listen_option = click.option(
@@ -60,10 +57,21 @@ _listen_option = click.option(
     help="How long after its timeout an episode with no result counts as interrupted.",
 )
 @_listen_option
+@click.option(
+    "--spans-listen",
+    metavar="HOST:PORT",
+    callback=_parse_address,
+    help="Take the spans of deployed services here, over OTLP/HTTP, and pass them to the workers.",
+)
 @store_option
 @nats_options(stream=True)
 def coordinator_command(
-    *, grace_s: float, listen: _Address | None, store: str, nats: NatsSettings
+    *,
+    grace_s: float,
+    listen: _Address | None,
+    spans_listen: _Address | None,
+    store: str,
+    nats: NatsSettings,
 ) -> None:
     """Drive every open run in a store. It keeps no state of its own, and two may run at once."""
     log.as_json = True
@@ -76,6 +84,17 @@ def coordinator_command(
             if queue is None:
                 return
             await queue.prepare_stream()
+            if spans_listen is not None:
+                from dfah._serving.spans import relaying_spans
+
+                await opened.enter_async_context(
+                    relaying_spans(
+                        spans_listen,
+                        "--spans-listen",
+                        queue,
+                        lambda: queue.connection.client.is_connected,
+                    )
+                )
             coordinator = Coordinator(runs, queue, DriverSettings(grace_s=grace_s))
             with ExitStack() as http:
                 if listen is not None:

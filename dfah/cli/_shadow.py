@@ -77,6 +77,7 @@ def import_command(
 ) -> None:
     """Make a suite of OTLP trace files: protobuf or JSON lines, plain or compressed."""
     from dfah._pages.shadow_text import skipped_lines
+    from dfah._serving.secret_files import read_secret
     from dfah._shadow import importing, settings
     from dfah_coordinator.shadow.cases import build_suite, count_reasons
 
@@ -87,7 +88,7 @@ def import_command(
         raise click.BadParameter("it is one of the trace files", param_hint="--output")
     rules = settings.case_rules(options["decisions"], options["read_only"], options["service"])
     secret, rate = (
-        settings.read_secret(options["key_file"], "DFAH_SHADOW_KEY"),
+        read_secret(options["key_file"], "DFAH_SHADOW_KEY"),
         options["sample_rate"],
     )
     with redirect_stdout(sys.stderr):

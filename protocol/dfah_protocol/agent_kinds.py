@@ -17,6 +17,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
     is_fully_pinned: bool = False
     # Its answer is a model's own text, so a decision is read through Markdown and code fences.
     reads_decorated_answers: bool = False
+    # Its tools run in another process, where no recording can answer them or stop them.
+    runs_tools_elsewhere: bool = False
     # It can be given earlier messages, so it plays turns and fixed histories.
     takes_history: bool = False
     # It remembers a conversation by its id, so it plays turns.
@@ -64,12 +66,22 @@ READY = AgentKind(
 PROGRAM = AgentKind(
     "program",
     "dfah-program",
-    Abilities(takes_any_suite=True, is_observed=True, reads_decorated_answers=True),
+    Abilities(
+        takes_any_suite=True,
+        is_observed=True,
+        reads_decorated_answers=True,
+        runs_tools_elsewhere=True,
+    ),
 )
 SERVICE = AgentKind(
     "service",
     "dfah-service",
-    Abilities(takes_any_suite=True, is_observed=True, reads_decorated_answers=True),
+    Abilities(
+        takes_any_suite=True,
+        is_observed=True,
+        reads_decorated_answers=True,
+        runs_tools_elsewhere=True,
+    ),
 )
 KINDS = {kind.adapter: kind for kind in (ADAPTER, TRACED, READY, PROGRAM, SERVICE)}
 

@@ -69,3 +69,21 @@ def unsafe_tools(recording: Recording, declared: Iterable[str], recorded: Set[st
 def unsafe_tools_refusal(names: Iterable[str]) -> str:
     listed = ", ".join(map(repr, sorted(names)))
     return f"a shadow replay would really run {listed}; for each, {RECORD_OR_LIST}"
+
+
+# The error kind of an episode in which a tool ran elsewhere that was not listed as read-only.
+UNLISTED_TOOL = "unlisted_tool"
+
+
+def read_only_refusal(recording: Recording, known: Iterable[str]) -> str | None:
+    """Why an agent whose tools run elsewhere may not replay this case, if it may not."""
+    unlisted = unsafe_tools(recording, known, frozenset())
+    # With no list at all, nobody has said that its tools are harmless, known to us or not.
+    if recording.read_only and not unlisted:
+        return None
+    names = ", ".join(map(repr, sorted(unlisted))) or "its tools"
+    where = "the snapshot's `live_tools`" if recording.repeats else "--read-only"
+    return (
+        f"a program or a service runs its own tools, and no recording can answer them, so each "
+        f"replay would really run {names}; if every tool is read-only, list them all in {where}"
+    )

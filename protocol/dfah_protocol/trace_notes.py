@@ -13,3 +13,7 @@ class TraceNotes(Struct, kw_only=True, omit_defaults=True, gc=False):
     unknown_token_counts: list[str] = []
     # Why the tokens could not be counted.
     usage_unavailable: str = ""
+    # Of a service. A trace that counted only because its file says `assume_complete`.
+    assumed_traces: int = 0
+    # The worker has had spans come after their episode was counted.
+    late_spans: int = 0

@@ -21,11 +21,13 @@ from dfah_coordinator.studies.study import SnapshotSettings, Study, Variant
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.formats.plan import Design
+from dfah_protocol.formats.recording import Recording
 from dfah_protocol.formats.snapshot import Snapshot
+from dfah_protocol.log import log
 from dfah_protocol.money import format_usd
 from dfah_protocol.plan import Plan, PreparedRun
 from dfah_protocol.queue import Queue
-from dfah_protocol.recording import without_truth
+from dfah_protocol.recording import read_only_refusal, without_truth
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
 from dfah_storage import keys
@@ -159,6 +161,14 @@ class StudyRunner:
         for name in set(settings.live_tools) - declared if declared else ():
             cause = f"no variant has a tool named {name!r}"
             raise self._study.error(("snapshot", "live_tools"), cause)
+        # The plans with the snapshot would refuse it too, but only once the recording is paid for.
+        live = Recording(format=1, calls=(), read_only=settings.live_tools, repeats=True)
+        for variant, run in zip(self._study.variants, runs.values(), strict=True):
+            if variant.agent.abilities.runs_tools_elsewhere:
+                if refusal := read_only_refusal(live, [tool.name for tool in run.suite.tools]):
+                    raise self._study.error(("variants", variant.entry), refusal)
+                hint = "its tools run elsewhere, so it sees their live results"
+                log.warning("snapshot_not_used", variant=variant.name, hint=hint)
 
     async def _run_all(
         self,

@@ -84,6 +84,9 @@ pods:
 coordinator:
   # It keeps no state. A second one covers restarts, and doubles the reads of the store.
   replicas: 1
+  # For agents that are deployed services: take their spans on port 4318 of the coordinator's
+  # Service, from networkPolicy.tracesFrom. DFAH_SPANS_TOKEN in `env` asks for a bearer token.
+  receiveSpans: false
   options: {}
 
 # Pools by name. Each is a Deployment.

@@ -31,3 +31,5 @@ class DetailedResult(AgentResult, frozen=True, kw_only=True):
     request_parts: bytes | None = None
     # The answer as the user would get it, where `output_text` holds only its decision.
     reply: str | None = None
+    # Time spent waiting for spans after the answer, which is no part of the agent's latency.
+    waited_s: float = 0.0

@@ -79,6 +79,8 @@ def returned(ended: EndedAttempt, result: object) -> tuple[Outcome, Exception | 
         return raised(ended, breach), breach
     manifest = ended.job.setup.manifest
     detailed = result if isinstance(result, DetailedResult) else None
+    if detailed is not None and detailed.waited_s:
+        ended = ended._replace(latency_us=max(0, ended.latency_us - int(detailed.waited_s * 1e6)))
     if detailed is not None and detailed.problem is not None:
         kind, explanation = detailed.problem
         unusable = _outcome(ended, EpisodeStatus.CONTRACT_ERROR, None, result, error_kind=kind)

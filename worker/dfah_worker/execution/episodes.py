@@ -19,6 +19,7 @@ from dfah_worker.execution.conversations import conversation_for, play
 from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.failures import FailureLog
 from dfah_worker.execution.jobs import Finish, Job
+from dfah_worker.execution.read_only import run_if_read_only
 from dfah_worker.execution.scoring import Content, ScoringTasks, as_shown
 from dfah_worker.state.current import CurrentEpisode, playing
 from dfah_worker.tools.call_limit import CallLimit
@@ -205,5 +206,7 @@ def _enter_replay(run_id: str) -> None:
 async def _run_with_recording(job: Job, context: RunContext, recording: Recording) -> AgentResult:
     setup = job.setup
     run_agent = partial(play, setup, without_recording(job.case), context)
+    if setup.abilities.runs_tools_elsewhere:
+        return await run_if_read_only(run_agent, recording, setup.tool_specs, setup.served.agent)
     lookup = RecordingLookup(recording, setup.design.ignore_arguments)
     return await run_with_lookup(run_agent, lookup, context.tools, setup.tool_specs)

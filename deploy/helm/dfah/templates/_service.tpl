@@ -39,6 +39,9 @@ spec:
     {{- include "dfah.selector" . | nindent 4 }}
   ports:
     - {name: http, port: {{ .port }}, targetPort: http}
+    {{- if .own.receiveSpans }}
+    - {name: otlp-http, port: 4318, targetPort: 4318}
+    {{- end }}
 {{- end -}}
 
 {{- define "dfah.listen" -}}

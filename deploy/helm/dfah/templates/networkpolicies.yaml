@@ -13,7 +13,8 @@
 {{/* Admits `from` to a workload's `port`, and lets it reach its own `egress`. Policies add up.
 The port is a number, since not every network plugin resolves a name. */}}
 {{- define "dfah.allowance" -}}
-{{- if or .from .own.egress }}
+{{- $spansFrom := ternary .root.Values.networkPolicy.tracesFrom list (not (empty .own.receiveSpans)) }}
+{{- if or .from $spansFrom .own.egress }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -24,11 +25,18 @@ spec:
     matchLabels:
       {{- include "dfah.selector" . | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  {{- with .from }}
+  {{- if or .from $spansFrom }}
   ingress:
+    {{- with .from }}
     - ports: [{port: {{ $.port }}, protocol: TCP}]
       from:
         {{- toYaml . | nindent 8 }}
+    {{- end }}
+    {{- with $spansFrom }}
+    - ports: [{port: 4318, protocol: TCP}]
+      from:
+        {{- toYaml . | nindent 8 }}
+    {{- end }}
   {{- end }}
   {{- with .own.egress }}
   egress:

@@ -1,0 +1,92 @@
+"""Finds the answer, the messages and the cost in a service's reply."""
+
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any
+
+import jmespath  # type: ignore[import-untyped]
+
+from dfah_protocol.errors import AgentContractError
+from dfah_protocol.tokens import Tokens
+from dfah_tracing.apis.usage import tokens_of
+from dfah_tracing.message_lists import read_message_list
+from dfah_tracing.runs import AgentRun, Unavailable
+from dfah_worker.answers.content import answer_text
+from dfah_worker.answers.labels import typed_label
+
+LOCATIONS = ("answer", "messages", "usage", "cost_usd")
+_KEYS_SHOWN = 12
+
+
+def check_location(expression: str) -> None:
+    """Raises ValueError."""
+    try:
+        jmespath.compile(expression)
+    except (ValueError, RecursionError):
+        raise ValueError(
+            'write a JMESPath, such as reply.text, messages[-1].content or "a-key".text'
+        ) from None
+
+
+def _at(reply: Any, expression: str) -> Any:
+    try:
+        return jmespath.search(expression, reply)
+    except (ValueError, TypeError, RecursionError):  # The message would quote the reply.
+        return None
+
+
+def _lacking(reply: Any, key: str, expression: str, wanted: str) -> AgentContractError:
+    names = list(reply)[:_KEYS_SHOWN] if _is_object(reply) else []
+    keys = ", ".join(f"{name:.40}" for name in names)
+    has = f"; it has the keys {keys}" if keys else ""
+    return AgentContractError(f"the reply has no {wanted} at `{key}: {expression}`{has}")
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, Mapping)
+
+
+def answer_in(reply: Any, expression: str, needs_decision: bool) -> Any:
+    answer = _at(reply, expression)
+    if needs_decision and type(answer) in (int, float):
+        return f"ANSWER: {answer}"
+    if answer is None or (
+        needs_decision and answer_text(answer) is None and typed_label(answer) is None
+    ):
+        raise _lacking(reply, "answer", expression, "text, label or number")
+    return answer
+
+
+def run_in(reply: Any, expression: str) -> AgentRun | Unavailable:
+    if not isinstance(messages := _at(reply, expression), list) or not messages:
+        raise _lacking(reply, "messages", expression, "list of messages")
+    return read_message_list(messages)
+
+
+def tokens_in(reply: Any, expression: str) -> list[Tokens | None]:
+    """One usage object, or one for each model call."""
+    found = _at(reply, expression)
+    listed = found if found and isinstance(found, list) else [found]
+    return [tokens_of(each) if _is_object(each) else None for each in listed]
+
+
+def cost_in(reply: Any, expression: str) -> float | None:
+    cost = _at(reply, expression)
+    try:
+        usd = float(cost) if type(cost) in (int, float, str) else -1.0
+    except (ValueError, OverflowError):
+        return None
+    return usd if isfinite(usd) and usd >= 0 else None
+
+
+def came_from(answer: Any, said: str) -> bool:
+    """Whether the answer is what a model said, or was cut from it, or wrapped around it."""
+    given = answer_text(answer) or typed_label(answer) or ""
+    given, said = (_letters(text) for text in (given.removeprefix("ANSWER: "), said))
+    if not given:
+        return _is_object(answer) and any(came_from(each, said) for each in answer.values())
+    return bool(said) and (given in said or said in given)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
