@@ -14,6 +14,7 @@ from dfah_protocol import __version__
 
 # Command: its module in this package, and its line in the help.
 _COMMANDS = {
+    "init": ("_init", "Write an agent, a suite and a policy to start from."),
     "run": ("_run", "Replay a suite on this machine."),
     "check-agent": ("_check_agent", "Check on a few cases that an agent can be measured."),
     "analyze": ("_analyze", "Print a run's measures, and write its report."),
