@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from heapq import nsmallest
 from typing import Any
 
 from msgspec.structs import asdict
 
 from dfah._loops import run_blocking
 from dfah._pages.sections import ExtraSection, extra_sections
-from dfah_coordinator.evidence.locations import Location, locate, read_report
+from dfah_coordinator.evidence.filtered import read_filtered, require_calls
+from dfah_coordinator.evidence.locations import Location, locate
 from dfah_coordinator.evidence.reading import Observer, Reading
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.gates.verdicts import verdicts_of
@@ -17,14 +19,14 @@ from dfah_coordinator.measures.alignment import Alignment, align
 from dfah_coordinator.measures.estimates import PairwiseTally, run_intervals
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
-from dfah_coordinator.measures.review import Finding, ReviewQueue, count_findings
+from dfah_coordinator.measures.review import Finding, ReviewQueue, count_findings, review_rank
 from dfah_coordinator.measures.tool_calls import FailedCalls
 from dfah_coordinator.measures.tool_variation import ToolVariations
 from dfah_coordinator.measures.usage import UsageTally
 from dfah_protocol.errors import DFAHError
 from dfah_protocol.paths import identifying
 from dfah_protocol.records.gate import GateRecord
-from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_storage.locations import open_store
 
 MOST_QUEUED = 1000
@@ -67,7 +69,7 @@ class Analysis:
 
     @property
     def failed_tool_calls(self) -> list[FailedCalls] | None:
-        return None if self.reading is None else self.reading.tally.tool_calls.failing()
+        return None if self.reading is None else self.reading.whole.tally.tool_calls.failing()
 
     @cached_property
     def intervals(self) -> dict[str, Interval | None]:
@@ -81,6 +83,13 @@ class Analysis:
     def varied(self) -> int:
         return self.report.observed_groups - self.findings[Finding.NONE]
 
+    def queued(self) -> list[tuple[CaseReport, Group | None]]:
+        """The head of the review queue, with each case's replays if the run was read."""
+        if self.details is None:
+            cases = nsmallest(MOST_QUEUED, self.report.case_reports, key=review_rank)
+            return [(case, None) for case in cases]
+        return [(group.report, group) for group in self.details.queue.head() if group.report]
+
     def aligned(self, group: Group, *, most_lanes: int, most_steps: int) -> Alignment:
         ignored = self.reading.plan.design.ignore_arguments if self.reading else ()
         counted = partial(identifying, ignored=ignored)
@@ -93,6 +102,7 @@ class Analysis:
         return {
             **asdict(self.report),
             "intervals": self.intervals,
+            "only_tools": (self.reading and self.reading.only_tools) or None,
             "findings": self.findings,
             "tools": self.details and self.details.variations.varying(),
             "usage": self.details and self.details.usage.spreads(),
@@ -110,17 +120,19 @@ async def analyze(
     detailed: bool,
     observers: Sequence[Observer] = (),
     report_id: str | None = None,
+    only_tools: tuple[str, ...] = (),
 ) -> Analysis:
     pairwise, details = PairwiseTally(), PageDetails() if detailed else None
     watching: list[Observer] = [pairwise, *observers]
     if details is not None:
         watching += [details.queue, details.variations, details.usage]
     run, report_id = locate(run, report_id)
-    reading = await read_report(run, watching, report_id=report_id)
+    reading = await read_filtered(run, only_tools, watching, report_id=report_id)
+    require_calls(reading)
     report = reading.report
     analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
-    analysis.sections = await extra_sections(reading)
-    verdicts = await verdicts_of(open_store(run), reading)
+    analysis.sections = await extra_sections(reading.whole)
+    verdicts = await verdicts_of(open_store(run), reading.whole)
     analysis.gates, analysis.other_gates, damaged, analysis.own_gate = verdicts
     analysis.warnings += analysis.gate.result.warnings if analysis.gate else []
     analysis.warnings += [

@@ -7,11 +7,12 @@ import re
 from dfah_coordinator.measures.estimates import pairwise_of
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import decision_counts, finding_of
+from dfah_coordinator.measures.similarity import path_similarity
 
 _COLUMNS = (
     *("case_id", "task", "eligible", "finding", "decisions", "replays", "reasons"),
     *("dar", "tar_seq", "tar_bag", "tar_set", "tar_strong", "gap"),
-    *("pairwise_dar", "pairwise_tar_seq"),
+    *("pairwise_dar", "pairwise_tar_seq", "path_similarity"),
 )
 _MEASURE_COLUMNS = len(_COLUMNS) - _COLUMNS.index("dar")
 # Some locales split cells at semicolons, and some programs obey the full-width signs.
@@ -35,7 +36,16 @@ class CaseTable:
         finding, measures = "", [""] * _MEASURE_COLUMNS
         if (case := group.report) is not None:
             tar, finding = case.tar, finding_of(case)
-            values = case.dar, tar.seq, tar.bag, tar.set, tar.strong, case.gap, *pairwise_of(group)
+            values: tuple[float, ...] = (
+                case.dar,
+                tar.seq,
+                tar.bag,
+                tar.set,
+                tar.strong,
+                case.gap,
+                *pairwise_of(group),
+            )
+            values += (path_similarity(group),)
             measures = [f"{value:.6f}".rstrip("0").rstrip(".") for value in values]
         self._rows.writerow(
             [

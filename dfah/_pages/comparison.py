@@ -7,7 +7,8 @@ from dfah._pages.charts import ChartRow
 from dfah._pages.templating import render
 from dfah._pages.text import contrasted
 from dfah._pages.wording import MEASURE_NAMES, Said, coverage
-from dfah_coordinator.evidence.locations import Location, read_report
+from dfah_coordinator.evidence.filtered import read_filtered, require_calls
+from dfah_coordinator.evidence.locations import Location
 from dfah_coordinator.evidence.warnings import gathered_warnings, warnings_of
 from dfah_coordinator.measures.comparison import (
     ELIGIBLE,
@@ -115,17 +116,23 @@ def usual_paths(case: ChangedCase, most: int) -> list[str]:
     ]
 
 
-async def compare_runs(run_a: Location, run_b: Location) -> Compared:
+async def compare_runs(
+    run_a: Location, run_b: Location, only_tools: tuple[str, ...] = ()
+) -> Compared:
     side_a, side_b = ComparedRun(), ComparedRun()
-    a = await read_report(run_a, [side_a])
-    b = await read_report(run_b, [side_b])
+    a = await read_filtered(run_a, only_tools, [side_a])
+    b = await read_filtered(run_b, only_tools, [side_b])
+    require_calls(a, b)
     result = compare(a.plan, side_a, b.plan, side_b)
     warnings = gathered_warnings({"A": warnings_of(a), "B": warnings_of(b)}, everyone="both runs")
     unpaired = {"A": result.eligible_only_in_a, "B": result.eligible_only_in_b}
     if left_out := [f"{n:,} eligible only in {name}" for name, n in unpaired.items() if n]:
         paired = counted(result.cases_paired, "case")
         warnings.append(f"agreement is compared on {paired}, without {' and '.join(left_out)}")
-    failed_calls = {"a": a.tally.tool_calls.failing(), "b": b.tally.tool_calls.failing()}
+    failed_calls = {
+        "a": a.whole.tally.tool_calls.failing(),
+        "b": b.whole.tally.tool_calls.failing(),
+    }
     return Compared(a.report, b.report, result, warnings, failed_calls)
 
 

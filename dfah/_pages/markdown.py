@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from heapq import nsmallest
 
 from dfah._pages import wording
 from dfah._pages.analysis import Analysis
 from dfah._pages.text import format_ineligibility_reasons, format_metric, shortened
-from dfah_coordinator.measures.review import finding_of, review_rank
+from dfah_coordinator.measures.review import finding_of
 from dfah_protocol.wording import counted
 
 _MOST_ROWS = 15
@@ -59,6 +58,9 @@ def _measures(analysis: Analysis) -> str:
         rows.append(
             (label, point, wording.span(found), format_metric(pairwise.point) if pairwise else "")
         )
+    if alike := analysis.intervals.get("path_similarity"):
+        label = wording.OTHER_NAMES["path_similarity"]
+        rows.append((label, format_metric(alike.point), wording.span(alike), ""))
     return _table(("Measure", "Value", "95% interval", "Pairwise"), rows)
 
 
@@ -99,7 +101,7 @@ def _sections(analysis: Analysis) -> Iterator[str]:
 def _queue(analysis: Analysis) -> Iterator[str]:
     if not analysis.varied:
         return
-    cases = nsmallest(min(_MOST_ROWS, analysis.varied), analysis.report.case_reports, review_rank)
+    cases = [case for case, _ in analysis.queued()[: min(_MOST_ROWS, analysis.varied)]]
     yield f"## Review first ({len(cases)} of {counted(analysis.varied, 'case')} that varied)"
     rows = [
         (

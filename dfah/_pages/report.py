@@ -1,21 +1,18 @@
 """A run's report as one self-contained page of bounded size."""
 
 import json
-from collections.abc import Iterable
-from heapq import nsmallest
 from typing import Any
 
 from msgspec import to_builtins
 
 from dfah._pages import wording
-from dfah._pages.analysis import MOST_QUEUED, Analysis
+from dfah._pages.analysis import Analysis
 from dfah._pages.charts import ChartRow
 from dfah._pages.templating import render
 from dfah_coordinator.measures.estimates import coin_score, task_estimates
-from dfah_coordinator.measures.groups import Group
-from dfah_coordinator.measures.review import finding_of, review_rank
+from dfah_coordinator.measures.review import finding_of
+from dfah_coordinator.measures.similarity import path_similarity
 from dfah_protocol.canonical import canonical_json
-from dfah_protocol.records.report import CaseReport
 from dfah_protocol.wording import counted
 
 # Every other part of the page has a fixed number of rows of shortened text, under 1.5 MB in all.
@@ -26,23 +23,17 @@ _MOST_STEPS = 40
 _OPEN_AT_FIRST = 2
 
 
-def _queued(analysis: Analysis) -> Iterable[tuple[CaseReport, Group | None]]:
-    if analysis.details is None:
-        cases = nsmallest(MOST_QUEUED, analysis.report.case_reports, key=review_rank)
-        return [(case, None) for case in cases]
-    return [(group.report, group) for group in analysis.details.queue.head() if group.report]
-
-
 def _queue(analysis: Analysis) -> list[str]:
     """The head of the queue, rendered, for as long as there is room."""
     entries, room = [], _QUEUE_BYTES
-    for rank, (case, group) in enumerate(_queued(analysis)):
+    for rank, (case, group) in enumerate(analysis.queued()):
         entry = render(
             "case.html",
             words=wording,
             case=case,
             finding=finding_of(case),
             group=group,
+            similarity=group and path_similarity(group),
             alignment=group
             and analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS),
             is_open=group is not None and rank < min(_OPEN_AT_FIRST, analysis.varied),

@@ -6,7 +6,7 @@ from typing import Any
 
 from dfah._pages.text import format_metric, shortened
 from dfah_coordinator.evidence.reading import Reading
-from dfah_coordinator.measures.scores import ScoreTally, described
+from dfah_coordinator.measures.scores import ScoreTally, described, described_pass_k
 
 _MOST_ROWS = 50
 
@@ -67,9 +67,13 @@ async def _scores(reading: Reading) -> ExtraSection | None:
         return None
     await reading.observe([tally := ScoreTally(scorers)])
     summaries = tally.summaries()
-    facts = [(name, described(summary)) for name, summary in summaries.items()]
+    facts = [
+        (name, ", ".join(filter(None, [described(summary), described_pass_k(summary)])))
+        for name, summary in summaries.items()
+    ]
     line = "; ".join(f"{name} {text}" for name, text in facts)
-    return ExtraSection("scores", summaries, f"Scores: {line}", "Scores from your scorers", facts)
+    title = "Scores from your scorers"
+    return ExtraSection("scores", summaries, f"Scores: {line}", title, facts)
 
 
 async def extra_sections(reading: Reading) -> list[ExtraSection]:

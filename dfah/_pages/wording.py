@@ -31,6 +31,7 @@ MEASURE_NAMES = {
 OTHER_NAMES = {
     "pairwise_dar": "Pairwise agreement of decisions",
     "pairwise_tar_seq": "Pairwise agreement of paths",
+    "path_similarity": "Path similarity",
     "flip_rate": "Rate of decision flips",
     "flag_rate": "Rate of flagged cases",
 }

@@ -12,7 +12,7 @@ from dfah._pages.report import report_page
 from dfah._pages.text import coverage_line, metrics_line
 from dfah._pages.wording import OBSERVED, headline, span, verdict_rows
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
-from dfah.cli._options import json_option
+from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah.report import Report
@@ -29,6 +29,8 @@ def _print_summary(analysis: Analysis) -> None:
         dar, tar, gap = (span(intervals[name]) for name in ("dar", "tar_seq", "gap"))
         say(f"95% intervals: DAR {dar}, TARseq {tar}, gap {gap}")
         say(f"Pairwise agreement: decisions {decisions.point:.3f}, paths {paths.point:.3f}")
+        if alike := intervals["path_similarity"]:
+            say(f"Path similarity: {alike.point:.3f} ({span(alike)})")
         say(f"{headline(analysis).text}.")
     if report.manifest.is_observed:
         say(OBSERVED)
@@ -44,18 +46,28 @@ def _print_summary(analysis: Analysis) -> None:
 @click.option("--report", "page", metavar="FILE", help="Write the report as one HTML page.")
 @click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
 @click.option("--csv", metavar="FILE", help="Write a row for every case.")
+@only_tools_option
 @json_option
 def analyze_command(
-    run: str, page: str | None, markdown: str | None, csv: str | None, as_json: bool
+    run: str,
+    page: str | None,
+    markdown: str | None,
+    csv: str | None,
+    only_tools: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Regenerate a run's report from its evidence. It works on an unfinished run too."""
     refuse_evidence_folders([page, markdown, csv], [run], as_json=as_json)
     table = CaseTable()
     detailed = bool(as_json or page or markdown)
     if not os.path.isfile(locate(run)[0]):
-        analysis = run_blocking(analyze(run, detailed=detailed, observers=[table] if csv else []))
-    elif csv:
-        raise click.UsageError(f"--csv needs the run's folder, and {run} is only its report")
+        observers = [table] if csv else []
+        analysis = run_blocking(
+            analyze(run, detailed=detailed, observers=observers, only_tools=only_tools)
+        )
+    elif csv or only_tools:
+        flag = "--csv" if csv else "--only-tools"
+        raise click.UsageError(f"{flag} needs the run's folder, and {run} is only its report")
     else:
         loose = Report.from_json(run, allow_unverified=True)
         analysis = Analysis(loose, [f"{run} is outside its run, so it could not be verified"])

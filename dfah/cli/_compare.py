@@ -13,7 +13,7 @@ from dfah._pages.comparison import (
 )
 from dfah._pages.text import format_change, format_metric
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
-from dfah.cli._options import json_option
+from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.measures.comparison import ChangedCase, Comparison
@@ -73,13 +73,19 @@ def _print_comparison(compared: Compared) -> None:
     "--report", "page", metavar="FILE", help="Write the comparison as a page; - is stdout."
 )
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 if the verdict is worse.")
+@only_tools_option
 @json_option
 def compare_command(
-    run_a: str, run_b: str, page: str | None, fail_on_regression: bool, as_json: bool
+    run_a: str,
+    run_b: str,
+    page: str | None,
+    fail_on_regression: bool,
+    only_tools: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Compare run B with the baseline A, on the cases that both have."""
     refuse_evidence_folders([page], [run_a, run_b], as_json=as_json)
-    compared = run_blocking(compare_runs(run_a, run_b))
+    compared = run_blocking(compare_runs(run_a, run_b, only_tools))
     if page:
         write_document(page, comparison_page(compared))
     if as_json:

@@ -10,16 +10,19 @@ from dfah._loops import run_blocking
 from dfah._pages import wording
 from dfah._pages.analysis import Analysis
 from dfah._pages.text import format_metric, shortened
-from dfah.cli._options import json_option
+from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
-from dfah_coordinator.evidence.locations import read_case, read_report
+from dfah_coordinator.evidence.filtered import read_filtered, require_calls
+from dfah_coordinator.evidence.locations import read_case
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.measures.alignment import AlignedStep, Alignment, Cell, Change, Lane
 from dfah_coordinator.measures.episodes import explain
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
+from dfah_coordinator.measures.similarity import path_similarity
+from dfah_coordinator.measures.tool_filter import filtered_group
 from dfah_protocol.records.report import CaseExplanation, CaseReport
 from dfah_protocol.wording import counted
 
@@ -80,11 +83,14 @@ def _print_alignment(alignment: Alignment) -> None:
         say("Some replays or steps are left out here; `episodes` in --json has them all.")
 
 
-def _show_case(run: str, case_id: str, as_json: bool) -> None:
-    reading = run_blocking(read_report(run))
+def _show_case(run: str, case_id: str, only_tools: tuple[str, ...], as_json: bool) -> None:
+    reading = run_blocking(read_filtered(run, only_tools))
+    require_calls(reading)
     report = reading.report
     sealed_id = report.report_id if report.artifacts_verified else None
     group = run_blocking(read_case(run, case_id, report_id=sealed_id))
+    if only_tools:
+        group = filtered_group(group, only_tools)
     case, analysis = explain(report.manifest, group), Analysis(report, reading=reading)
     alignment = analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
     warnings = warnings_of(reading)
@@ -121,12 +127,13 @@ def _entry(group: Group, case: CaseReport) -> dict[str, Any]:
         "decisions": dict(decision_counts(group)),
         "dar": case.dar,
         "tar_seq": case.tar.seq,
+        "path_similarity": path_similarity(group),
     }
 
 
 def _queue_row(group: Group, case: CaseReport) -> list[str]:
     said = wording.FINDINGS[finding_of(case)].text
-    measures = map(format_metric, (case.dar, case.tar.seq))
+    measures = map(format_metric, (case.dar, case.tar.seq, path_similarity(group)))
     return [case.case_id, case.task, said, *measures, wording.decisions(group)]
 
 
@@ -138,7 +145,7 @@ def _print_queue(
     say(f"Coverage: {wording.coverage(report)}.")
     if varied:
         say("")
-        headings = ("Case", "Task", "Finding", "DAR", "TARseq", "Decisions")
+        headings = ("Case", "Task", "Finding", "DAR", "TARseq", "Similarity", "Decisions")
         print_table(headings, [_queue_row(*pair) for pair in varied])
     if failed:
         say("")
@@ -148,9 +155,10 @@ def _print_queue(
         say(f"{counted(more, 'more case')} not shown; raise --limit, or use `analyze --csv`.")
 
 
-def _show_queue(run: str, limit: int, as_json: bool) -> None:
+def _show_queue(run: str, limit: int, only_tools: tuple[str, ...], as_json: bool) -> None:
     queue = ReviewQueue(limit)
-    reading = run_blocking(read_report(run, [queue]))
+    reading = run_blocking(read_filtered(run, only_tools, [queue]))
+    require_calls(reading)
     report = reading.report
     analysis, failed = Analysis(report, warnings_of(reading)), queue.ineligible()
     varied = [
@@ -182,10 +190,13 @@ def _show_queue(run: str, limit: int, as_json: bool) -> None:
 @click.option(
     "--limit", type=click.IntRange(min=1), default=50, show_default=True, help="Most cases to list."
 )
+@only_tools_option
 @json_option
-def inspect_command(run: str, case_id: str | None, limit: int, as_json: bool) -> None:
+def inspect_command(
+    run: str, case_id: str | None, limit: int, only_tools: tuple[str, ...], as_json: bool
+) -> None:
     """List the cases to review, decision flips first, or align the replays of one case."""
     if case_id is None:
-        _show_queue(run, limit, as_json)
+        _show_queue(run, limit, only_tools, as_json)
     else:
-        _show_case(run, case_id, as_json)
+        _show_case(run, case_id, only_tools, as_json)

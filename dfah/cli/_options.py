@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from dfah.cli._output import keep_stdout_for_json
+from dfah_protocol.tool_patterns import tool_patterns
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
@@ -26,6 +27,19 @@ def _on_json(context: click.Context, _option: click.Parameter, is_given: bool) -
     return is_given
 
 
+def _on_patterns(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
+    try:
+        return tool_patterns(given) if given else ()
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+only_tools_option = click.option(
+    "--only-tools", multiple=True, callback=_on_patterns, metavar="PATTERNS",
+    help="Measure paths on the calls of these tools alone, as in 'book_*,cancel_*'.",
+)  # fmt: skip
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_on_json, help="Print the result as JSON."
 )

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from dfah_coordinator.measures.alignment import align
 from dfah_coordinator.measures.review import ReviewQueue, review_rank
+from dfah_coordinator.measures.similarity import path_similarity
 from dfah_coordinator.measures.tool_variation import ToolVariations
 from support.tabled import command, group, run_table
 
@@ -98,7 +99,8 @@ def test_a_bounded_queue_keeps_the_head_of_the_whole_one():
     ]
     for each in groups:
         queue(each)
-    assert queue.head() == sorted(groups, key=lambda each: review_rank(each.report))[:10]
+    groups.sort(key=lambda each: review_rank(each.report, path_similarity(each)))
+    assert queue.head() == groups[:10]
 
 
 def test_decision_flips_head_the_queue_although_they_are_not_flagged(tmp_path):

@@ -20,7 +20,7 @@ async def filtered(
     reading: Reading, patterns: tuple[str, ...], observers: Sequence[Observer] = ()
 ) -> Reading:
     """The reading, with its report, tally and groups as if no other tool had been called."""
-    whole = reading.unfiltered or reading
+    whole = reading.whole
 
     async def observe(watching: Sequence[Observer]) -> None:
         def show(group: Group) -> None:
@@ -53,7 +53,7 @@ async def read_filtered(
 
 
 def _called(reading: Reading) -> Collection[str]:
-    return (reading.unfiltered or reading).tally.tool_calls.names
+    return reading.whole.tally.tool_calls.names
 
 
 def keeps_no_call(reading: Reading) -> bool:

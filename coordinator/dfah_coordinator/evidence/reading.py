@@ -46,6 +46,11 @@ class Reading:
     only_tools: tuple[str, ...] = ()
     unfiltered: "Reading | None" = None
 
+    @property
+    def whole(self) -> "Reading":
+        """With every call, as it was sealed."""
+        return self.unfiltered or self
+
 
 async def open_run(run: Store) -> tuple[HashedPlan, Journal]:
     """The plan and the journal, checked against each other."""

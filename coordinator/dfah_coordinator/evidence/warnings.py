@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from dfah_coordinator.evidence.filtered import keeps_no_call, unmatched_patterns
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_coordinator.measures.task_sizes import look_alikes, lopsided
@@ -25,7 +26,7 @@ def warnings_of(reading: Reading, *, with_stop: bool = True) -> list[str]:
     Studies and shadow windows say themselves why a run stopped, and so leave that out.
     """
     sources = (_stop, *_SOURCES) if with_stop else _SOURCES
-    return [warning for source in sources for warning in source(reading)]
+    return [*_filter(reading), *(each for source in sources for each in source(reading.whole))]
 
 
 def gathered_warnings(by_run: Mapping[str, Iterable[str]], *, everyone: str) -> list[str]:
@@ -48,6 +49,19 @@ def _listed(items: list[str]) -> str:
 def _causes(counts: Counter[str]) -> str:
     ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
     return _listed([f"{kind}={count}" for kind, count in ranked])
+
+
+def _filter(reading: Reading) -> Iterator[str]:
+    if not reading.only_tools:
+        return
+    kept, total = reading.tally.tool_calls.total, reading.whole.tally.tool_calls.total
+    yield (
+        f"paths hold only the calls of {','.join(reading.only_tools)} ({kept:,} of {total:,}), "
+        "so their measures are not the sealed ones"
+    )
+    yield from unmatched_patterns(reading, reading.only_tools)
+    if keeps_no_call(reading):
+        yield "no eligible case has such a call, so TAR compares empty paths"
 
 
 def _stop(reading: Reading) -> Iterator[str]:

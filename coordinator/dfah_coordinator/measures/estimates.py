@@ -17,6 +17,7 @@ from dfah_coordinator.measures.intervals import (
     pairwise_agreement,
     wilson,
 )
+from dfah_coordinator.measures.similarity import path_similarity
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.unrecorded import decisions_of
 
@@ -80,15 +81,21 @@ class PairwiseTally:
     def __init__(self) -> None:
         self._decisions: Counter[tuple[str, float]] = Counter()
         self._paths: Counter[tuple[str, float]] = Counter()
+        self._similarities: Counter[tuple[str, float]] = Counter()
 
     def __call__(self, group: Group) -> None:
         if group.report is not None:
             decisions, paths = pairwise_of(group)
             self._decisions[group.task, decisions] += 1
             self._paths[group.task, paths] += 1
+            self._similarities[group.task, path_similarity(group)] += 1
 
     def intervals(self) -> dict[str, Interval | None]:
-        samples = {"pairwise_dar": self._decisions, "pairwise_tar_seq": self._paths}
+        samples = {
+            "pairwise_dar": self._decisions,
+            "pairwise_tar_seq": self._paths,
+            "path_similarity": self._similarities,
+        }
         return {
             name: mean_interval(sample, SHARE) if sample else None
             for name, sample in samples.items()

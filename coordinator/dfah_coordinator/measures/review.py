@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from operator import itemgetter
 
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.similarity import path_similarity
 from dfah_protocol.records.report import CaseReport
 
 # Bounds the memory of a run with thousands of replays of each case.
@@ -25,7 +26,7 @@ class Finding(StrEnum):
 
 _SERIOUSNESS = {finding.value: position for position, finding in enumerate(Finding)}
 _FINDINGS = list(Finding)
-_Rank = tuple[int, float, float, float, str, str]
+_Rank = tuple[int, float, float, float, float, str, str]
 
 
 def _seriousness(case: CaseReport) -> int:
@@ -36,8 +37,17 @@ def finding_of(case: CaseReport) -> Finding:
     return _FINDINGS[_seriousness(case)]
 
 
-def review_rank(case: CaseReport) -> _Rank:
-    return _seriousness(case), case.dar, case.tar.seq, case.tar.strong, case.task, case.case_id
+def review_rank(case: CaseReport, similarity: float = 0) -> _Rank:
+    """A report that is apart from its run has no paths, and so gives no `similarity`."""
+    return (
+        _seriousness(case),
+        similarity,
+        case.dar,
+        case.tar.seq,
+        case.tar.strong,
+        case.task,
+        case.case_id,
+    )
 
 
 def count_findings(cases: Iterable[CaseReport]) -> dict[Finding, int]:
@@ -68,7 +78,7 @@ class ReviewQueue:
             if len(kept) < most:
                 kept.append(group)
             return
-        rank = review_rank(group.report)
+        rank = review_rank(group.report, path_similarity(group))
         if self._last is None or rank < self._last:
             self._ranked.append((rank, group))
             self._most = most

@@ -8,12 +8,14 @@ from statistics import fmean
 
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import SHARE, Interval, Scale, mean_interval
+from dfah_coordinator.measures.pass_k import PassTally
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.scores import ACCURACY, Scores
 from dfah_protocol.states import EpisodeStatus
 from dfah_tracing.runs import Unavailable
 
+_MOST_DESCRIBED_K = 4
 # The agent may well have answered, but its spans could not be read.
 _UNOBSERVED = {f"trace_{gap}" for gap in Unavailable if gap is not Unavailable.RUN_FAILED}
 
@@ -32,6 +34,9 @@ class ScoreSummary:
     # score or, if the scorer declares none, are left out.
     failed_as_worst: int
     failed_left_out: int
+    # pass^k from k = 1, and how many cases each is over. None unless the score is yes or no.
+    pass_k: list[float] | None = None
+    pass_k_cases: list[int] | None = None
 
 
 def scale_of(scorer: Scorer) -> Scale:
@@ -106,6 +111,7 @@ class ScoreTally:
         self._scorers = scorers
         self._samples: defaultdict[str, Counter[tuple[str, float]]] = defaultdict(Counter)
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._passes = {each.name: PassTally(each) for each in scorers}
         self._episodes = 0
 
     def __call__(self, group: Group) -> None:
@@ -122,6 +128,7 @@ class ScoreTally:
             counts["left_out"] += scores.left_out
             if counted := scores.counted:
                 self._samples[name][group.task, fmean(counted)] += 1
+                self._passes[name].add(group.task, counted)
         return by_scorer
 
     def summaries(self) -> dict[str, ScoreSummary]:
@@ -129,6 +136,7 @@ class ScoreTally:
 
     def _summary(self, scorer: Scorer) -> ScoreSummary:
         sample, counts = self._samples.get(scorer.name), self._counts[scorer.name]
+        pass_k, pass_k_cases = self._passes[scorer.name].result()
         return ScoreSummary(
             version=scorer.version,
             higher_is_better=scorer.higher_is_better,
@@ -138,6 +146,8 @@ class ScoreTally:
             scorer_failures=counts["scorer_failures"],
             failed_as_worst=counts["as_worst"],
             failed_left_out=counts["left_out"],
+            pass_k=pass_k,
+            pass_k_cases=pass_k_cases,
         )
 
 
@@ -149,6 +159,18 @@ def unscored(summary: ScoreSummary) -> list[str]:
         "{} failed, left out as the scorer declares no worst score": summary.failed_left_out,
     }
     return [text.format(count) for text, count in counts.items() if count]
+
+
+def described_pass_k(summary: ScoreSummary) -> str | None:
+    """The first few and the last. Any that is over fewer cases than pass^1 says so."""
+    if not (summary.pass_k and summary.pass_k_cases):
+        return None
+    values, cases = summary.pass_k, summary.pass_k_cases
+    return ", ".join(
+        f"pass^{n + 1} {values[n]:.3f}"
+        + (f" ({cases[n]:,} of {cases[0]:,} cases)" if cases[n] < cases[0] else "")
+        for n in sorted({*range(min(len(values), _MOST_DESCRIBED_K)), len(values) - 1})
+    )
 
 
 def described(summary: ScoreSummary) -> str:

@@ -1,5 +1,6 @@
 """Measures a case again with only the calls of some tools, such as those that change something."""
 
+from bisect import bisect_left
 from dataclasses import replace as with_fields
 
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ def _filtered(outcome: Outcome, patterns: tuple[str, ...]) -> Outcome:
             extras,
             arguments_json=arguments and tuple(arguments[n] for n in kept),
             call_ids=ids and tuple(ids[n] for n in kept),
+            turn_ends=tuple(bisect_left(kept, end) for end in extras.turn_ends),
         )
     state = outcome.trajectory_state
     return replace(
