@@ -58,6 +58,7 @@ from dfah_worker.agents.manifests import build_manifest
 from dfah_worker.agents.traced.agent import traced_agent
 from dfah_worker.scoring.scorers import Answer
 from dfah_worker.state.current import CurrentEpisode, current_episode
+from dfah_worker.state.hooks import Hooks
 from dfah_worker.tools.recorded_tool import recorded_tool
 from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession
@@ -92,6 +93,7 @@ __all__ = [
     "GateRecord",
     "GateResult",
     "GateViolationError",
+    "Hooks",
     "Manifest",
     "ManifestMismatchError",
     "ParseProvenance",

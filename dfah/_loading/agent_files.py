@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dfah._files import Document
 from dfah._files.text import normal_name
+from dfah._loading.shared_keys import hooks_of
 from dfah_worker.agents.interface import BaseAgent
 
 # The key that marks a kind, and the module here whose `agent_from` builds it. Only the one that
@@ -25,4 +26,5 @@ def agent_in(document: Document, *, to_run: bool) -> BaseAgent:
         raise document.error((marks[1],), f"an agent has {marks[0]} or {marks[1]}; keep one")
     loader = _LOADERS[normal_name(marks[0])] if marks else _OTHERWISE
     agent: BaseAgent = import_module(f"{__package__}.{loader}").agent_from(document, to_run=to_run)
+    agent.hooks = hooks_of(document)
     return agent

@@ -20,3 +20,5 @@ class AgentDescription(Struct, frozen=True, kw_only=True):
     # For a refusal: what to call it, and how to let it continue a conversation.
     name: str = ""
     conversation_remedy: str = ""
+    # How long its hooks may take around an episode.
+    hooks_s: float = 0.0

@@ -31,6 +31,10 @@ class ProviderUnavailableError(DFAHError):
         self.rate_limited = rate_limited
 
 
+class SetupError(DFAHError):
+    """What an episode needs could not be made ready, so its agent was never called."""
+
+
 class ArtifactError(DFAHError):
     """Stored evidence is missing, damaged or inconsistent. Do not trust it."""
 

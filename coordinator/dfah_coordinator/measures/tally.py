@@ -45,6 +45,7 @@ class Tally:
         # Episodes on which a scorer failed, by scorer.
         self.scorer_failures: Counter[str] = Counter()
         self.score_doubts: Counter[str] = Counter()
+        self.failed_teardowns = 0
         self._costs = array("d")
         self._latency_us = 0
 
@@ -74,6 +75,8 @@ class Tally:
             if outcome.cost_usd:
                 self._costs.append(outcome.cost_usd)
                 self.highest_cost_usd = max(self.highest_cost_usd, outcome.cost_usd)
+            if outcome.extras is not None and outcome.extras.teardown_failed:
+                self.failed_teardowns += 1
             if not outcome.cost_known:
                 self._add_unknown_cost(outcome)
             if outcome.error_kind is not None and outcome.lost:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from dfah_coordinator.runs.ledger import Ledger
-from dfah_protocol.formats.pack import INTERRUPTED, Outcome
+from dfah_protocol.formats.pack import INTERRUPTED, SETUP_FAILED, Outcome
 
 # Each of these counts failures since the last valid episode.
 _REFUSALS = 20
@@ -23,6 +23,8 @@ _REFUSAL_HINTS = {401: "check the API key", 402: "check the account's credit"}
 
 
 def _cause(outcome: Outcome) -> str:
+    if outcome.error_kind == SETUP_FAILED:
+        return f"{SETUP_FAILED}; the worker's log names the hook or the server"
     if (status := outcome.refused_status) is None:
         return str(outcome.error_kind)
     if not status:
@@ -65,7 +67,9 @@ class Breaker:
                 self._clear()
             return
         self._causes[_cause(outcome)] += 1
-        if outcome.refused_status is not None:
+        # A set-up that has never worked is a mistake, and no outage that waiting would end.
+        never_set_up = outcome.error_kind == SETUP_FAILED and not self._has_worked
+        if outcome.refused_status is not None or never_set_up:
             self._refusals += 1
         elif outcome.lost:
             self._loss_times.append(self._now())

@@ -21,8 +21,12 @@ TOO_MANY_CALLS = "tool_call_limit"
 INTERRUPTED = "unknown_after_dispatch"
 RATE_LIMITED = "rate_limited"
 PROVIDER_UNAVAILABLE = "provider_unavailable"
+SETUP_FAILED = "setup_failed"
+TOOL_SERVER_LOST = "tool_server_lost"
 # Failures that say nothing about the agent's behaviour. Only these are ever refilled.
-LOST_TO_INFRASTRUCTURE = frozenset({INTERRUPTED, RATE_LIMITED, PROVIDER_UNAVAILABLE})
+LOST_TO_INFRASTRUCTURE = frozenset(
+    {INTERRUPTED, RATE_LIMITED, PROVIDER_UNAVAILABLE, SETUP_FAILED, TOOL_SERVER_LOST}
+)
 
 # A call's identity is 65 bytes: a state code, the arguments' hash, and the result's hash.
 IDENTITY_BYTES = 65
@@ -66,6 +70,8 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     nested_tools: tuple[str, ...] = ()
     # Tools that the model was offered, and that the suite does not declare.
     offered_tools: tuple[str, ...] = ()
+    # Its state may be left over, for later episodes to find.
+    teardown_failed: bool = False
 
 
 class Step(NamedTuple):

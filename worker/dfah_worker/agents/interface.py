@@ -11,6 +11,7 @@ from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
 from dfah_worker.agents.conversation import Conversation
+from dfah_worker.state.hooks import Hooks
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession
@@ -37,7 +38,7 @@ class RunContext:
 
 @runtime_checkable
 class Agent(Protocol):
-    """An agent may also have the attributes `tools` and `suite`."""
+    """An agent may also have the attributes `tools`, `suite` and `hooks`."""
 
     @property
     def manifest(self) -> Manifest: ...
@@ -51,6 +52,7 @@ class BaseAgent(ABC):
     # The tools that we run for it, and the suite that it is bound to.
     tools: ToolRegistry | None = None
     suite: Suite | None = None
+    hooks: Hooks | None = None
     # What to tell a user whose agent lacks the abilities for a conversation.
     conversation_remedy = "use cases with a single `input`"
 

@@ -10,9 +10,11 @@ import anyio
 
 from dfah_protocol.agent_description import AgentDescription
 from dfah_protocol.builds import route_of
+from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
 from dfah_worker.agents.adapter.agent import as_base_agent
 from dfah_worker.agents.interface import BaseAgent
+from dfah_worker.state.hooks import Hooks, with_hooks
 from dfah_worker.tools.recorded_tool import recorded_tool_names
 from dfah_worker.tools.registry import ToolRegistry
 
@@ -39,8 +41,18 @@ class ServedAgent:
         return cls(agent, tools, () if agent.suite is None else (agent.suite,), reference)
 
     @property
+    def hooks(self) -> Hooks | None:
+        return self.agent.hooks
+
+    @property
+    def manifest(self) -> Manifest:
+        """The agent's own, with its hooks pinned too."""
+        manifest = self.agent.manifest
+        return manifest if self.hooks is None else with_hooks(manifest, self.hooks)
+
+    @property
     def route(self) -> str:
-        return route_of(self.agent.manifest)
+        return route_of(self.manifest)
 
     def holding(self, suites: Iterable[Suite]) -> Self:
         return dataclasses.replace(self, suites=(*suites, *self.suites))
@@ -48,13 +60,14 @@ class ServedAgent:
     def describe(self) -> AgentDescription:
         agent = self.agent
         return AgentDescription(
-            manifest=agent.manifest,
+            manifest=self.manifest,
             abilities=agent.abilities,
             tools=None if self.tools is None else self.tools.specs,
             suite_tools=() if agent.suite is None else agent.suite.tools,
             suite_hash=None if agent.suite is None else agent.suite.fixture_hash,
             name=self.reference or agent.display_name,
             conversation_remedy=agent.conversation_remedy,
+            hooks_s=0.0 if self.hooks is None else 2 * self.hooks.timeout_s,
             recorded_tools=recorded_tool_names(),
         )
 

@@ -6,14 +6,26 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from dfah_protocol.records.base import Text
+from dfah_worker.state.hooks import DEFAULT_TIMEOUT_S
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class HookSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Each hook is named as module:function."""
+
+    worker_setup: Text | None = None
+    worker_teardown: Text | None = None
+    episode_setup: Text | None = None
+    episode_teardown: Text | None = None
+    timeout_s: float = DEFAULT_TIMEOUT_S
 
 
 class AgentSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What any agent file may say."""
 
     suite: Text | None = None
+    hooks: HookSettings | None = None
 
 
 class ModelSettings(AgentSettings, frozen=True, kw_only=True):

@@ -106,7 +106,7 @@ class Child:
         self._setup = job.setup
         pickler = _JobPickler(order := io.BytesIO())
         pickler.agents = self._agents
-        pickler.dump((setup, job.case, job.attempt, job.reservation_micros))
+        pickler.dump((setup, job.case, job.attempt, job.reservation_micros, None, job.episode))
         self._channel.send(order.getvalue())
         timeout_s = job.setup.design.episode_timeout_s
         wait_s = timeout_s and timeout_s + _ANSWER_GRACE_S

@@ -7,8 +7,15 @@ from msgspec.structs import replace
 
 from dfah_protocol.agent_kinds import FIRST_RELEASE
 from dfah_protocol.canonical import canonical_json, to_plain
-from dfah_protocol.errors import AgentContractError, ToolExecutionError
-from dfah_protocol.formats.pack import TIMED_OUT, TOO_MANY_CALLS, Extras, Outcome
+from dfah_protocol.errors import AgentContractError, SetupError, ToolExecutionError
+from dfah_protocol.formats.pack import (
+    LOST_TO_INFRASTRUCTURE,
+    SETUP_FAILED,
+    TIMED_OUT,
+    TOO_MANY_CALLS,
+    Extras,
+    Outcome,
+)
 from dfah_protocol.formats.plan import Price
 from dfah_protocol.money import to_usd
 from dfah_protocol.paths import path_fields, reidentified
@@ -50,6 +57,9 @@ class EndedAttempt(NamedTuple):
 def raised(ended: EndedAttempt, error: BaseException) -> Outcome:
     """The outcome of an agent that raised. Its cost is unknown, so it pays the reservation."""
     status, kind = EpisodeStatus.PROVIDER_ERROR, type(error).__name__
+    if isinstance(error, SetupError):
+        unplayed = _outcome(ended, status, None, error_kind=SETUP_FAILED)
+        return replace(unplayed, cost_usd=0.0, cost_known=True)
     # A client's own kind of TimeoutError may mean that it never reached the provider.
     if type(error) is TimeoutError or (
         isinstance(error, TimeoutError) and not provider_failure(error)
@@ -83,6 +93,9 @@ def returned(ended: EndedAttempt, result: object) -> tuple[Outcome, Exception | 
         ended = ended._replace(latency_us=max(0, ended.latency_us - int(detailed.waited_s * 1e6)))
     if detailed is not None and detailed.problem is not None:
         kind, explanation = detailed.problem
+        if kind in LOST_TO_INFRASTRUCTURE:
+            lost = _outcome(ended, EpisodeStatus.PROVIDER_ERROR, None, result, error_kind=kind)
+            return lost, ConnectionError(explanation)
         unusable = _outcome(ended, EpisodeStatus.CONTRACT_ERROR, None, result, error_kind=kind)
         return unusable, AgentContractError(explanation)
     try:

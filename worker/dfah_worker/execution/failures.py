@@ -40,9 +40,19 @@ class FailureLog:
         self._seen: Counter[object] = Counter()
 
     def note(self, job: Job, outcome: Outcome, error: BaseException | None) -> None:
+        fields = {"status": str(outcome.status), "kind": outcome.error_kind}
+        self._log("episode_failed", job, error, fields)
+
+    def note_tear_down(self, job: Job, error: BaseException) -> None:
+        self._log("episode_teardown_failed", job, error, {})
+
+    def _log(
+        self, event: str, job: Job, error: BaseException | None, fields: dict[str, str | None]
+    ) -> None:
         if len(self._seen) > _MOST_CAUSES:
             self._seen.clear()
-        cause = (job.setup.run_id, outcome.error_kind, _origin(error))
+        kind = fields.get("kind")
+        cause = (job.setup.run_id, kind, _origin(error))
         self._seen[cause] += 1
         times = self._seen[cause]
         if times > _LOGGED_IN_FULL and times.bit_count() > 1:
@@ -50,15 +60,14 @@ class FailureLog:
         detail = {}
         if error is not None and times <= _LOGGED_IN_FULL:
             detail["exception"] = "".join(traceback.format_exception(error)).rstrip()
-        if outcome.error_kind in _HINTS:
-            detail["hint"] = _HINTS[outcome.error_kind]
+        if kind in _HINTS:
+            detail["hint"] = _HINTS[kind]
         log.warning(
-            "episode_failed",
+            event,
             run=job.setup.run_name,
             case=job.case.effective_case_id,
             replay=job.replay_index,
-            status=str(outcome.status),
-            kind=outcome.error_kind,
+            **fields,
             times=times,
             **detail,
         )

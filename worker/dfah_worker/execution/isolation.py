@@ -55,6 +55,7 @@ class ProcessRunner:
         # Why it has given up adding children for now.
         self._cause: str | None = None
         self._retry_at = 0.0
+        self._has_given_up = False
 
     def obstacle(self) -> str | None:
         if self._cause is None:
@@ -62,6 +63,9 @@ class ProcessRunner:
         return f"it cannot start child processes ({self._cause}), so it lacks slots; see its log"
 
     def start(self, job: Job, finish: Finish) -> None:
+        if self._has_given_up:
+            finish(job, self._ended(job, "process_not_started", monotonic()))
+            return
         self._jobs.append((job, finish))
         if self._idle:
             self._idle.pop().set()
@@ -87,9 +91,9 @@ class ProcessRunner:
                         self._failed_starts = min(self._failed_starts, _FAILED_STARTS - 1)
                     self._retry_at = monotonic() + _PAUSE_AFTER_FAILED_STARTS_S
         # These are claimed, so each needs an outcome.
+        self._has_given_up = True
         while self._jobs:
-            job, finish = self._jobs.popleft()
-            finish(job, self._ended(job, "process_not_started", monotonic()))
+            self.start(*self._jobs.popleft())
         raise ConfigurationError(
             "the child processes of --isolation process cannot start; see their lines above"
         )

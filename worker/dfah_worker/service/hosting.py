@@ -13,6 +13,7 @@ from dfah_storage.store import Store
 from dfah_storage.unwritten import save_unwritten
 from dfah_worker.agents.served import ServedAgent, started
 from dfah_worker.execution.episodes import InProcessRunner
+from dfah_worker.execution.hooked import HookedRunner
 from dfah_worker.execution.watchdog import Watchdog
 from dfah_worker.service.descriptors import SpareDescriptors
 from dfah_worker.service.worker import Worker, WorkerSettings
@@ -45,13 +46,15 @@ class WorkerHost:
 
             children = ProcessRunner(child_command, agents, settings.concurrency, self._watchdog)
         runner = children or InProcessRunner(stalls=self._watchdog)
+        self._agents = agents
+        self._hooked = HookedRunner(runner, is_isolated=children is not None)
         self._descriptors = SpareDescriptors()
         self.worker = Worker(
             agents,
             queue,
             run_folder,
             settings,
-            runner,
+            self._hooked,
             capacity=children,
             has_descriptors=self._descriptors.check,
         )
@@ -62,7 +65,11 @@ class WorkerHost:
             self.worker.drain()
 
         try:
-            async with started(self._played_here), task_group() as tasks:
+            async with (
+                self._hooked.set_up(self._agents),
+                started(self._played_here),
+                task_group() as tasks,
+            ):
                 tasks.start_soon(drain_when_asked)
                 with self._watchdog.watching():
                     await self.worker.run()

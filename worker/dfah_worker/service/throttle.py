@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
-from dfah_protocol.formats.pack import PROVIDER_UNAVAILABLE, RATE_LIMITED, Outcome
+from dfah_protocol.formats.pack import PROVIDER_UNAVAILABLE, RATE_LIMITED, SETUP_FAILED, Outcome
 from dfah_protocol.log import log
 
 _FIRST_PAUSE_S = 0.25
 _LONGEST_OWN_PAUSE_S = 8.0
+# Failed set-ups cost nothing. The pause only keeps one broken worker from taking every ticket.
+_SETUP_PAUSE_S = 0.5
 _LONGEST_ASKED_PAUSE_S = 600.0
 # Slots regained with each answer, once the level that was last safe has been reached.
 _CAUTIOUS_GAIN = 0.1
@@ -38,6 +40,8 @@ class Throttle:
         is_news = slowdowns_at_start == self.slowdowns
         if outcome.error_kind in (RATE_LIMITED, PROVIDER_UNAVAILABLE):
             self._slow_down(outcome, is_news)
+        elif outcome.error_kind == SETUP_FAILED:
+            self._paused_until = max(self._paused_until, self._now() + _SETUP_PAUSE_S)
         elif is_news and self.slowdowns:
             self._speed_up(outcome.latency_us / 1e6)
         self.running -= 1

@@ -250,7 +250,7 @@ class Worker:
         offers = tuple(
             Offer(
                 served.route,
-                build_of(served.agent.manifest),
+                build_of(served.manifest),
                 tuple(suite.fixture_hash for suite in served.suites),
             )
             for served in self._agents

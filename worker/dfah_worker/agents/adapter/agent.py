@@ -10,6 +10,7 @@ from dfah_protocol.records.suite import Case, Suite
 from dfah_worker.agents.adapter.functions import CallableAgent
 from dfah_worker.agents.conversation_parameters import REMEDY, ConversationParameters
 from dfah_worker.agents.interface import Agent, BaseAgent, RunContext
+from dfah_worker.state.hooks import Hooks
 
 
 class AdapterAgent(BaseAgent):
@@ -22,6 +23,8 @@ class AdapterAgent(BaseAgent):
         self.tools = getattr(adapter, "tools", None)
         suite = getattr(adapter, "suite", None)
         self.suite = suite if isinstance(suite, Suite) else None
+        hooks = getattr(adapter, "hooks", None)
+        self.hooks = hooks if isinstance(hooks, Hooks) else None
 
     @property
     def manifest(self) -> Manifest:

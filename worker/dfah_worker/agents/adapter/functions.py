@@ -8,6 +8,7 @@ from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
 from dfah_worker.agents.interface import RunContext
+from dfah_worker.state.hooks import Hooks, checked_hooks
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.registry import ToolRegistry
 
@@ -24,7 +25,9 @@ class CallableAgent:
         manifest: Manifest,
         tools: ToolRegistry | None = None,
         suite: Suite | None = None,
+        hooks: Hooks | None = None,
     ) -> None:
+        self.hooks = checked_hooks(hooks)
         self._function: Callable[..., Any] = function
         self._is_async = is_async(function)
         self._manifest = manifest
@@ -59,6 +62,7 @@ def agent(
     manifest: Manifest,
     tools: ToolRegistry | None = None,
     suite: Suite | None = None,
+    hooks: Hooks | None = None,
 ) -> CallableAgent: ...
 
 
@@ -69,6 +73,7 @@ def agent(
     manifest: Manifest,
     tools: ToolRegistry | None = None,
     suite: Suite | None = None,
+    hooks: Hooks | None = None,
 ) -> Callable[[AgentFunction], CallableAgent]: ...
 
 
@@ -78,10 +83,11 @@ def agent(
     manifest: Manifest,
     tools: ToolRegistry | None = None,
     suite: Suite | None = None,
+    hooks: Hooks | None = None,
 ) -> CallableAgent | Callable[[AgentFunction], CallableAgent]:
     """Make an agent of a function `(case, context)`, as a decorator or by a direct call."""
 
     def wrap(wrapped: AgentFunction) -> CallableAgent:
-        return CallableAgent(wrapped, manifest, tools, suite)
+        return CallableAgent(wrapped, manifest, tools, suite, hooks)
 
     return wrap if function is None else wrap(function)

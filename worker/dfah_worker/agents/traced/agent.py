@@ -17,6 +17,7 @@ from dfah_worker.agents.conversation_parameters import REMEDY, ConversationParam
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.manifests import build_manifest
 from dfah_worker.agents.observed import UNSPECIFIED, needs_decision, observed_result
+from dfah_worker.state.hooks import Hooks, checked_hooks
 from dfah_worker.threads import in_thread, is_async
 from dfah_worker.tools.recorded_tool import follows_unrecorded_call
 from dfah_worker.tools.spans import note_tool_starts
@@ -58,9 +59,11 @@ class TracedAgent(BaseAgent):
         implementation_hash: str | None,
         suite: Suite | None,
         tracer_provider: "TracerProvider | None",
+        hooks: Hooks | None = None,
     ) -> None:
         update_wrapper(self, function, updated=())
         self.suite = suite
+        self.hooks = checked_hooks(hooks)
         self._function = function
         self._parameters = ConversationParameters(function, positional=1)
         self._build_manifest = manifest
@@ -155,6 +158,7 @@ def traced_agent(
     suite: Suite | None = None,
     implementation_hash: str | None = None,
     tracer_provider: "TracerProvider | None" = None,
+    hooks: Hooks | None = None,
 ) -> TracedAgent: ...
 
 
@@ -167,6 +171,7 @@ def traced_agent(
     suite: Suite | None = None,
     implementation_hash: str | None = None,
     tracer_provider: "TracerProvider | None" = None,
+    hooks: Hooks | None = None,
 ) -> Callable[[_Function], TracedAgent]: ...
 
 
@@ -178,6 +183,7 @@ def traced_agent(
     suite: Suite | None = None,
     implementation_hash: str | None = None,
     tracer_provider: "TracerProvider | None" = None,
+    hooks: Hooks | None = None,
 ) -> TracedAgent | Callable[[_Function], TracedAgent]:
     """Make an agent of a function from a case's input to text or a typed label.
 
@@ -206,6 +212,6 @@ def traced_agent(
                 f"traced_agent takes a function, not {type(wrapped).__name__}; "
                 "write one that runs your agent on an input and returns its answer"
             )
-        return TracedAgent(wrapped, manifest, implementation_hash, suite, tracer_provider)
+        return TracedAgent(wrapped, manifest, implementation_hash, suite, tracer_provider, hooks)
 
     return wrap if function is None else wrap(function)
