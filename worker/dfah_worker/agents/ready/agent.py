@@ -16,12 +16,12 @@ from dfah_protocol.records.manifest import SAMPLING_FIELDS, Manifest, WireReques
 from dfah_protocol.records.suite import Case, Suite, ToolSpec, is_free_text, value_type
 from dfah_protocol.redaction import mask
 from dfah_protocol.tokens import summed_usage
+from dfah_tracing.apis.chat.streamed_calls import RequestedTool
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.manifests import bound_fields
 from dfah_worker.agents.ready.functions import Tool
 from dfah_worker.agents.ready.reply import Reply
 from dfah_worker.agents.ready.settings import ReadyAgentSettings
-from dfah_worker.agents.ready.streamed_calls import RequestedTool
 from dfah_worker.agents.results import CutShort, DetailedResult
 from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession

@@ -1,3 +1,0 @@
-from dfah_tracing.apis.chat.streamed_calls import RequestedTool
-
-__all__ = ["RequestedTool"]
