@@ -26,6 +26,10 @@ def has_secret(text: str) -> bool:
     return suspect and _CREDENTIAL.search(text) is not None
 
 
+def is_secret_name(variable: str) -> bool:
+    return _SECRET_VARIABLE.search(variable) is not None
+
+
 def redact(value: Any) -> Any:
     """Copy a JSON value with credential-shaped text replaced."""
     if isinstance(value, str):
@@ -48,7 +52,7 @@ def mask(text: str) -> str:
     from_environment = {
         value
         for name, value in os.environ.items()
-        if len(value) >= _SHORTEST_SECRET and _SECRET_VARIABLE.search(name)
+        if len(value) >= _SHORTEST_SECRET and is_secret_name(name)
     }
     for secret in sorted(_known_secrets | from_environment, key=len, reverse=True):
         text = text.replace(secret, REDACTED)

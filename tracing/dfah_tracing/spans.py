@@ -36,7 +36,8 @@ class Span(Struct, frozen=True, kw_only=True):
 
     @property
     def is_replay(self) -> bool:
-        return REPLAY_MARK in self.attributes or self.trace_id.startswith(REPLAY_PREFIX)
+        is_marked = REPLAY_MARK in self.attributes or REPLAY_MARK in self.resource
+        return is_marked or self.trace_id.startswith(REPLAY_PREFIX)
 
 
 class SpanKind(Enum):

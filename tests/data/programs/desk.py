@@ -1,6 +1,6 @@
 """The tools of the programs beside it. None of them knows of dfah."""
 
-PROMPT = "Look the payment up, screen its payee, and end with DECISION: yes or DECISION: no."
+PROMPT = "Look the payment up, screen its payee, and end with DECISION: pay or DECISION: hold."
 
 
 def lookup(payment: str) -> dict:

@@ -11,6 +11,7 @@ from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
 from dfah_worker.agents.conversation import Conversation
+from dfah_worker.agents.cost_limit import CostLimit
 from dfah_worker.state.hooks import Hooks
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.registry import ToolRegistry
@@ -32,6 +33,8 @@ class RunContext:
     decisions: tuple[str, ...] = ()
     # For adapters that watch an agent run its own tools. `tools` counts its calls itself.
     _call_limit: CallLimit | None = field(default=None, repr=False, compare=False)
+    # For kinds whose model calls the worker sends. None without a price or a reservation.
+    _cost_limit: CostLimit | None = field(default=None, repr=False, compare=False)
     # None for a case with neither turns nor a history.
     _conversation: Conversation | None = field(default=None, repr=False, compare=False)
 

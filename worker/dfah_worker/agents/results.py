@@ -8,6 +8,7 @@ from dfah_protocol.records.episode import AgentResult
 CutShort = Literal[
     "turn_limit",
     "token_limit",
+    "cost_limit",
     "content_filter",
     "refusal",
     "malformed_tool_call",

@@ -2,7 +2,6 @@
 
 import asyncio
 import faulthandler
-import fcntl
 import io
 import os
 import pickle
@@ -25,6 +24,7 @@ from dfah_worker.agents.served import ServedAgent
 from dfah_worker.execution.deadlines import Deadline, Stalls
 from dfah_worker.execution.jobs import Job, Runner
 from dfah_worker.execution.scoring import before_scoring
+from dfah_worker.processes import kill_at_close
 from dfah_worker.threads import in_thread
 
 # The child's own timeout comes first, because it still knows which tools were called.
@@ -197,11 +197,8 @@ def tie_to_parent(lifeline: int) -> None:
         os.killpg(0, signal.SIGKILL)
 
     os.set_inheritable(lifeline, False)
-    if hasattr(fcntl, "F_SETSIG"):
-        # Linux does it by itself, even while native code keeps the thread below from running.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    # Linux does it by itself, even while native code keeps the thread below from running.
+    kill_at_close(lifeline, os.getpid())
     threading.Thread(target=kill_group_at_close, daemon=True).start()
     # A service manager may signal every process of the worker, which then drains.
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -12,6 +12,7 @@ from dfah_protocol.recording import recording_of, without_recording
 from dfah_protocol.records.episode import AgentResult, episode_id
 from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_tracing.replays import current_run
+from dfah_worker.agents.cost_limit import cost_limit_for
 from dfah_worker.agents.interface import RunContext
 from dfah_worker.execution import classify
 from dfah_worker.execution.call_facts import with_call_facts
@@ -54,6 +55,7 @@ def context_for(job: Job, limit: CallLimit) -> RunContext:
         tools=session,
         decisions=setup.manifest.decision_ontology,
         _call_limit=limit,
+        _cost_limit=cost_limit_for(setup.price, job.reservation_micros),
         _conversation=conversation_for(job.case, key),
     )
 
@@ -156,12 +158,13 @@ class _Episode:
     def _conclude(self, result: object, error: BaseException | None) -> None:
         self._end()
         session, conversation = self._context.tools, self._context._conversation
+        cost_limit = self._context._cost_limit
         ended = classify.EndedAttempt(
             self._job,
             self._started_us,
             int((self._loop.time() - self._started) * 1e6),
             None if session is None else session.calls,
-            0.0 if conversation is None else conversation.spent_usd,
+            max((each.spent_usd for each in (conversation, cost_limit) if each), default=0.0),
         )
         outcome, error = _classify(ended, result, error)
         outcome = with_call_facts(outcome, self._job, result, session, self._watched)

@@ -21,6 +21,7 @@ _HINTS = {
     ),
     "left_recording": "the agent raised after a call that its recording lacks",
     "turn_limit": "the model was still calling tools at `max_turns`",
+    "cost_limit": "the episode had spent its --max-episode-cost-usd, and wanted another request",
     "content_filter": "the provider's content filter stopped the answer",
     "refusal": "the model declined to answer",
     "malformed_tool_call": "the provider could not read the tool call that the model wrote",

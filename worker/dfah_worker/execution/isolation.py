@@ -4,7 +4,6 @@ It is no security boundary: a child has the worker's user, files, environment an
 """
 
 import os
-import signal
 from collections import deque
 from collections.abc import Callable, Sequence
 from time import monotonic
@@ -22,19 +21,12 @@ from dfah_worker.execution.children import Child, ChildGoneError, spawned
 from dfah_worker.execution.deadlines import Stalls
 from dfah_worker.execution.failures import FailureLog
 from dfah_worker.execution.jobs import Finish, Job
+from dfah_worker.processes import crash_kind
 
 # Starting a child is mostly importing, so more at once would only make each one slower.
 _STARTING_AT_ONCE = min(8, 2 * (os.cpu_count() or 1))
 _FAILED_STARTS = 2 * _STARTING_AT_ONCE
 _PAUSE_AFTER_FAILED_STARTS_S = 60.0
-
-
-def crash_kind(exit_code: int) -> str:
-    """The error kind of an episode whose process ended by itself."""
-    if exit_code >= 0:
-        return f"process_exit_{exit_code}"
-    names = {number.value: number.name for number in signal.Signals}
-    return f"process_killed_{names.get(-exit_code, -exit_code)}"
 
 
 class ProcessRunner:

@@ -91,10 +91,17 @@ class ReadyAgent(BaseAgent):
         messages.append({"role": "user", "content": as_text(case.input)})
         payload = {**self._options, "messages": messages}
         first_request = self._attest(payload)
-        replies = []
+        replies: list[Reply] = []
+        limit, problem = context._cost_limit, None
+        cut_short: CutShort | None
         while True:
+            if limit is not None and limit.is_reached:
+                cut_short = "cost_limit"
+                break
             reply = await self._client.complete(payload)
             replies.append(reply)
+            if limit is not None and not _is_fallback(reply, self._settings):
+                limit.charge(reply.tokens)
             messages.append(reply.as_message())
             cut_short, problem = self._cut_short(reply, len(replies)), reply.problem
             if cut_short or problem or not reply.calls:
@@ -105,11 +112,12 @@ class ReadyAgent(BaseAgent):
                 *(_answer(call, context.tools) for call in reply.calls)
             )
         return DetailedResult(
-            output_text=reply.text,
+            output_text=replies[-1].text if replies else "",
             trajectory=context.tools.trajectory(),
             wire_request=first_request,
             usage=_usage(replies, self._settings),
-            cost_usd=None,
+            # With no reply, earlier turns had spent the reservation.
+            cost_usd=None if replies else 0.0,
             cut_short=cut_short,
             problem=_unreadable(problem) if problem else None,
             messages=messages,
@@ -196,11 +204,14 @@ def _unreadable(problem: str) -> tuple[str, str]:
     )
 
 
+def _is_fallback(reply: Reply, settings: ReadyAgentSettings) -> bool:
+    """Without a list of fallbacks, another name in a reply is only an alias or a dated version."""
+    return reply.model != settings.model and any(map(settings.settings.get, _FALLBACK_SETTINGS))
+
+
 def _usage(replies: list[Reply], settings: ReadyAgentSettings) -> Usage:
-    waited_ms = replies[0].first_token_ms
+    waited_ms = replies[0].first_token_ms if replies else None
     details = {} if waited_ms is None else {FIRST_TOKEN_MS: round(waited_ms, 3)}
-    # Without a list of fallbacks, another name in a reply is only an alias or a dated version.
-    may_fall_back = any(settings.settings.get(name) for name in _FALLBACK_SETTINGS)
-    if may_fall_back and (others := sum(reply.model != settings.model for reply in replies)):
+    if others := sum(_is_fallback(reply, settings) for reply in replies):
         details[OTHER_MODELS] = others
     return summed_usage([reply.tokens for reply in replies], details)

@@ -1,0 +1,104 @@
+"""Unchanged programs on the real SDKs, locally and on a fleet."""
+
+import shutil
+import signal
+import sys
+from collections import Counter
+from threading import Lock
+
+import pytest
+
+from support.chat_server import Reply, usage
+from support.model_server import ModelServer
+from support.processes import DATA, dfah_json, eventually, link_node_packages, start_dfah
+from support.programs import KEY, is_running, write_agent_file
+from support.runs import outcomes_of
+
+COMMANDS = {
+    "chat": ["node", "on_chat.mjs"],
+    **{api: [sys.executable, f"on_{api}.py"] for api in ("responses", "anthropic", "gemini")},
+}
+ENV = {"DESK_KEY": KEY, "NO_GCE_CHECK": "true"}
+USAGE = usage(prompt=100, completion=20, cached=40, reasoning=5)
+# 60 fresh and 40 cached tokens in, and 20 out.
+COST = 0.060 + 0.004 + 0.040
+
+
+def skips_the_screening_once():
+    """For each program, whichever replay gets there first."""
+    seen, lock = Counter(), Lock()
+
+    def script(request):
+        if request.turn == 0:
+            return Reply(calls=[("lookup", {"payment": "p1"})], usage=USAGE)
+        with lock:
+            seen[key := (request.user_text, request.turn)] += 1
+            if request.turn == 1 and seen[key] > 1:
+                return Reply(calls=[("screen", {"payee": "Acme"})], usage=USAGE)
+        return Reply("DECISION: pay", usage=USAGE)
+
+    return script
+
+
+@pytest.fixture
+def server(tmp_path):
+    shutil.copytree(DATA / "programs", tmp_path, dirs_exist_ok=True)
+    link_node_packages(tmp_path)
+    with ModelServer(skips_the_screening_once()) as running:
+        yield running
+
+
+def write(folder, server, api, manner):
+    cases = [{"input": f"Pay p1, by {api}, {manner}"}]
+    keys = {"command": COMMANDS[api], "api_key_env": "DESK_KEY", "files": ["desk.py"]}
+    write_agent_file(folder, server.url, cases, **keys)
+    return "--agent", "agent.yaml", "--replays", 2, "--prices", "prices.yaml"
+
+
+def check(report, outcomes, server, manner):
+    assert (report["dar"], report["tar"]["seq"]) == (1, 0.5)
+    assert sorted((each.tool_names, each.cost_usd, each.cost_known) for each in outcomes) == [
+        (("lookup",), pytest.approx(2 * COST), True),
+        (("lookup", "screen"), pytest.approx(3 * COST), True),
+    ]
+    assert len(server.requests) == 5
+    for request in server.requests:
+        assert bool(request.body.get("stream")) == (manner == "streamed")
+        assert KEY in str(request.headers) and "sk-dfah" not in str(request.headers)
+
+
+# Importing an SDK takes seconds, so each plays once streamed and once whole, over both tests.
+@pytest.mark.parametrize(
+    ("api", "manner"),
+    [("chat", "whole"), ("responses", "streamed"), ("anthropic", "whole"), ("gemini", "streamed")],
+)
+def test_a_local_run_shows_the_skipped_tool_and_the_exact_cost(tmp_path, server, api, manner):
+    arguments = write(tmp_path, server, api, manner)
+    report = dfah_json("run", *arguments, "--out", "run", cwd=tmp_path, env=ENV)
+    check(report, outcomes_of(tmp_path / "run"), server, manner)
+
+
+@pytest.mark.parametrize(
+    ("api", "manner"),
+    [("chat", "streamed"), ("responses", "whole"), ("anthropic", "streamed"), ("gemini", "whole")],
+)
+def test_so_does_a_fleet_on_which_only_the_worker_has_the_key(fleet, server, api, manner):
+    arguments = write(fleet.folder, server, api, manner)
+    fleet.ready(fleet.coordinator(), fleet.worker(agent="agent.yaml", env=ENV))
+    run = fleet.json("submit", *arguments, "--max-episode-cost-usd", 1)["run"]
+    check(fleet.report(run), outcomes_of(run), server, manner)
+
+
+@pytest.mark.parametrize("isolation", ["none", "process"])
+def test_no_program_outlives_a_worker_that_is_killed(tmp_path, isolation):
+    command = ["sh", "-c", "sleep 99 & echo $$ $! >> pids; wait"]
+    write_agent_file(tmp_path, "http://127.0.0.1:1/v1", [{"input": "x"}], command=command)
+    (pids := tmp_path / "pids").touch()
+    arguments = ("run", "--agent", "agent.yaml", "--replays", 2, "--isolation", isolation)
+    with start_dfah(*arguments, log=tmp_path / "log", cwd=tmp_path) as run:
+        try:
+            started = eventually(lambda: pids.read_text().split())
+            assert all(map(is_running, started))
+        finally:
+            run.send_signal(signal.SIGKILL)
+    eventually(lambda: not any(map(is_running, pids.read_text().split())), timeout=20)

@@ -1,0 +1,182 @@
+"""The program agent: a fresh process for each episode, whose model calls pass the gateway."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from dfah_protocol import __version__
+from dfah_protocol.agent_kinds import PROGRAM, Abilities
+from dfah_protocol.canonical import content_hash
+from dfah_protocol.conversations import as_text
+from dfah_protocol.errors import AgentContractError
+from dfah_protocol.records.manifest import Manifest
+from dfah_protocol.records.suite import Case, Suite
+from dfah_tracing.replays import current_run
+from dfah_tracing.runs import ModelCall
+from dfah_worker.agents.interface import BaseAgent, RunContext
+from dfah_worker.agents.manifests import bound_fields
+from dfah_worker.agents.observed import _is as is_pinned_model
+from dfah_worker.agents.observed import needs_decision
+from dfah_worker.agents.program import environment
+from dfah_worker.agents.program.build import ProgramFiles
+from dfah_worker.agents.program.process import run_process
+from dfah_worker.agents.program.results import calls_so_far, program_result
+from dfah_worker.agents.program.settings import CONVERSATION_ID, MODEL, ProgramSettings
+from dfah_worker.agents.program.traffic import Forwarded
+from dfah_worker.agents.program.transcript import messages_of
+from dfah_worker.agents.results import DetailedResult
+from dfah_worker.agents.templates import filled_text
+from dfah_worker.state.current import state_variables
+from dfah_worker.tools.call_limit import ToolCallLimitReached
+from dfah_worker.tools.watched import watch_calls
+
+if TYPE_CHECKING:
+    from dfah_worker.agents.program.gateway import Upstream
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """What only an agent that is to run needs."""
+
+    key: str | None
+    # The worker's variables that `env` names.
+    named: Mapping[str, str]
+
+
+class BuildChangedError(AgentContractError):
+    """Its name is the error kind that users see."""
+
+
+class ProgramAgent(BaseAgent):
+    conversation_remedy = (
+        "if it reads a JSON list of messages, add `stdin: messages` to its file; if it keeps "
+        "conversations by itself, pass it ${conversation_id} in `command` or `env`"
+    )
+
+    def __init__(
+        self, settings: ProgramSettings, folder: Path, suite: Suite | None, secrets: Secrets | None
+    ) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._secrets = secrets
+        self._holders = 0
+        self._upstreams: dict[asyncio.AbstractEventLoop, Upstream] = {}
+        self.suite = suite
+        self.files = ProgramFiles(folder, settings.words, settings.files)
+        behaviour = [settings.words, settings.env, settings.stdin, self.files.hashes]
+        self._manifest = Manifest.model_validate(
+            {
+                **bound_fields(suite),
+                "provider": settings.provider,
+                "model": settings.model,
+                "endpoint": settings.base_url,
+                "tool_schema_hash": suite.tool_schema_hash if suite else content_hash([]),
+                "request_parameters": {},
+                "adapter": PROGRAM.adapter,
+                "library_version": __version__,
+                "implementation_hash": content_hash(behaviour),
+            }
+        )
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._manifest
+
+    @property
+    def abilities(self) -> Abilities:
+        return replace(
+            super().abilities,
+            takes_history=self._settings.stdin == "messages",
+            keeps_conversation=self._settings.names_conversation,
+        )
+
+    @property
+    def display_name(self) -> str:
+        return next(iter(self.files.named), self._settings.words[0])
+
+    async def start(self) -> None:
+        if self._secrets is not None:
+            self._upstream(self._secrets)
+        self._holders += 1
+
+    async def stop(self) -> None:
+        self._holders -= 1
+        if not self._holders and (held := self._upstreams.pop(asyncio.get_running_loop(), None)):
+            await held.session.close()
+
+    def _upstream(self, secrets: Secrets) -> "Upstream":
+        if (loop := asyncio.get_running_loop()) not in self._upstreams:
+            from dfah_worker.agents.program.gateway import upstream_at
+
+            self._upstreams[loop] = upstream_at(self._settings.base_url, secrets.key)
+        return self._upstreams[loop]
+
+    async def arun(self, case: Case, context: RunContext) -> DetailedResult:
+        from dfah_worker.agents.program.gateway import Gateway
+
+        if (secrets := self._secrets) is None:
+            raise AgentContractError("a program needs its endpoint's key to run")
+        self._require_same_files()
+        gateway = Gateway(
+            self._upstream(secrets), context._cost_limit, partial(self._count, context)
+        )
+        traffic, conversation = gateway.traffic, context._conversation
+        watch_calls(partial(calls_so_far, traffic))
+        session_id = conversation.id if conversation else context.idempotency_key[:32]
+        placeholders = {MODEL: self._settings.model, CONVERSATION_ID: session_id}
+        command = self._settings.command_with(placeholders)
+        async with gateway.serving() as url:
+            variables = self._variables(secrets, url, gateway.key.text, placeholders)
+            given = self._given(case, context)
+            ended = await run_process(command, self._folder, variables, given, gateway.stop)
+        self._require_same_files()
+        if not traffic.reached_cost_limit and (error := traffic.lost_to()):
+            raise error
+        exchanges = conversation.state.setdefault("exchanges", []) if conversation else []
+        exchanges += traffic.exchanges()
+        result = program_result(self.manifest, ended, traffic, needs_decision(case, context))
+        return replace(result, messages=messages_of(exchanges))
+
+    def _require_same_files(self) -> None:
+        if name := self.files.changed():
+            raise BuildChangedError(
+                f"{name} has changed since the agent was loaded, so this would be another build; "
+                "start the run or the worker again"
+            )
+
+    def _variables(
+        self, secrets: Secrets, url: str, key: str, placeholders: Mapping[str, str]
+    ) -> dict[str, str]:
+        gateway = environment.gateway_variables(url, key, self._settings.api_key_env)
+        known = {**secrets.named, **gateway, **placeholders}
+        own = {name: filled_text(text, known.get) for name, text in self._settings.env.items()}
+        variables = environment.inherited(os.environ, secrets.key) | own | state_variables()
+        variables["PWD"] = str(self._folder)
+        return environment.for_replay(variables | gateway, current_run.get() or "replay")
+
+    def _given(self, case: Case, context: RunContext) -> bytes:
+        text = as_text(case.input)
+        if self._settings.stdin == "messages":
+            history = context._conversation.history if context._conversation else []
+            text = as_text([*history, {"role": "user", "content": text}])
+        return text.encode()
+
+    def _count(self, context: RunContext, call: Forwarded) -> None:
+        if call.request is None or (reply := call.reply) is None:
+            return
+        named = ModelCall(model=call.request.model, response_model=reply.model)
+        if context._cost_limit is not None:
+            is_priced = not named.model or is_pinned_model(self.manifest, named)
+            context._cost_limit.charge(reply.tokens if is_priced else None)
+        if context._call_limit is not None and reply.is_whole:
+            # By then the limit has ended the episode itself.
+            with suppress(ToolCallLimitReached):
+                for _ in (each for message in reply.messages for each in message.requests):
+                    context._call_limit.count()
