@@ -10,7 +10,7 @@ from dfah_worker.agents.interface import BaseAgent
 
 # The key that marks a kind, and the module here whose `agent_from` builds it. Only the one that
 # is needed is imported.
-_LOADERS: dict[str, str] = {"command": "program_agent"}
+_LOADERS = {"url": "service_agent", "command": "program_agent"}
 _OTHERWISE = "ready_agent"
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,9 +62,15 @@ async def local_workers(
         workers = nullcontext(
             LocalWorkers(queue, host.work_until, lambda worker: worker != settings.worker_id)
         )
-    async with workers as ready:
-        with hold_run(store):
-            yield ready
+    async with workers as ready, AsyncExitStack() as held_open:
+        held_open.enter_context(hold_run(store))
+        inboxes = filter(None, (served.agent.span_inbox for served in agents))
+        for address in {inbox.address for inbox in inboxes}:
+            from dfah._serving.spans import relaying_spans
+
+            relay = relaying_spans(address, "spans.listen in the agent file", ready.queue)
+            await held_open.enter_async_context(relay)
+        yield ready
 
 
 async def work_during(

@@ -43,6 +43,11 @@ def child_command(agents: Sequence[ServedAgent], isolation: str) -> list[str] | 
     """What starts a child of a worker with these agents. None if it is to have no children."""
     if isolation != "process":
         return None
+    if waiting := next((served for served in agents if served.agent.span_inbox), None):
+        raise ConfigurationError(
+            f"{waiting.reference or 'the agent'} runs outside the worker already, and its spans "
+            "cannot reach a child process; leave out --isolation process"
+        )
     named = [(served.reference, served.route) for served in agents if served.reference]
     if len(named) != len(agents):
         raise ConfigurationError("process isolation needs an agent that is named as module:name")

@@ -68,7 +68,7 @@ def write_starter(kind: str, folder: Path) -> list[Path]:
     }
     if taken := sorted(path.name for path in texts if path.exists() or path.is_symlink()):
         raise ConfigurationError(
-            f"{folder} already has {', '.join(taken)}, so nothing was written; "
+            f"{folder.absolute()} already has {', '.join(taken)}, so nothing was written; "
             "choose another folder with --out"
         )
     written: list[Path] = []

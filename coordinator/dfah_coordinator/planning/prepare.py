@@ -13,7 +13,13 @@ from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.paths import identifying
 from dfah_protocol.plan import Plan, PreparedRun
 from dfah_protocol.production import production_of
-from dfah_protocol.recording import has_recordings, recording_of, unsafe_tools, unsafe_tools_refusal
+from dfah_protocol.recording import (
+    has_recordings,
+    read_only_refusal,
+    recording_of,
+    unsafe_tools,
+    unsafe_tools_refusal,
+)
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite, ToolSpec, suite_fields, tool_schema_hash
 
@@ -77,7 +83,11 @@ def _require_safe_tools(agent: AgentDescription, suite: Suite) -> None:
         return
     declared, unsafe = [spec.name for spec in suite.tools], set[str]()
     for recording in filter(None, map(recording_of, suite.cases)):
-        unsafe |= unsafe_tools(recording, declared, agent.recorded_tools)
+        if agent.abilities.runs_tools_elsewhere:
+            if refusal := read_only_refusal(recording, declared):
+                raise ConfigurationError(refusal)
+        else:
+            unsafe |= unsafe_tools(recording, declared, agent.recorded_tools)
     if unsafe:
         raise ConfigurationError(unsafe_tools_refusal(unsafe))
 

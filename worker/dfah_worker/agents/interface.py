@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from dfah_protocol.agent_kinds import Abilities, kind_of_adapter
 from dfah_protocol.records.episode import AgentResult
@@ -16,6 +16,9 @@ from dfah_worker.state.hooks import Hooks
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession
+
+if TYPE_CHECKING:
+    from dfah_worker.agents.span_inbox import SpanInbox
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class BaseAgent(ABC):
     # The tools that we run for it, and the suite that it is bound to.
     tools: ToolRegistry | None = None
     suite: Suite | None = None
+    # Where the spans that it exports from another process arrive.
+    span_inbox: "SpanInbox | None" = None
     hooks: Hooks | None = None
     # What to tell a user whose agent lacks the abilities for a conversation.
     conversation_remedy = "use cases with a single `input`"

@@ -40,6 +40,8 @@ class WorkerHost:
         is_ours = all(served.reference for served in agents)
         self._watchdog = Watchdog(may_exit=is_ours and child_command is None)
         self._played_here = agents if child_command is None else ()
+        self._queue = queue
+        self._inboxes = [inbox for served in agents if (inbox := served.agent.span_inbox)]
         children = None
         if child_command is not None:
             from dfah_worker.execution.isolation import ProcessRunner
@@ -64,6 +66,8 @@ class WorkerHost:
             await stop.wait()
             self.worker.drain()
 
+        for inbox in self._inboxes:
+            await self._queue.listen(inbox.topic, inbox.hear)
         try:
             async with (
                 self._hooked.set_up(self._agents),
