@@ -12,6 +12,7 @@ from dfah_protocol.records import gate as records
 from dfah_protocol.records.gate import GateResult, TaskGatePolicy
 from dfah_protocol.records.limits import PathRule, ScoreLimit
 from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.stopping import has_stopped_early
 
 __all__ = [
     "Gate",
@@ -55,7 +56,7 @@ class Gate:
         """The report's warnings go to the log, since no verdict should be read without them."""
         log_warnings(report)
         reading = report.__dict__.get("_reading")
-        if reading is None or not self.policy.needs_episodes:
+        if reading is None or not (self.policy.needs_episodes or has_stopped_early(report)):
             return evaluate(self.policy, report, reading and reading.tally)
         result = run_blocking(judge(self.policy, reading))
         log_policy_warnings(report, result)

@@ -38,6 +38,7 @@ _OPTIONS = [
     for name in (
         *option_names(Scope.DESIGN, Scope.LIMIT),
         "mode",
+        "stop_early",
         "out",
         "fresh",
         "recover_stale_lease",

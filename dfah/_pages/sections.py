@@ -6,7 +6,11 @@ from typing import Any
 
 from dfah._pages.text import format_metric, shortened
 from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.measures.savings import savings_of
 from dfah_coordinator.measures.scores import ScoreTally, described, described_pass_k
+from dfah_protocol.formats.journal import Stop
+from dfah_protocol.money import cost_micros, format_usd
+from dfah_protocol.wording import counted
 
 _MOST_ROWS = 50
 
@@ -76,6 +80,20 @@ async def _scores(reading: Reading) -> ExtraSection | None:
     return ExtraSection("scores", summaries, f"Scores: {line}", title, facts)
 
 
+def _savings(reading: Reading) -> ExtraSection | None:
+    if reading.stop is not Stop.SETTLED:
+        return None
+    report = reading.report
+    saved = savings_of(report, is_cost_known=not reading.tally.unknown_costs)
+    played = f"{saved.cases_played:,} of {counted(report.cases_selected, 'case')}"
+    spared = counted(saved.episodes_saved, "episode")
+    if saved.estimated_usd_saved:
+        spared += f", about {format_usd(cost_micros(saved.estimated_usd_saved))}"
+    line = f"Stopped early after {played}, which saved {spared}"
+    facts = [("Played", played), ("Saved", spared)]
+    return ExtraSection("stopped_early", saved, line, "Stopped early", facts)
+
+
 async def extra_sections(reading: Reading) -> list[ExtraSection]:
-    found = [await _production(reading), await _scores(reading)]
+    found = [_savings(reading), await _production(reading), await _scores(reading)]
     return [each for each in found if each is not None]

@@ -13,6 +13,7 @@ from dfah_coordinator.measures.review import Finding, decision_counts
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.records.gate import missed_limits
 from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.stopping import played_cases
 from dfah_protocol.wording import counted
 
 # Below this, intervals are mostly the allowance for cases that the sample missed.
@@ -90,7 +91,7 @@ def headline(analysis: Analysis) -> Said:
             f"Decisions held, but the path varied in {analysis.varied:,} of {cases}", "warn"
         )
     if report.ineligible_groups:
-        lost = f"{report.ineligible_groups:,} of {report.cases_selected:,} cases"
+        lost = f"{report.ineligible_groups:,} of {played_cases(report):,} cases"
         return Said(f"{lost} could not be measured; no variation was seen in the rest", "warn")
     return Said(f"No variation was seen in {cases}", "warn" if analysis.warnings else "good")
 
@@ -141,11 +142,14 @@ def verdict_rows(analysis: Analysis) -> list[VerdictRow]:
 
 
 def coverage(report: ReportRecord) -> str:
+    cases = played_cases(report)
     text = (
-        f"{report.observed_groups:,} of {counted(report.cases_selected, 'case')} eligible "
-        f"({report.episodes_eligible:,} of {report.episodes_planned:,} episodes), "
+        f"{report.observed_groups:,} of {counted(cases, 'case')} eligible "
+        f"({report.episodes_eligible:,} of {cases * report.replays_requested:,} episodes), "
         f"{report.replays_requested:,} replays each"
     )
+    if cases < report.cases_selected:
+        text += f", stopped early in a plan of {report.cases_selected:,}"
     if report.cases_selected < report.suite_cases_total:
         text += f", sampled from a suite of {report.suite_cases_total:,}"
     return text

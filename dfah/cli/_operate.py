@@ -14,10 +14,11 @@ from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._progress import spending
 from dfah.cli._run_arguments import run_arguments
-from dfah.cli._run_flags import run_flags
+from dfah.cli._run_flags import run_flag, run_flags
 from dfah.cli._runs import measure, state, verdict
 from dfah.cli._summary import conclude
 from dfah.cli._waiting import run_service, wait_for
+from dfah_coordinator.runs.lifecycle import resumed_limits
 from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.status import Status
@@ -122,7 +123,7 @@ def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> N
             f"{view.run.url} was not started by a `dfah run` on this machine; "
             "repeat the command or the Replay that made it, with any new limits"
         )
-    given = {name: value for name, value in limits.items() if value is not None}
+    given = resumed_limits(view, limits)
     flags = asdict(last.spec) | given | {"out": os.path.abspath(view.run.url)}
     os.chdir(last.working_directory)
     click.get_current_context().invoke(run_command, as_json=as_json, **flags)
@@ -131,6 +132,7 @@ def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> N
 @click.command("resume")
 @run_arguments()
 @run_flags(Scope.LIMIT)
+@run_flag("stop_early", help="Go on stopping early.  [default: finish a run that has stopped so]")
 @click.option("--wait", is_flag=True, help="Wait for the run, and print its measures.")
 @nats_options(required=False)
 @json_option

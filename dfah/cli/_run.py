@@ -13,6 +13,7 @@ from dfah._loops import run_until_stopped
 from dfah._runtime.local import SealedRun, expanded, folder_for, run_locally
 from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah.cli._options import json_option
+from dfah.cli._outlook import warn_of_late_pass
 from dfah.cli._output import say
 from dfah.cli._progress import showing_progress
 from dfah.cli._run_flags import PLAN_SCOPES, run_flags
@@ -58,6 +59,7 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
     if options.out is not None and "://" in options.out:
         raise ConfigurationError("--out takes a directory; use `dfah submit` to run into a bucket")
     prepared, served = load_run(options, for_fleet=False)
+    warn_of_late_pass(prepared)
     named = expanded(folder_for(options, prepared.plan.manifest, prepared.plan.design))
     folder = named.absolute()
     if (sealed := run_until_stopped(partial(_run, prepared, served, options))) is None:

@@ -12,6 +12,7 @@ from dfah._loading.runs import FleetRun, load_fleet_run
 from dfah._loops import run_blocking
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import json_option, store_option
+from dfah.cli._outlook import outlook_fields, say_outlook, warn_of_late_pass
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_flags import PLAN_SCOPES, run_flag, run_flags
 from dfah.cli._summary import conclude
@@ -58,6 +59,7 @@ def plan_command(file: Path | None, output: Path | None, as_json: bool, **flags:
     plan, controls = prepared.plan, prepared.controls
     worst = worst_case_micros(plan, controls) if controls.reservation_micros else None
     if as_json:
+        warn_of_late_pass(prepared)
         print_json(
             {
                 "plan": output and str(output),
@@ -66,6 +68,7 @@ def plan_command(file: Path | None, output: Path | None, as_json: bool, **flags:
                 "replays": plan.design.replays,
                 "episodes": plan.episodes,
                 "worst_case_cost_usd": None if worst is None else to_usd(worst),
+                **outlook_fields(prepared),
             }
         )
         return
@@ -76,6 +79,7 @@ def plan_command(file: Path | None, output: Path | None, as_json: bool, **flags:
         f"cases={plan.groups} replays={plan.design.replays} episodes={plan.episodes} "
         f"worst_case_cost={cost}"
     )
+    say_outlook(prepared)
     say(f"plan_sha256={plan_hash(plan)}")
 
 
@@ -101,6 +105,7 @@ def submit_command(
 ) -> None:
     """Hand a run to the fleet. FILE is a run spec, or a plan from `dfah plan`."""
     prepared, fresh_in_spec = _prepare(file, flags)
+    warn_of_late_pass(prepared)
     runs = open_store(store)
     if name:
         name = run_blocking((fresh_name if fresh or fresh_in_spec else newest_name)(runs, name))

@@ -31,6 +31,8 @@ def _next_step(reading: Reading, command: list[str]) -> str | None:
     lost = reading.tally.refillable_groups
     if lost:
         command = [*command, "--refill", str(reading.controls.refill + 1)]
+    if reading.stop is Stop.SETTLED and "--stop-early" not in command:
+        command = [*command, "--stop-early"]
     if reading.stop is Stop.HALTED:
         return f"mend the cause, and then continue with: {shlex.join(command)}"
     if lost and reading.stop is not Stop.CANCELLED:

@@ -130,6 +130,9 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     policy: Annotated[
         str | None, About(_GATE, "A gate policy to evaluate.", "FILE", is_path=True)
     ] = None
+    stop_early: Annotated[
+        bool | None, About(_GATE, "Stop once the policy's verdict is settled, at a 5% risk.")
+    ] = None
     otel: Annotated[
         bool | None, About(_TELEMETRY, "Emit OpenTelemetry.  [default: as OTEL_* say]")
     ] = None
@@ -177,6 +180,7 @@ class ReplayKeywords(TypedDict, total=False):
     max_rate: float | None
     max_in_flight: int | None
     mode: ReplayMode | str
+    stop_early: bool
     out: str | os.PathLike[str] | None
     fresh: bool
     recover_stale_lease: bool

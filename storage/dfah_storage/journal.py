@@ -11,7 +11,7 @@ import msgspec
 from dfah_protocol.canonical import bytes_hash, canonical_json, content_hash
 from dfah_protocol.errors import ArtifactError
 from dfah_protocol.formats.base import require_format
-from dfah_protocol.formats.journal import JOURNAL_FORMAT, Entry, JournalRecord, Open
+from dfah_protocol.formats.journal import JOURNAL_FORMAT, Entry, JournalRecord, Open, format_of
 from dfah_storage import keys
 from dfah_storage.store import Store
 
@@ -81,7 +81,7 @@ class Journal:
 
     async def append(self, entry: Entry, at_us: int) -> bool:
         """False if another entry took the number first. The copy then holds that one."""
-        record = JournalRecord(JOURNAL_FORMAT, self.head.number, self.head.previous, at_us, entry)
+        record = JournalRecord(format_of(entry), self.head.number, self.head.previous, at_us, entry)
         ours = _encode_record(record)
         stored = await self.folder.create_checked(keys.journal_entry(record.number), ours)
         self._take(record.number, stored)

@@ -93,9 +93,16 @@ def pack_hashes(packs: PacksByBlock) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(map(pack_hash, block)) for block in packs)
 
 
-def walk_of(run: Store, run_id: str, plan: Plan, history: History, packs: PacksByBlock) -> Walk:
+def walk_of(
+    run: Store, run_id: str, plan: Plan, history: History, packs: PacksByBlock, stop: Stop | None
+) -> Walk:
     async def walk(observers: Sequence[Observer]) -> None:
-        async for groups in walk_groups(run, run_id, plan, history, packs):
+        # The cases that an early stop spared are not missing, so they are no groups of the run.
+        left = history.released_groups if stop is Stop.SETTLED else plan.groups
+        blocks = range(-(-left * plan.design.replays // plan.block_episodes))
+        async for groups in walk_groups(run, run_id, plan, history, packs, blocks):
+            del groups[left:]
+            left -= len(groups)
             for observe in observers:
                 for group in groups:
                     observe(group)
@@ -121,7 +128,7 @@ async def regenerate(
     if not isinstance(seal, Seal) or len(seal.packs) != block_count(plan):
         raise ArtifactError(f"{key} is not a seal of this plan")
     history = history_of(plan, journal.records[: record.number])
-    walk = walk_of(run, journal.opening.run_id, plan, history, sealed_packs(seal))
+    walk = walk_of(run, journal.opening.run_id, plan, history, sealed_packs(seal), seal.stop)
     tally = await tally_of(plan, walk, observers)
     root = seal_root(record, seal)
     report = reports.build_report(stored, history, tally, seal.stop, root, record.at_us)
@@ -193,7 +200,7 @@ async def _read_unfinished(
     observers: Sequence[Observer],
 ) -> Reading:
     history, at_us = history_of(stored.plan, journal.records), journal.records[-1].at_us
-    walk = walk_of(run, journal.opening.run_id, stored.plan, history, packs)
+    walk = walk_of(run, journal.opening.run_id, stored.plan, history, packs, None)
     tally = await tally_of(stored.plan, walk, observers)
     root = reports.root_hash(journal.head, at_us, None, pack_hashes(packs))
     report = reports.build_report(stored, history, tally, None, root, at_us)

@@ -13,6 +13,7 @@ from dfah_protocol.formats.report import SealedMeasures, StoredReport
 from dfah_protocol.money import cost_micros
 from dfah_protocol.records.report import ReportRecord
 from dfah_protocol.states import ReportStatus
+from dfah_protocol.stopping import STOPPED_EARLY
 from dfah_protocol.waiting import moment
 from dfah_storage.journal import Head
 from dfah_storage.plans import HashedPlan
@@ -27,6 +28,7 @@ _PARTIAL_REASONS = {
     Stop.OVERRUN: "an episode cost more than its reservation",
     Stop.HALTED: "the run was halted",
     Stop.CANCELLED: "the run was cancelled",
+    Stop.SETTLED: STOPPED_EARLY,
 }
 
 
@@ -44,7 +46,7 @@ def build_report(
 ) -> ReportRecord:
     plan, controls = stored.plan, history.controls
     measured = tally.report_fields()
-    is_complete = stop is not None and tally.ineligible_groups == 0
+    is_complete = stop not in (None, Stop.SETTLED) and tally.ineligible_groups == 0
     cap = controls.budget_micros
     partial_reason = _PARTIAL_REASONS[stop]
     if stop is Stop.HALTED:

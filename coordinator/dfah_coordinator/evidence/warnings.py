@@ -12,6 +12,7 @@ from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.request_parts import REMEDIES
 from dfah_protocol.scores import SCORE_DOUBTS
+from dfah_protocol.stopping import played_cases
 from dfah_protocol.wording import counted
 from dfah_tracing.runs import Unavailable
 
@@ -76,6 +77,12 @@ def _stop(reading: Reading) -> Iterator[str]:
             f"the budget of {format_usd(reading.controls.budget_micros or 0)} stopped the run "
             f"after {format_usd(cost_micros(report.total_cost_usd))}; "
             "a higher --budget-usd continues it"
+        )
+    elif reading.stop is Stop.SETTLED:
+        yield (
+            f"the run stopped early, after {played_cases(report):,} of {report.cases_selected:,} "
+            "cases. Its verdict is on the whole suite, but its figures are of those cases alone, "
+            "and may lean towards the verdict; `dfah resume` plays the rest"
         )
     elif reading.stop in (Stop.HALTED, Stop.CANCELLED) and report.partial_reason:
         yield report.partial_reason

@@ -11,6 +11,7 @@ from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGa
 from dfah_protocol.records.limits import task_prefix
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.states import ReportStatus
+from dfah_protocol.stopping import has_stopped_early
 
 SOME_CALLS = "some calls match"
 _NO_GROUPS = "undefined (zero observed groups)"
@@ -54,15 +55,20 @@ def report_checks(policy: GatePolicy, report: ReportRecord, tally: Tally | None)
     return checks
 
 
+def check_name(field: str) -> str:
+    """`min_x` and `max_x` both give a check named `x`."""
+    name = field.partition("_")[2]
+    return _CHECK_NAMES.get(name, name)
+
+
 def _bounded(
     limits: _Limits, observed: dict[str, _Observed], prefix: str = ""
 ) -> Iterator[GateCheck]:
-    """A check for each limit that is set. `min_x` and `max_x` both give a check named `x`."""
+    """A check for each limit that is set."""
     for field, value in observed.items():
         if (limit := getattr(limits, field)) is None:
             continue
-        side, _, name = field.partition("_")
-        name = _CHECK_NAMES.get(name, name)
+        side, name = field.partition("_")[0], check_name(field)
         if value is None or isinstance(value, str):
             passed, value = False, value or _NO_GROUPS
         else:
@@ -153,7 +159,15 @@ def _run_checks(
     if policy.min_observed_groups is not None:
         yield _enough_groups(report.observed_groups, policy.min_observed_groups)
     if policy.require_complete:
-        yield equal("report_complete", report.status.value, ReportStatus.COMPLETE.value)
+        yield _completeness(report, tally)
+
+
+def _completeness(report: ReportRecord, tally: Tally | None) -> GateCheck:
+    check = equal("report_complete", report.status.value, ReportStatus.COMPLETE.value)
+    # Only with its run can the gate also check that the policy was settled.
+    if has_stopped_early(report) and tally is not None and not report.ineligible_groups:
+        return check.model_copy(update={"passed": True, "observed": "stopped early"})
+    return check
 
 
 def _task_checks(

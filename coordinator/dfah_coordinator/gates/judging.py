@@ -2,9 +2,11 @@
 
 from dfah_coordinator.evidence.filtered import filtered, keeps_no_call, unmatched_patterns
 from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.gates.early_checks import early_checks
 from dfah_coordinator.gates.evaluation import SOME_CALLS, equal, report_checks, result_of
 from dfah_coordinator.gates.rule_checks import RuleTally
 from dfah_coordinator.gates.score_checks import ScoreBoundTally
+from dfah_protocol.formats.journal import Stop
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult
 from dfah_protocol.states import ChannelState
 from dfah_protocol.tool_patterns import tool_patterns
@@ -18,7 +20,10 @@ async def judge(policy: GatePolicy, reading: Reading) -> GateResult:
         checks = [*report_checks(policy, chosen.report, whole.tally), _filter_check(policy, chosen)]
     else:
         checks = report_checks(policy, whole.report, whole.tally)
-    return result_of(checks + await _episode_checks(policy, whole))
+    checks += await _episode_checks(policy, whole)
+    if whole.stop is Stop.SETTLED:
+        checks += await early_checks(policy, whole)
+    return result_of(checks)
 
 
 def _filter_check(policy: GatePolicy, chosen: Reading) -> GateCheck:

@@ -50,10 +50,12 @@ def controls_for(options: RunOptions, policy: GatePolicy | None = None) -> Contr
         budget_micros=None if options.budget_usd is None else cap_micros(options.budget_usd),
         reservation_micros=cost_micros(options.max_episode_cost_usd or 0.0),
         policy=None if policy is None else stored_policy(policy),
+        stop_early=bool(options.stop_early),
     )
     _require_reservation(controls := Controls(**fields))
     if policy is None and options.mode is ReplayMode.BLOCKING:
         raise ConfigurationError("blocking mode requires an explicit --policy (gate= in Python)")
+    _require_policy(controls)
     return controls
 
 
@@ -65,6 +67,7 @@ def with_limits(controls: Controls, limits: Mapping[str, Any]) -> Controls:
         "max_episode_cost_usd": to_usd(controls.reservation_micros),
     }
     given = {name: value for name, value in limits.items() if value is not None}
+    controls = replace(controls, stop_early=given.pop("stop_early", controls.stop_early))
     changed = controls_for(make_options(current | given))
     return replace(
         controls, **_fields_named(changed, [*names, "budget_micros", "reservation_micros"])
@@ -90,7 +93,15 @@ def _require_reservation(controls: Controls) -> None:
         )
 
 
+def _require_policy(controls: Controls) -> None:
+    if controls.stop_early and controls.policy is None:
+        raise ConfigurationError(
+            "--stop-early stops when a policy's verdict is known: give --policy (gate= in Python)"
+        )
+
+
 def check_controls(plan: Plan, controls: Controls) -> None:
+    _require_policy(controls)
     if controls.policy is not None:
         GatePolicy.model_validate(controls.policy)  # A plan file may have been edited.
     _require_reservation(controls)

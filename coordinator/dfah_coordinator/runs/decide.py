@@ -38,8 +38,9 @@ def next_release(ledger: Ledger, room: int) -> Release | None:
     plan, history = ledger.plan, ledger.history
     affordable = affordable_attempts(ledger)
     refills = ledger.wanted_refills(room if affordable is None else min(room, affordable))
-    limit = history.controls.max_groups
-    left = (plan.groups if limit is None else min(limit, plan.groups)) - history.released_groups
+    prefix = ledger.finished_prefix()
+    limits = (plan.groups, history.controls.max_groups, prefix and prefix.most_released_groups)
+    left = min(limit for limit in limits if limit is not None) - history.released_groups
     groups = min(-((len(refills) - room) // plan.design.replays), max(0, left))
     if affordable is not None:
         groups = min(groups, (affordable - len(refills)) // plan.design.replays)
@@ -62,4 +63,9 @@ def decide(ledger: Ledger, window: int) -> Release | Stop | None:
         return forced
     if ledger.history.released_groups == ledger.plan.groups and not ledger.wanted_refills(1):
         return Stop.HALTED if forced is Stop.HALTED else Stop.FINISHED
+    if (prefix := ledger.finished_prefix()) is not None and forced is not Stop.HALTED:
+        if prefix.lacks_results:
+            return None
+        if prefix.groups == ledger.history.released_groups and prefix.verdict.passed is not None:
+            return Stop.SETTLED
     return forced or Stop.BUDGET

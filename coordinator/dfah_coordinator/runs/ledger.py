@@ -6,11 +6,14 @@ from enum import IntEnum
 from heapq import nsmallest
 
 from dfah_coordinator.evidence.history import History
+from dfah_coordinator.gates.early import EarlyVerdict
+from dfah_coordinator.runs.prefix import FinishedPrefix
 from dfah_protocol.formats.journal import Entry, Release, Resume, WriteOff
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.formats.plan import Attempt
 from dfah_protocol.money import cost_micros
 from dfah_protocol.plan import Plan
+from dfah_protocol.records.gate import GatePolicy
 
 
 class AttemptState(IntEnum):
@@ -46,6 +49,7 @@ class Ledger:
         self._open_refills: set[Attempt] = set()
         # Episodes with only lost or withdrawn attempts, by how many of those were paid for.
         self._unfilled: defaultdict[int, set[int]] = defaultdict(set)
+        self._prefix: FinishedPrefix | None = None
 
     def apply(self, entry: Entry) -> None:
         self.history.apply(entry)
@@ -53,6 +57,7 @@ class Ledger:
             self._release(entry)
         elif isinstance(entry, Resume):
             self.resumed_at = self.history.entries - 1
+            self._prefix = None
         elif isinstance(entry, WriteOff):
             for attempt in entry.interrupted:
                 if self.state(attempt) == AttemptState.OPEN:
@@ -63,6 +68,12 @@ class Ledger:
 
     def record(self, outcome: Outcome) -> bool:
         """Count the result of a released attempt. False if it was counted before."""
+        is_new = self._count(outcome)
+        if self.history.controls.stop_early:
+            self._current_prefix().add(outcome)
+        return is_new
+
+    def _count(self, outcome: Outcome) -> bool:
         attempt = outcome.attempt
         before = self.state(attempt)
         after = AttemptState.VALID
@@ -114,6 +125,35 @@ class Ledger:
         ]
         return [Attempt(each, len(self._states_of(each))) for each in nsmallest(most, wanted)]
 
+    def finished_prefix(self) -> FinishedPrefix | None:
+        """None unless the run may stop early."""
+        if not self.history.controls.stop_early:
+            return None
+        (prefix := self._current_prefix()).advance(self._paid_attempts)
+        return prefix
+
+    def _current_prefix(self) -> FinishedPrefix:
+        if self._prefix is None:
+            policy = GatePolicy.model_validate(self.history.controls.policy)
+            verdict = EarlyVerdict(policy, self.plan)
+            self._prefix = FinishedPrefix(self.plan, self.history, verdict)
+        return self._prefix
+
+    def _paid_attempts(self, episodes: range) -> dict[Attempt, bool] | None:
+        paid = {}
+        for episode in episodes:
+            states = self._states_of(episode)
+            losses = sum(each in _PAID_LOSSES for each in states)
+            wants_refill = (
+                max(states) < AttemptState.OPEN and losses <= self.history.controls.refill
+            )
+            if wants_refill or AttemptState.OPEN in states:
+                return None
+            for number, state in enumerate(states):
+                if state != AttemptState.WITHDRAWN:
+                    paid[Attempt(episode, number)] = state != AttemptState.INTERRUPTED
+        return paid
+
     def _states_of(self, episode: int) -> list[int]:
         return [self._first_states[episode], *self._refill_states.get(episode, ())]
 
@@ -138,6 +178,8 @@ class Ledger:
 
     def _set_state(self, attempt: Attempt, state: AttemptState) -> None:
         episode = attempt.episode
+        if self._prefix is not None and episode < self._prefix.episodes:
+            self._prefix = None  # A late result or a refill has changed a group that it counted.
         before = max(self._states_of(episode))
         if attempt.number == 0:
             self._first_states[episode] = state

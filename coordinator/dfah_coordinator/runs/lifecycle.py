@@ -1,5 +1,8 @@
 """Opens, resumes and cancels a run. Each is an entry in its journal."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from dfah_coordinator.evidence.reading import count_late_results
 from dfah_coordinator.evidence.walk import list_packs
 from dfah_coordinator.planning.plans import design_changes
@@ -87,6 +90,13 @@ async def resume(view: RunView, controls: Controls, sources: Sources = SYSTEM) -
             return
 
 
+def resumed_limits(view: RunView, limits: Mapping[str, Any]) -> dict[str, Any]:
+    """The limits that were given. To resume a run that stopped early is to finish it."""
+    seal = view.history.seal
+    implied = {"stop_early": False} if seal and seal.stop is Stop.SETTLED else {}
+    return implied | {name: value for name, value in limits.items() if value is not None}
+
+
 async def _would_change(view: RunView, controls: Controls) -> bool:
     history = view.history
     if controls != history.controls or history.halt_reason is not None:
@@ -103,11 +113,11 @@ async def _would_change(view: RunView, controls: Controls) -> bool:
 
 
 async def cancel(view: RunView, sources: Sources = SYSTEM) -> bool:
-    """Stop the run for good. False if it had already finished or been cancelled."""
+    """Stop the run for good. False if it had already ended, with its verdict or by a cancel."""
     while True:
         await view.refresh_journal()
         seal = view.history.seal
-        if view.history.is_cancelled or (seal is not None and seal.stop is Stop.FINISHED):
+        if view.history.is_cancelled or (seal and seal.stop in (Stop.FINISHED, Stop.SETTLED)):
             return False
         if await view.append(Cancel(), sources.now_us()):
             return True

@@ -63,5 +63,5 @@ async def refuse_to_strand(plan: Plan) -> None:
         except (NoRunError, ArtifactError):
             continue
         seal = view.history.seal
-        if seal is None or seal.stop not in (Stop.FINISHED, Stop.CANCELLED):
+        if seal is None or seal.stop not in (Stop.FINISHED, Stop.SETTLED, Stop.CANCELLED):
             require_same_method(view.run, view.plan, plan)

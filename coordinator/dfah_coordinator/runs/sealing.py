@@ -28,7 +28,7 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
         return False
     # A history of its own, since the view's goes on changing.
     history = history_of(view.plan, view.journal.records)
-    walk = walk_of(view.run, view.journal.opening.run_id, view.plan, history, packs)
+    walk = walk_of(view.run, view.journal.opening.run_id, view.plan, history, packs, stop)
     tally = await tally_of(view.plan, walk)
     hashes = pack_hashes(packs)
     root = reports.root_hash(head, at_us, stop, hashes)

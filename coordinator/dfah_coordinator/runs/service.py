@@ -91,7 +91,8 @@ class RunService:
 
     async def resume(self, view: RunView, limits: Mapping[str, Any]) -> None:
         """Continue a submitted run. A limit that is None stays as it was."""
-        await lifecycle.resume(view, with_limits(view.history.controls, limits), self._sources)
+        controls = with_limits(view.history.controls, lifecycle.resumed_limits(view, limits))
+        await lifecycle.resume(view, controls, self._sources)
         await self._call_coordinator(view)
 
     async def cancel(self, view: RunView) -> bool:

@@ -68,6 +68,8 @@ class RunView:
         for block in blocks:
             await self._gather(block)
             self._blocks_to_recheck.discard(block)
+            self.ledger.finished_prefix()  # So that it holds no more than a block of results.
+        await self._gather_again_for_prefix()
         wanted = self.ledger.open_blocks()
         wanted.add(self.history.released_episodes // self.plan.block_episodes)
         for block in self._seen_packs.keys() - wanted:
@@ -78,6 +80,16 @@ class RunView:
         """Have the next refresh look for late results too."""
         size = self.plan.block_episodes
         self._blocks_to_recheck |= {attempt.episode // size for attempt in self.history.interrupted}
+
+    async def _gather_again_for_prefix(self) -> None:
+        """The ledger keeps no results, so a prefix that starts anew has them read again."""
+        while (prefix := self.ledger.finished_prefix()) and prefix.lacks_results:
+            group, block = prefix.groups, prefix.episodes // self.plan.block_episodes
+            self._seen_packs.pop(block, None)
+            await self._gather(block)
+            is_same = self.ledger.finished_prefix() is prefix and prefix.groups == group
+            if is_same and prefix.lacks_results:
+                raise ArtifactError(f"a pack has been removed from {keys.pack_block(block)}")
 
     def _apply_new_entries(self) -> None:
         for record in self.journal.records[self.history.entries :]:

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from dfah_protocol.formats.plan import Attempt, Controls
 
-JOURNAL_FORMAT = 1
+# Format 2 adds stopping early. An entry is written in the oldest format that holds it.
+JOURNAL_FORMAT = 2
 
 
 class _Entry(
@@ -84,6 +85,8 @@ class Stop(StrEnum):
     OVERRUN = auto()
     HALTED = auto()
     CANCELLED = auto()
+    # Its policy's verdict on the whole suite was known before all cases had been released.
+    SETTLED = auto()
 
 
 class Seal(_Entry, frozen=True):
@@ -97,6 +100,12 @@ class Seal(_Entry, frozen=True):
 
 
 Entry = Open | Release | WriteOff | Resume | NextRound | Halt | Cancel | Seal
+
+
+def format_of(entry: Entry) -> int:
+    if isinstance(entry, Open | Resume):
+        return 2 if entry.controls.stop_early else 1
+    return 2 if isinstance(entry, Seal) and entry.stop is Stop.SETTLED else 1
 
 
 class JournalRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

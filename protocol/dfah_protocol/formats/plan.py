@@ -111,6 +111,7 @@ class Controls(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     max_in_flight: Annotated[int, Meta(ge=1)] | None = None
     mode: ReplayMode = ReplayMode.SHADOW
     policy: dict[str, Any] | None = None
+    stop_early: bool = False
     # How many groups a study has let the run reach so far.
     max_groups: Annotated[int, Meta(ge=0)] | None = None
     # Whether the run then waits for the study's next round, instead of being sealed.
