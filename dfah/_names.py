@@ -6,7 +6,7 @@ from dfah._export import (
     validate_every_eval_ever,
 )
 from dfah._loading.agents import load_agent
-from dfah.gate import Gate, GatePolicy, GateRecord, GateResult, TaskGatePolicy
+from dfah.gate import Gate, GatePolicy, GateRecord, GateResult, PathRule, ScoreLimit, TaskGatePolicy
 from dfah.replay import Replay
 from dfah.report import Report
 from dfah.suite import Suite
@@ -106,6 +106,8 @@ __all__ = [
     "Suite",
     "SuiteVersionMismatchError",
     "TARReport",
+    "PathRule",
+    "ScoreLimit",
     "TaskGatePolicy",
     "ToolCall",
     "ToolExecutionError",

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dfah import GatePolicy, GateResult, Report
 
 _REPORT = pytest.StashKey["Report"]()
+_POLICY_WARNINGS = pytest.StashKey[list[str]]()
 _POLICY = pytest.StashKey["GatePolicy"]()
 
 
@@ -47,13 +48,24 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         _enforce(config)
 
 
+def _evaluate(config: pytest.Config, policy: "GatePolicy") -> "GateResult":
+    result = dfah.Gate(policy).evaluate(config.stash[_REPORT])
+    config.stash.setdefault(_POLICY_WARNINGS, []).extend(result.warnings)
+    return result
+
+
+def _warnings(config: pytest.Config) -> list[str]:
+    of_policies = dict.fromkeys(config.stash.get(_POLICY_WARNINGS, []))
+    return [*config.stash[_REPORT].warnings, *of_policies]
+
+
 def _enforce(config: pytest.Config) -> None:
     try:
-        dfah.Gate(config.stash[_POLICY]).evaluate(config.stash[_REPORT]).raise_for_failures()
+        _evaluate(config, config.stash[_POLICY]).raise_for_failures()
     except dfah.GateViolationError as error:
         pytest.exit(str(error), returncode=pytest.ExitCode.TESTS_FAILED)
     if terminal := config.pluginmanager.get_plugin("terminalreporter"):
-        count = len(config.stash[_REPORT].warnings)
+        count = len(_warnings(config))
         doubts = f", with {count} warning(s)" if count else ""
         terminal.write_line(f"DFAH policy passed (verified report){doubts}")
 
@@ -62,7 +74,7 @@ def pytest_terminal_summary(
     terminalreporter: "pytest.TerminalReporter", config: pytest.Config
 ) -> None:
     """pytest hides what a passing test prints, and so would hide the warnings of its gate."""
-    if _REPORT in config.stash and (warnings := config.stash[_REPORT].warnings):
+    if _REPORT in config.stash and (warnings := _warnings(config)):
         from dfah.cli._output import printable
 
         terminalreporter.section("dfah warnings", yellow=True)
@@ -84,6 +96,6 @@ def dfah_gate(pytestconfig: pytest.Config, dfah_report: "Report") -> Callable[..
 
     def evaluate(policy: "GatePolicy | None" = None) -> "GateResult":
         chosen = policy or pytestconfig.stash.get(_POLICY, dfah.GatePolicy())
-        return dfah.Gate(chosen).evaluate(dfah_report)
+        return _evaluate(pytestconfig, chosen)
 
     return evaluate

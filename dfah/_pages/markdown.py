@@ -72,6 +72,8 @@ def _failed_checks(analysis: Analysis) -> Iterator[str]:
             for c in failed
         ]
         yield _table(("Failed check", "Observed", "Limit"), rows)
+        if details := [f"- {_code(c.name)}: {_code(c.detail, 600)}" for c in failed if c.detail]:
+            yield "\n".join(details)
 
 
 def _verdicts(analysis: Analysis) -> Iterator[str]:
@@ -96,6 +98,10 @@ def _sections(analysis: Analysis) -> Iterator[str]:
     for each in analysis.sections:
         yield f"## {each.title}"
         yield "\n".join(f"- {_code(name)}: {_code(value)}" for name, value in each.facts)
+        if each.rows:
+            yield f"{each.caption}:"
+            rows = ([*map(_code, row)] for row in each.rows[:_MOST_ROWS])
+            yield _table([*map(_code, each.headings)], rows)
 
 
 def _queue(analysis: Analysis) -> Iterator[str]:

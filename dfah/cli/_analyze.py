@@ -13,10 +13,12 @@ from dfah._pages.text import coverage_line, metrics_line
 from dfah._pages.wording import OBSERVED, headline, span, verdict_rows
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
 from dfah.cli._options import json_option, only_tools_option
-from dfah.cli._output import print_json, say, warn
+from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah.report import Report
 from dfah_coordinator.evidence.locations import locate
+
+_MOST_ROWS = 15
 
 
 def _print_summary(analysis: Analysis) -> None:
@@ -36,6 +38,10 @@ def _print_summary(analysis: Analysis) -> None:
         say(OBSERVED)
     for section in analysis.sections:
         say(section.line)
+        if section.rows:
+            print_table(section.headings, section.rows[:_MOST_ROWS])
+        if (more := len(section.rows) - _MOST_ROWS) > 0:
+            say(f"{more:,} more rows are in --report and --json.")
     for row in verdict_rows(analysis):
         detail = f": {row.detail}" if row.detail else ""
         say(f"{row.when}: {row.verdict} under policy {row.policy}, in {row.mode} mode{detail}")

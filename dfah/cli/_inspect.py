@@ -10,6 +10,7 @@ from dfah._loops import run_blocking
 from dfah._pages import wording
 from dfah._pages.analysis import Analysis
 from dfah._pages.text import format_metric, shortened
+from dfah.cli._inspect_scores import RunScores, case_json, case_means, replay_scores, score_cell
 from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
@@ -23,6 +24,7 @@ from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
 from dfah_coordinator.measures.similarity import path_similarity
 from dfah_coordinator.measures.tool_filter import filtered_group
+from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.records.report import CaseExplanation, CaseReport
 from dfah_protocol.wording import counted
 
@@ -36,12 +38,14 @@ def _listed(calls: Sequence[str], separator: str) -> str:
     return f"{listed} and {more:,} more" if more > 0 else listed
 
 
-def _print_replays(case: CaseExplanation) -> None:
+def _print_replays(case: CaseExplanation, group: Group, scorers: Sequence[Scorer]) -> None:
+    names, scores = [scorer.name for scorer in scorers], replay_scores(group)
     rows = [
         (
             str(episode.replay_index),
             episode.status,
             episode.decision or "—",
+            *(score_cell(scores[episode.replay_index], name) for name in names),
             _listed(episode.tool_sequence, " → ") or "—",
             _listed(
                 [
@@ -53,7 +57,8 @@ def _print_replays(case: CaseExplanation) -> None:
         )
         for episode in case.episodes
     ]
-    print_table(("Replay", "Status", "Decision", "Tool sequence", "Strong identities"), rows)
+    headings = ("Replay", "Status", "Decision", *names, "Tool sequence", "Strong identities")
+    print_table(headings, rows)
 
 
 def _cell_text(row: AlignedStep, cell: Cell, lane: Lane) -> str:
@@ -97,6 +102,7 @@ def _show_case(run: str, case_id: str, only_tools: tuple[str, ...], as_json: boo
     if as_json:
         print_json(
             {**asdict(case), "alignment": alignment, "reasons": group.reasons, "warnings": warnings}
+            | case_json(group, reading.plan)
         )
     else:
         _print_case(case, group, alignment, reading)
@@ -108,7 +114,9 @@ def _print_case(
     case: CaseExplanation, group: Group, alignment: Alignment, reading: Reading
 ) -> None:
     say(f"{case.suite_id}@{case.suite_version} · {case.task}/{case.case_id}")
-    _print_replays(case)
+    if expected := reading.plan.expected_label(group.case_id):
+        say(f"Expected: {expected}")
+    _print_replays(case, group, reading.plan.design.scorers)
     if alignment.lanes:
         say("")
         _print_alignment(alignment)
@@ -119,7 +127,7 @@ def _print_case(
         say(f"The case is ineligible: {', '.join(group.reasons)}")
 
 
-def _entry(group: Group, case: CaseReport) -> dict[str, Any]:
+def _entry(group: Group, case: CaseReport, scorers: Sequence[Scorer]) -> dict[str, Any]:
     return {
         "case_id": case.case_id,
         "task": case.task,
@@ -128,6 +136,7 @@ def _entry(group: Group, case: CaseReport) -> dict[str, Any]:
         "dar": case.dar,
         "tar_seq": case.tar.seq,
         "path_similarity": path_similarity(group),
+        **({"scores": case_means(group, scorers)} if scorers else {}),
     }
 
 
@@ -166,20 +175,23 @@ def _show_queue(run: str, limit: int, only_tools: tuple[str, ...], as_json: bool
         for group in queue.head()
         if group.report and finding_of(group.report) is not Finding.NONE
     ]
+    scores = RunScores(reading, limit)
     if as_json:
         print_json(
             {
                 "varied_groups": analysis.varied,
                 "ineligible_groups": report.ineligible_groups,
-                "queue": [_entry(*pair) for pair in varied],
+                "queue": [_entry(*pair, reading.plan.design.scorers) for pair in varied],
                 "ineligible": [
                     {"case_id": g.case_id, "task": g.task, "reasons": g.reasons} for g in failed
                 ],
                 "warnings": analysis.warnings,
+                **scores.as_json(),
             }
         )
     else:
         _print_queue(analysis, varied, failed)
+        scores.show()
     for warning in analysis.warnings:
         warn(warning)
 

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from dfah_protocol.formats.plan import PLAN_FORMAT, Controls, Design, Price, Production
+from dfah_protocol.formats.slices import SliceField
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
 
@@ -30,18 +31,29 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     production: Production | None = None
     # Of each case's content, joined in the order of `case_ids`. Empty in a plan that has none.
     case_hashes: bytes = b""
+    # The tools that the suite declares.
+    tool_names: tuple[str, ...] = ()
+    # In the order of `case_ids`, with None for a case that has none. Empty if no case has one.
+    expected_labels: tuple[str | None, ...] = ()
+    slices: tuple[SliceField, ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.tasks) != len(self.case_ids):
             raise ValueError("tasks and case_ids differ in length")
         if len(self.case_hashes) not in (0, CASE_HASH_BYTES * len(self.case_ids)):
             raise ValueError("case_hashes and case_ids differ in length")
+        per_case = (self.expected_labels or self.tasks, *(each.values for each in self.slices))
+        if any(len(values) != len(self.case_ids) for values in per_case):
+            raise ValueError("expected_labels or slices and case_ids differ in length")
         # Decoding makes a string for each case, although a suite has only a few tasks.
         force_setattr(self, "tasks", tuple(map(sys.intern, self.tasks)))
 
     def case_hash(self, group: int) -> bytes:
         """Empty if the plan has none."""
         return self.case_hashes[group * CASE_HASH_BYTES : (group + 1) * CASE_HASH_BYTES]
+
+    def expected_label(self, case_id: str) -> str | None:
+        return self.expected_labels[self.case_ids.index(case_id)] if self.expected_labels else None
 
     @property
     def groups(self) -> int:

@@ -56,3 +56,10 @@ def replaced_scorer(pinned: Mapping[str, str], current: Mapping[str, str]) -> st
                 "new run"
             )
     return None
+
+
+def spellings(answer: object) -> tuple[str, ...]:
+    """YAML reads several words as each boolean, so a boolean stands for any of them."""
+    if isinstance(answer, bool):
+        return ("yes", "true", "on") if answer else ("no", "false", "off")
+    return (str(answer),)

@@ -237,3 +237,12 @@ def test_a_worker_serves_a_suite_that_it_was_not_started_with(write_agent, fleet
     fleet.worker(agent=file, env={"BANK_KEY": "only-the-worker-has-it"})
     flags = ["--agent", file, "--suite", tmp_path / "suite.yaml", "--wait"]
     assert fleet.json("submit", *flags)["tar"]["strong"] == 1
+
+
+def test_a_call_asked_for_beside_another_did_not_wait_for_it(write_agent, server):
+    # `screen` never yields, so it has ended when `account` starts. The model has not seen that.
+    server.script = turns(Reply(calls=BOTH.calls[::-1]), ANSWER)
+    report, _ = replay(write_agent())
+
+    policy = dfah.GatePolicy(rules=[{"require": "screen", "before": "account"}])
+    assert "without waiting for screen" in dfah.Gate(policy).evaluate(report).checks[-1].detail

@@ -376,3 +376,51 @@ def test_an_empty_result_that_the_spans_leave_out_counts_as_empty_with_a_warning
 
     assert (names(episode), report.status) == (["screen"], "complete")
     assert "the results of 3 tool calls" in " ".join(report.warnings)
+
+
+@pytest.mark.slow
+def test_rules_see_what_a_traced_agent_did_however_it_ended(framework, replay):
+    async def agent(given):
+        way = given["secret_input"]
+        if way == 0:  # Asked for at once, although run in turn.
+            framework.chat(("screen", {}), ("pay", {}))
+            framework.tool("screen", {})
+            framework.tool("pay", {})
+        elif way == 1:
+            framework.tool("pay", {})
+            raise KeyError
+        elif way == 2:
+            with framework.tracer.start_as_current_span("pay", attributes=tool_named("pay")):
+                await asyncio.Event().wait()
+        elif way == 3:
+            with framework.tracer.start_as_current_span("helper", attributes=tool_named("helper")):
+                framework.tool("pay", {})
+        elif way == 4:
+            for name in ("screen", "pay"):
+                framework.chat((name, {}))
+                framework.tool(name, {})
+        return "DECISION: yes"
+
+    def tool_named(name):
+        return {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.call.arguments": "{}",
+            "gen_ai.tool.call.result": "ok",
+        }
+
+    report, _ = replay(agent, cases=6, replays=2, concurrency=12, episode_timeout_s=1)
+
+    policy = dfah.GatePolicy(rules=[{"require": "screen", "before": "pay"}, {"forbid": "pay"}])
+    before, forbidden = (
+        {int(each.case_id[1:]): each.reason for each in check.episodes}
+        for check in dfah.Gate(policy).evaluate(report).checks[-2:]
+    )
+    unavailable = {5: "its path is unavailable (trace_no_spans)"}
+    assert forbidden == dict.fromkeys(range(5), "called pay") | unavailable
+    assert before == unavailable | {
+        0: "called pay without waiting for screen",
+        1: "did not call screen before pay",
+        2: "did not call screen before pay",
+        3: "pay was called inside another tool",
+    }

@@ -33,7 +33,11 @@ def _read(listed: Sequence[Any], whole: bool) -> AgentRun | Unavailable:
     if not any(message.role == "assistant" for message in own):
         return Unavailable.NO_MESSAGES
     pairs = paired(own)
-    steps = [PathEntry(each.request, each.at, each.response) for each in pairs if each.request]
+    steps = [
+        PathEntry(each.request, each.at, each.response, batch=each.at)
+        for each in pairs
+        if each.request
+    ]
     output = ends.answer_of(own[-1:], steps)
     calls = tuple(filter(None, (step.call(()) for step in steps)))
     # The message that seems to be the user's may be a result in a form that is not known.

@@ -30,6 +30,7 @@ class PathEntry:
     is_unasked: bool = False
     # The start of the model call that was given the response.
     told_ns: int | None = None
+    batch: int | None = None
 
     @property
     def is_unanswered(self) -> bool:
@@ -72,6 +73,7 @@ class PathEntry:
             started_ns=execution.span.start_ns if execution else None,
             latency_ms=latency_ms,
             is_hosted=request.runner is Runner.PROVIDER,
+            batch=self.batch if request.runner is Runner.AGENT else None,
         )
 
 
@@ -143,6 +145,7 @@ class _Dialogue:
             ran = [step for step in self._latest if step.request.runner is not Runner.AGENT]
             self._answer(message.responses, ran or self._latest)
         self._latest = [step for step in self._latest if step.request.runner is Runner.AGENT]
+        self._batch(self._latest)
         told = {each.call_id for m in (*turn.since_user, *turn.made) for each in m.responses}
         # A framework may give a call another id in the history than it had in the reply.
         told -= {each.call_id for message in turn.since_user for each in message.requests}
@@ -162,7 +165,12 @@ class _Dialogue:
                     self._complete(request)
             if message.requests:
                 recalled = self._ask(unseen, turn, is_recalled=True)
+                self._batch(recalled)
             self._answer(message.responses, recalled)
+
+    def _batch(self, steps: list[PathEntry]) -> None:
+        for step in steps:
+            step.batch = len(self.steps)
 
     def _complete(self, repeated: ToolRequest) -> None:
         """The history may show the arguments that the reply's own span left out."""

@@ -17,7 +17,7 @@ from dfah_tracing.model_spans import (
 from dfah_tracing.path import PathEntry, ToolPath, hidden_path, mark_side_conversations, read_path
 from dfah_tracing.runs import AgentRun, Channel, ModelCall, TracedCall, Unavailable
 from dfah_tracing.spans import Span, SpanKind
-from dfah_tracing.tool_spans import read_tool_spans
+from dfah_tracing.tool_spans import read_tool_spans, tool_name
 from dfah_tracing.tree import Tree, agent_name, is_agent_run
 from dfah_tracing.usage import reported_tokens
 
@@ -143,7 +143,18 @@ class _Trace:
             request_hash=request_hash(self.turns),
             request_parts=request_parts(self.turns),
             unknown=cross_checks.unknown_blocks(self.turns),
+            nested_tools=self._nested_tools(),
         )
+
+    def _nested_tools(self) -> tuple[str, ...]:
+        tree = self.tree
+        names = {each.name for turn in self.all_turns if turn.is_nested for each in turn.requests}
+        for span in filter(tree.is_nested, tree.of_kind(SpanKind.TOOL)):
+            # Two instrumentations may each give one call a span, the one inside the other.
+            around = {tool_name(each.attributes) for each in tree.ancestors(span)}
+            if (name := tool_name(span.attributes)) and name not in around:
+                names.add(name)
+        return tuple(sorted(names))
 
     def _usage_gap(self, path: ToolPath, calls: tuple[ModelCall, ...]) -> Unavailable | None:
         if any(step.is_recalled for step in path.steps):

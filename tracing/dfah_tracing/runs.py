@@ -164,6 +164,8 @@ class TracedCall(Struct, frozen=True, kw_only=True):
     latency_ms: float | None = None
     # The provider ran it, and may keep its result to itself.
     is_hosted: bool = False
+    # The same for calls that the model asked for at once, before it saw the result of any.
+    batch: int | None = None
 
 
 class ModelCall(Struct, frozen=True, kw_only=True):
@@ -203,6 +205,8 @@ class AgentRun(Struct, frozen=True, kw_only=True):
     request_parts: bytes = b""
     # The kinds of the blocks that made the path unavailable.
     unknown: tuple[str, ...] = ()
+    # The tools that sub-agents called, whose calls are not among `calls`.
+    nested_tools: tuple[str, ...] = ()
 
     @property
     def tokens(self) -> tuple[int, int, int, int] | None:

@@ -36,6 +36,8 @@ class Ruling(NamedTuple):
 
 
 _KEPT, _NOT_APPLICABLE = Ruling(Standing.KEPT), Ruling(Standing.NOT_APPLICABLE)
+# Some APIs have no flag for a failed call. The call was made and answered, and that is all we see.
+KEPT_UNLESS_FAILED = Ruling(Standing.KEPT, "its trace does not show whether calls failed")
 _NO_EXTRAS = Extras()
 _ANSWERED = (EpisodeStatus.VALID, EpisodeStatus.PARSE_FAILURE, EpisodeStatus.REFUSAL)
 
@@ -125,5 +127,5 @@ def _judge_required(rule: PathRule, outcome: Outcome, names: Sequence[str], end:
     if steps and all(steps[at].output_hash == NOT_RECORDED_HASH for at in places):
         return Ruling(Standing.UNKNOWN, f"the recording has no result for its call of {tool}")
     if trace_notes(outcome).unflagged_tool_results:
-        return Ruling(Standing.UNKNOWN, "its trace does not show whether calls failed")
+        return KEPT_UNLESS_FAILED
     return _KEPT

@@ -5,6 +5,7 @@ from random import Random
 
 from msgspec.structs import asdict
 
+from dfah_coordinator.planning.case_facts import expected_labels, slice_fields
 from dfah_protocol.builds import comparable_fields
 from dfah_protocol.canonical import canonical_json, differing_fields
 from dfah_protocol.errors import ConfigurationError
@@ -54,6 +55,9 @@ def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
         case_ids=case_ids,
         tasks=tasks,
         case_hashes=b"".join(map(_case_hash, cases)),
+        tool_names=tuple(sorted(tool.name for tool in suite.tools)),
+        expected_labels=expected_labels(suite, cases),
+        slices=slice_fields(suite, cases),
     )
 
 
@@ -71,6 +75,8 @@ def design_changes(stored: Plan, wanted: Plan) -> list[str]:
     sources = {plan.price.source for plan in (stored, wanted) if plan.price}
     if stored.price != wanted.price and USER_TABLE in sources:
         changes.append("the model's price (--prices)")
+    if {each.name for each in stored.slices} != {each.name for each in wanted.slices}:
+        changes.append("the suite's slice_by")
     if not changes and (stored.case_ids, stored.tasks) != (wanted.case_ids, wanted.tasks):
         changes.append("the selected cases")
     return changes

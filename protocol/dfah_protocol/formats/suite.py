@@ -32,3 +32,4 @@ class StoredSuite(Stored, frozen=True):
     tools: tuple[StoredToolSpec, ...]
     required_channels: tuple[str, ...]
     description: str
+    slice_by: tuple[str, ...] = ()

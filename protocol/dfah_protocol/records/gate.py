@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, field
@@ -10,7 +10,7 @@ from msgspec import Meta, field
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import GateViolationError
 from dfah_protocol.formats.base import as_stored, plain_fields, stored_hash
-from dfah_protocol.formats.gate import StoredCheck, StoredPolicy, StoredRule, StoredScoreLimit
+from dfah_protocol.formats.gate import StoredPolicy, StoredRule, StoredScoreLimit
 from dfah_protocol.records.base import Amount, Count, Gap, Record, Sha256, Share, Text
 from dfah_protocol.records.limits import PathRule, ScoreLimit
 from dfah_protocol.states import ReplayMode
@@ -20,7 +20,7 @@ _AtLeastOne = Annotated[int, Meta(ge=1)]
 # They are dumped only when set, as they are stored.
 _OPTIONAL_FIELDS = frozenset(
     each.name
-    for shape in (StoredPolicy, StoredRule, StoredScoreLimit, StoredCheck)
+    for shape in (StoredPolicy, StoredRule, StoredScoreLimit)
     for each in msgspec.structs.fields(shape)
     if not each.required
 )
@@ -31,7 +31,7 @@ def _without_unset(dumped: Any) -> Any:
         return {
             name: _without_unset(value)
             for name, value in dumped.items()
-            if value not in (None, (), []) or name not in _OPTIONAL_FIELDS
+            if value is not None or name not in _OPTIONAL_FIELDS
         }
     if isinstance(dumped, (list, tuple)):
         return type(dumped)(map(_without_unset, dumped))
@@ -63,6 +63,8 @@ class TaskGatePolicy(_OmitsUnset, frozen=True, kw_only=True):
 
 class GatePolicy(_OmitsUnset, frozen=True, kw_only=True):
     """Limits that a report must keep. One that is None is not checked."""
+
+    _optional: ClassVar = ("rules", "scores", "only_tools")
 
     min_dar: Share | None = None
     min_tar_seq: Share | None = None
@@ -124,7 +126,9 @@ class FailedEpisode(Record, frozen=True, kw_only=True):
     reason: Text
 
 
-class GateCheck(_OmitsUnset, frozen=True, kw_only=True):
+class GateCheck(Record, frozen=True, kw_only=True):
+    _optional: ClassVar = ("detail", "episodes", "warnings")
+
     name: Text
     passed: bool
     observed: float | str
@@ -137,7 +141,7 @@ class GateCheck(_OmitsUnset, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
-class GateResult(_OmitsUnset, frozen=True, kw_only=True):
+class GateResult(Record, frozen=True, kw_only=True):
     passed: bool
     checks: tuple[GateCheck, ...]
 

@@ -130,6 +130,8 @@ def _require_unique(what: str, values: list[str]) -> None:
 
 
 class Suite(Record, frozen=True, kw_only=True, dict=True):
+    _optional: ClassVar = ("slice_by",)
+
     suite_id: Text
     suite_version: str
     decisions: tuple[str, ...] = ()
@@ -137,6 +139,8 @@ class Suite(Record, frozen=True, kw_only=True, dict=True):
     tools: tuple[ToolSpec, ...] = ()
     required_channels: tuple[str, ...] = _CHANNELS
     description: str = ""
+    # Fields of the cases that a run stores, to show which of their values stand out.
+    slice_by: Annotated[tuple[Text, ...], Meta(max_length=20)] = ()
 
     def _check(self) -> None:
         if not _SEMVER.fullmatch(self.suite_version):
@@ -157,6 +161,7 @@ class Suite(Record, frozen=True, kw_only=True, dict=True):
         _require_unique("decision", labels)
         _require_unique("case id", [case.effective_case_id for case in self.cases])
         _require_unique("tool", [tool.name for tool in self.tools])
+        _require_unique("field of slice_by", list(self.slice_by))
         if tuple(sorted(self.required_channels)) != _CHANNELS:
             raise ValueError("required_channels must be decision and trajectory")
 

@@ -56,6 +56,7 @@ def _read(exchanges: list[Exchange]) -> AgentRun | Unavailable:
         missing["tokens"] = Unavailable.NO_USAGE
     request_hash, request_parts = _first_request(rounds)
     names = {name for each in own for name in each.exchange.request.tools}
+    nested = {step.request.name for each in kept if each.is_nested for step in each.steps}
     return AgentRun(
         trace_id="",
         started_ns=exchanges[0].started_ns,
@@ -72,6 +73,7 @@ def _read(exchanges: list[Exchange]) -> AgentRun | Unavailable:
         request_hash=request_hash,
         request_parts=request_parts,
         unknown=unknown,
+        nested_tools=tuple(sorted(nested)),
     )
 
 

@@ -159,6 +159,7 @@ class Follower:
         for pair in paired(current.made):
             if pair.request is not None:
                 step = PathEntry(pair.request, current.exchange.ended_ns, pair.response)
+                step.batch = len(self.rounds)
                 current.steps.append(step)
                 continue
             # The provider paused, or waited for approval, between a call of its own and the result.

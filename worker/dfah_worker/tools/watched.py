@@ -25,6 +25,7 @@ class WatchedCalls:
 
     def add(self, run: AgentRun) -> None:
         self.offered_tools.update(run.tools_offered)
+        self.nested_tools.update(run.nested_tools)
         if run.calls is not None:
             self._turns.append(run.calls)
             self._shown = None
@@ -55,10 +56,11 @@ def _overlaps(calls: Sequence[TracedCall]) -> list[int]:
     earliest = [float("inf")] * (len(calls) + 1)
     for at in reversed(range(len(calls))):
         earliest[at] = min(earliest[at + 1], calls[at].started_ns or float("inf"))
+    last_of = {call.batch: at for at, call in enumerate(calls) if call.batch is not None}
     found = []
     for at, call in enumerate(calls):
         ended_ns = (call.started_ns or 0) + round((call.latency_ms or 0) * 1e6)
-        last = at
+        last = at if call.batch is None else last_of[call.batch]
         while last + 1 < len(calls) and earliest[last + 1] < ended_ns:
             last += 1
         found.append(last - at)
