@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from msgspec.structs import replace
 
 from dfah._files import Document
 from dfah._files.shapes import Where
 from dfah._loading.shared_keys import secret_in, suite_of
+from dfah_protocol.redaction import remember_secret
 from dfah_worker.agents.service.agent import ServiceAgent
 from dfah_worker.agents.service.replies import LOCATIONS, check_location
 from dfah_worker.agents.service.requests import CONTROL_CHARACTER, GROUPS, OWN_NAMES
@@ -37,6 +38,8 @@ def agent_from(document: Document, *, to_run: bool) -> ServiceAgent:
         from dfah_worker.agents.service.client import ServiceClient
 
         variables = {name: secret_in(document, where, name) for name, where in named.items()}
+        for value in variables.values():  # An error may show the URL.
+            remember_secret(quote(value, safe=""))
         client = ServiceClient(settings.url.strip())
     try:
         return ServiceAgent(settings, variables, suite_of(document, settings), client)

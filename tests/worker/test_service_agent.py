@@ -11,6 +11,7 @@ import dfah
 from dfah._loading.agents import load_agent
 from dfah_protocol.builds import route_of
 from dfah_protocol.errors import ConfigurationError
+from dfah_worker.agents.service.replies import came_from
 from dfah_worker.agents.templates import filled
 from support import traffic
 from support.ports import free_port
@@ -53,8 +54,7 @@ def test_the_request_is_filled_in_and_secrets_stay_out_of_the_evidence(service, 
     report, outcomes = play(file)
     first, second = service.requests
     assert first.json == {"all": given, "say": f"gold: {given['text']}", "stream": False}
-    assert first.path.replace("%3F", "?").startswith("/users/a%2F..%2Fb?c")
-    assert first.path.endswith(f"%23?code={TOKEN}")
+    assert first.path == f"/users/a%2F..%2Fb%3Fc%3D%23?code={TOKEN}"
     assert first.headers["Authorization"] == f"Bearer {TOKEN}"
     assert first.headers["traceparent"] != second.headers["traceparent"]
     assert (report.dar, [each.tool_names for each in outcomes]) == (1, [("lookup",)] * 2)
@@ -142,10 +142,16 @@ def test_overload_and_a_dropped_connection_are_refilled_and_never_sent_again(ser
     troubles = [(429, b"", [("Retry-After", "0")]), (503, b"", [("Retry-After", "0")]), None]
     service.respond = lambda _: troubles.pop() if troubles else reply_with("lookup")
     file = service.describe(request={"q": "${input}", "id": "${conversation_id}"})
-    report, _ = play(file, replays=3, refills=3, concurrency=3)
+    report, _ = play(file, replays=3, refill=1, concurrency=3)
     assert report.dar == 1
     assert len({each.json["id"] for each in service.requests}) == len(service.requests) == 6
     assert any("3 attempts were lost" in each for each in report.warnings)
+
+
+def test_messages_that_never_show_a_call_are_warned_of(service):
+    service.respond = lambda _: reply_with()
+    report, _ = play(service.describe())
+    assert any("TAR compares empty paths" in each for each in report.warnings)
 
 
 TURNS = [{"case_id": "a", "turns": ["one", "two"]}]
@@ -170,6 +176,21 @@ def test_a_service_that_would_forget_the_earlier_turns_is_refused_by_name(servic
     with pytest.raises(ConfigurationError, match=rf"{service.url}/ask.*\$\{{messages\}}"):
         play(service.describe(TURNS))
     assert not service.requests
+
+
+@pytest.mark.parametrize(
+    ("answer", "said", "is_source"),
+    [
+        ("needs_review", "I think so.\nDECISION: Needs review", True),
+        ("Thanks! DECISION: no. Goodbye.", "DECISION: no", True),
+        ({"decision": "no", "id": 7}, '{"decision":"no"}', True),
+        ({"text": "All is well", "id": 7}, "All is well.", True),
+        ("no", "Hand it to another desk", False),
+        ("DECISION: yes", "...", False),
+    ],
+)
+def test_an_answer_is_traced_to_the_model_by_whole_words(answer, said, is_source):
+    assert came_from(answer, said) is is_source
 
 
 @pytest.fixture
@@ -257,7 +278,7 @@ def test_a_replay_s_trace_is_no_traffic_although_it_kept_only_its_id(service, co
     (tmp_path / "traces.json").write_bytes(traffic.as_json(spans))
     arguments = ("traces.json", "--decisions", "yes,no", "-o", "shadow.json", "--json")
     imported = json.loads(command("shadow", "import", *arguments).stdout)
-    assert (imported["cases"], imported["skipped"]) == (1, {"replay": 1})
+    assert [run["input"] for run in imported] == ["question 2"]
 
 
 def shadow_suite(command, folder, *read_only):
@@ -285,7 +306,7 @@ def test_shadow_replay_is_refused_unless_every_tool_is_read_only(service, comman
 def test_no_shadow_replay_follows_one_that_ran_an_unlisted_tool(service, command, tmp_path):
     service.respond = lambda _: reply_with("lookup", *["refund"] * (len(service.requests) == 2))
     suite = shadow_suite(command, tmp_path, "lookup")
-    done = command("run", "--agent", service.describe(), *suite, expect=1)
+    done = command("run", "--agent", service.describe(), *suite, expect=None)
     kinds = sorted(str(each.error_kind) for each in outcomes_of(tmp_path / "run"))
     assert kinds == ["AgentContractError", "AgentContractError", "None", "unlisted_tool"]
     assert len(service.requests) == 2

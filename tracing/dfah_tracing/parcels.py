@@ -1,7 +1,7 @@
 """The spans of a replay on their way over the queue, in parts that any broker takes."""
 
-import secrets
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Literal
 
 import msgspec
@@ -34,7 +34,8 @@ def packed(trace_id: str, spans: Sequence[Span]) -> list[bytes]:
         whole = _encode(spans)
     except (OverflowError, ValueError, RecursionError):
         whole = _encode([unreadable_span(trace_id, "damaged")])
-    data, parcel = zstandard.compress(whole, level=1), secrets.token_hex(8)
+    # Named by its content, so that a request which is sent again completes it.
+    data, parcel = zstandard.compress(whole, level=1), sha256(whole).hexdigest()[:16]
     pieces = [data[at : at + _PART_BYTES] for at in range(0, len(data), _PART_BYTES)]
     return [
         _encode(Part(1, trace_id, parcel, number, len(pieces), piece))

@@ -7,9 +7,11 @@ from dfah_coordinator.evidence.filtered import keeps_no_call, unmatched_patterns
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_coordinator.measures.task_sizes import look_alikes, lopsided
+from dfah_protocol.agent_kinds import kind_of_adapter
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import cost_micros, format_usd
+from dfah_protocol.recording import UNLISTED_TOOL
 from dfah_protocol.request_parts import REMEDIES
 from dfah_protocol.scores import SCORE_DOUBTS
 from dfah_protocol.stopping import played_cases
@@ -111,6 +113,11 @@ def _unseen_tools(reading: Reading) -> Iterator[str]:
             "the model was offered tools, but no trace shows a call, so TAR compares empty paths; "
             "if the agent does call them, its instrumentation does not record that"
         )
+    elif kind_of_adapter(report.manifest.adapter).abilities.runs_tools_elsewhere:
+        yield (
+            "no tool call was seen, so TAR compares empty paths; dfah sees only the calls that "
+            "are in a program's model requests, or in a service's messages or spans"
+        )
     elif report.manifest.tool_schema_hash != content_hash([]):
         yield (
             "the suite declares tools, but no tool call was captured, so TAR compares empty paths; "
@@ -124,6 +131,8 @@ def _failed_episodes(reading: Reading) -> Iterator[str]:
     yield f"{failures.total()} of {reading.tally.episodes} episodes failed ({_causes(failures)})"
     remedies = {f"trace_{gap}": gap.remedy for gap in Unavailable}
     remedies["trace_other_model"] = "The spans show another model than traced_agent was given."
+    remedies["trace_other_version"] = "The spans show another service.version than `version`."
+    remedies[UNLISTED_TOOL] = "A tool that is not listed as read-only really ran; the log names it."
     for kind, count in sorted(failures.items()):
         if kind in remedies:
             yield f"{counted(count, 'episode')} failed with {kind}. {remedies[kind]}"
@@ -183,6 +192,16 @@ def _trace_gaps(reading: Reading) -> Iterator[str]:
         yield (
             f"the traces do not show the results of {counted(gaps.unseen_results, 'tool call')}, "
             "which count as empty, so TARstrong does not cover them"
+        )
+    if gaps.assumed_traces:
+        yield (
+            f"{counted(gaps.assumed_traces, 'trace')} counted as whole only because of "
+            "spans.assume_complete; a lost span would have shortened such a path unseen"
+        )
+    if gaps.were_spans_late:
+        yield (
+            "spans of model or tool calls came after their episode had been counted, so a path "
+            "or a cost may be short; raise spans.settle_s, and run again"
         )
     if gaps.provider_calls:
         yield (

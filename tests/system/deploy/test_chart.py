@@ -210,6 +210,27 @@ def test_the_compose_file_gives_arguments_that_dfah_takes():
     assert services["submit"]["env_file"] == services["worker"]["env_file"]
     receiver = services["collector"]["environment"]["DFAH_SHADOW_URL"]
     assert receiver == f"http://shadow:{options['shadow']['listen_port']}"
+    relay = services["collector"]["environment"]["DFAH_SPANS_URL"]
+    assert relay == f"http://coordinator:{options['coordinator']['spans_listen'][1]}"
+
+
+def test_the_coordinator_takes_spans_only_when_asked_and_only_from_the_collectors():
+    def spans_ports(objects):
+        ports = one(objects, "Service", "coordinator")["spec"]["ports"]
+        rules = one(objects, "NetworkPolicy", "coordinator")["spec"]["ingress"]
+        arguments = container_of(one(objects, "Deployment", "coordinator"))["args"]
+        return (
+            [each["targetPort"] for each in ports if each["port"] == 4318],
+            [rule["from"] for rule in rules if rule["ports"][0]["port"] == 4318],
+            [each for each in arguments if "spans" in each],
+        )
+
+    assert spans_ports(rendered("demo")) == ([], [], [])
+    assert spans_ports(render(coordinator={"receiveSpans": True})) == (
+        [4318],
+        [[{"podSelector": {}}]],
+        ["--spans-listen=0.0.0.0:4318"],
+    )
 
 
 FILES = {

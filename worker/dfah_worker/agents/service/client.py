@@ -4,8 +4,10 @@ import asyncio
 import json
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
+from aiohttp.client import URL  # type: ignore[attr-defined]
 
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.redaction import mask
@@ -48,7 +50,7 @@ class ServiceClient:
         own = {name.lower(): text for name, text in request.headers.items()}
         headers = {"content-type": "application/json", **own, **tracing}
         async with self._sessions[loop].post(
-            request.url, data=request.body, headers=headers, allow_redirects=False
+            _exactly(request.url), data=request.body, headers=headers, allow_redirects=False
         ) as reply:
             body = bytearray()
             async for chunk in reply.content.iter_any():
@@ -66,6 +68,11 @@ class ServiceClient:
             if reply.content_type.endswith("json"):
                 raise AgentContractError("the reply is not JSON, as its type says") from None
             return text
+
+
+def _exactly(url: str) -> URL:
+    """Left to itself, aiohttp would undo some escapes, and a secret could no longer be masked."""
+    return URL(quote(url, safe="%/:?#[]@!$&'()*+,;="), encoded=True)
 
 
 def _decoded(body: bytes, charset: str | None) -> str:

@@ -1,5 +1,6 @@
 """Finds the answer, the messages and the cost in a service's reply."""
 
+import re
 from collections.abc import Mapping
 from math import isfinite
 from typing import Any
@@ -82,11 +83,13 @@ def cost_in(reply: Any, expression: str) -> float | None:
 def came_from(answer: Any, said: str) -> bool:
     """Whether the answer is what a model said, or was cut from it, or wrapped around it."""
     given = answer_text(answer) or typed_label(answer) or ""
-    given, said = (_letters(text) for text in (given.removeprefix("ANSWER: "), said))
+    given, said = (_words(text) for text in (given.removeprefix("ANSWER: "), said))
     if not given:
         return _is_object(answer) and any(came_from(each, said) for each in answer.values())
     return bool(said) and (given in said or said in given)
 
 
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
+def _words(text: str) -> str:
+    """With a space on each side of each, so that `no` is not found in `another`."""
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return f" {' '.join(words)} " if words else ""
