@@ -1,15 +1,29 @@
-"""Exports a verified run to Every Eval Ever. The writers are imported only when they are used."""
+"""Exports a run as tables or to Every Eval Ever. The writers are imported only when used."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from dfah._export.layout import DEFAULT_SCHEMA, RELATIONSHIPS, VALIDATOR_RELEASES
+from dfah._export.layout import DEFAULT_SCHEMA, RELATIONSHIPS, TABLE_NAMES, VALIDATOR_RELEASES
 from dfah._export.result import EveryEvalEverExportResult
 from dfah._loops import run_blocking
 from dfah_protocol.errors import ConfigurationError
 
-__all__ = ["EveryEvalEverExportResult", "export_every_eval_ever", "validate_every_eval_ever"]
+__all__ = ["EveryEvalEverExportResult", "export_every_eval_ever", "read_rows", "validate_every_eval_ever"]
+
+
+def read_rows(run: str | os.PathLike[str], table: str) -> Iterator[dict[str, Any]]:
+    """The rows of a run's `cases`, `episodes`, `calls` or `scores`. What is not known is None.
+
+    `pandas.DataFrame(dfah.read_rows(run, "episodes"))` makes a data frame of them.
+    """
+    from dfah._export.tables import iterate_rows
+    from dfah_coordinator.evidence.locations import read_report
+
+    _require_one_of("table", table, TABLE_NAMES)
+    return iterate_rows(run_blocking(read_report(run)), table)
 
 
 def export_every_eval_ever(

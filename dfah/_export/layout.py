@@ -9,6 +9,7 @@ from dfah_protocol.records.manifest import Manifest
 DEFAULT_SCHEMA = "0.2.2"
 # Each schema, and the release of every-eval-ever that validates it.
 VALIDATOR_RELEASES = {DEFAULT_SCHEMA: "0.2.3rc1", "0.3.0": "0.3.0"}
+TABLE_NAMES = ("cases", "episodes", "calls", "scores")
 RELATIONSHIPS = ("first_party", "third_party", "collaborative", "other")
 PROFILE = "privacy_safe_hash_only"
 

@@ -13,16 +13,16 @@ from dfah._export.layout import layout_of
 from dfah._export.result import EveryEvalEverExportResult
 from dfah_coordinator.evidence.bench_runs import BenchReading
 from dfah_coordinator.evidence.locations import Location, locate, read_report
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_protocol.errors import ArtifactError
 
-_EXPORTS = Path("exports", "every-eval-ever")
 
 
 @contextmanager
-def _private_file(path: Path) -> Iterator[IO[bytes]]:
+def private_file(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    staged = path.with_name(f".{path.name}.part")
+    staged = path.with_name(f".{path.name}.{uuid4().hex[:8]}.part")
     try:
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             yield file
@@ -31,10 +31,12 @@ def _private_file(path: Path) -> Iterator[IO[bytes]]:
         staged.unlink(missing_ok=True)
 
 
-def _folder(out: Location | None, run: str, is_bench_run: bool) -> Path:
+def export_folder(out: Location | None, run: Location, reading: Reading, kind: str) -> Path:
     if out is not None:
         return Path(os.path.expanduser(out))
-    return Path(".dfah" if is_bench_run or "://" in run else os.path.expanduser(run)) / _EXPORTS
+    location = locate(run)[0]
+    is_read_only = isinstance(reading, BenchReading) or "://" in location
+    return Path(".dfah" if is_read_only else os.path.expanduser(location), "exports", kind)
 
 
 async def write_export(
@@ -51,21 +53,24 @@ async def write_export(
     if not report.artifacts_verified:
         raise ArtifactError(f"{run} is unfinished, and only a verified run is exported; resume it")
     if not report.metrics_available:
-        raise ArtifactError(f"{run} has no eligible group, so it has no measure to export")
+        raise ArtifactError(
+            f"{run} has no eligible group, so it has no measure to export; "
+            "`dfah export --format csv` gives its episodes"
+        )
     is_bench_run = isinstance(reading, BenchReading)
-    folder = _folder(out, locate(run)[0], is_bench_run)
+    folder = export_folder(out, run, reading, "every-eval-ever")
     layout = layout_of(report.manifest, schema, str(uuid4()))
     source = Source("dfah-bench" if is_bench_run else "dfah-fleet", organization, relationship)
     record = aggregate_record(report, layout, source)
     rows, checksum = 0, None
     if include_instances:
         # Each row names the report, which is known only after a whole pass, so this is a second.
-        with _private_file(folder / layout.instances) as file:
+        with private_file(folder / layout.instances) as file:
             writer = InstanceWriter(file, report, layout)
             await read_report(run, [writer], report_id=report.report_id)
         rows, checksum = writer.rows, writer.digest.hexdigest()
         record["detailed_evaluation_results"] = instances_reference(report, layout, rows, checksum)
-    with _private_file(folder / layout.aggregate) as file:
+    with private_file(folder / layout.aggregate) as file:
         file.write(encode(record).encode() + b"\n")
     return EveryEvalEverExportResult(
         aggregate_path=folder / layout.aggregate,
