@@ -3,6 +3,7 @@
 from dfah._export import (
     EveryEvalEverExportResult,
     export_every_eval_ever,
+    read_rows,
     validate_every_eval_ever,
 )
 from dfah._loading.agents import load_agent
@@ -124,6 +125,7 @@ __all__ = [
     "current_episode",
     "recorded_tool",
     "load_agent",
+    "read_rows",
     "export_every_eval_ever",
     "validate_every_eval_ever",
     "traced_agent",

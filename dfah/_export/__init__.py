@@ -11,7 +11,12 @@ from dfah._export.result import EveryEvalEverExportResult
 from dfah._loops import run_blocking
 from dfah_protocol.errors import ConfigurationError
 
-__all__ = ["EveryEvalEverExportResult", "export_every_eval_ever", "read_rows", "validate_every_eval_ever"]
+__all__ = [
+    "EveryEvalEverExportResult",
+    "export_every_eval_ever",
+    "read_rows",
+    "validate_every_eval_ever",
+]
 
 
 def read_rows(run: str | os.PathLike[str], table: str) -> Iterator[dict[str, Any]]:

@@ -63,7 +63,12 @@ def _cases(reading: Reading) -> Table:
     def rows_of(group: Group) -> Iterator[Row]:
         case, scores = group.report, (case_scores(group, scorer).counted for scorer in scorers)
         yield (
-            *(group.case_id, group.task, case is not None, None if case is None else finding_of(case)),
+            *(
+                group.case_id,
+                group.task,
+                case is not None,
+                None if case is None else finding_of(case),
+            ),
             " ".join(f"{label}:{count}" for label, count in decision_counts(group)) or None,
             len(group.replays) - group.replays.count(None),
             " ".join(group.reasons) or None,

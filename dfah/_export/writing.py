@@ -18,7 +18,6 @@ from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_protocol.errors import ArtifactError
 
 
-
 @contextmanager
 def private_file(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,12 +1,13 @@
 """`dfah analyze`."""
 
+import io
 import os
 
 import click
 
+from dfah._export.tables import write_tables
 from dfah._loops import run_blocking
 from dfah._pages.analysis import Analysis, analyze
-from dfah._pages.case_table import CaseTable
 from dfah._pages.markdown import report_markdown
 from dfah._pages.report import report_page
 from dfah._pages.text import coverage_line, metrics_line
@@ -64,13 +65,9 @@ def analyze_command(
 ) -> None:
     """Regenerate a run's report from its evidence. It works on an unfinished run too."""
     refuse_evidence_folders([page, markdown, csv], [run], as_json=as_json)
-    table = CaseTable()
     detailed = bool(as_json or page or markdown)
     if not os.path.isfile(locate(run)[0]):
-        observers = [table] if csv else []
-        analysis = run_blocking(
-            analyze(run, detailed=detailed, observers=observers, only_tools=only_tools)
-        )
+        analysis = run_blocking(analyze(run, detailed=detailed, only_tools=only_tools))
     elif csv or only_tools:
         flag = "--csv" if csv else "--only-tools"
         raise click.UsageError(f"{flag} needs the run's folder, and {run} is only its report")
@@ -81,8 +78,9 @@ def analyze_command(
         write_document(page, report_page(analysis))
     if markdown:
         write_document(markdown, report_markdown(analysis))
-    if csv:
-        write_document(csv, table.encoded())
+    if csv and analysis.reading:
+        run_blocking(write_tables(analysis.reading, {"cases": (table := io.BytesIO())}, "csv"))
+        write_document(csv, table.getvalue())
     if as_json:
         print_json(analysis.as_json())
     else:

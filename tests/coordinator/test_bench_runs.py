@@ -52,7 +52,7 @@ def test_commands_read_a_run_and_leave_it_untouched(bench_runs, tmp_path, monkey
     assert "FAIL report_complete" in dfah("gate", run, "policy.yaml").stdout
     assert dfah("manifest", "show", run).stdout.startswith("manifest_hash=41a496c4a02d")
     assert "rows=12" in dfah("export", run).stdout
-    assert dfah("export", run, "--format", "csv").exit_code == 1
+    assert dfah("export", run, "--format", "xml").exit_code == 1
     assert contents(bench_runs) == before
 
 

@@ -33,7 +33,9 @@ def _renamed(a: dict[str, _Content], b: dict[str, _Content]) -> dict[str, str]:
     if not moved:
         return {}
     in_a, in_b = Counter(a.values()), Counter(b.values())
-    ids = {content: case_id for case_id, content in b.items() if in_a[content] == in_b[content] == 1}
+    ids = {
+        content: case_id for case_id, content in b.items() if in_a[content] == in_b[content] == 1
+    }
     return {case_id: ids[a[case_id]] for case_id in sorted(moved) if a[case_id] in ids}
 
 
