@@ -1,6 +1,6 @@
 """The sections that break a run down: by expected label, and by the suite's slices."""
 
-from dfah._pages.sections import ExtraSection
+from dfah._pages.extra_section import MOST_ROWS, ExtraSection
 from dfah._pages.text import format_metric
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.confusion import Confusion, ConfusionTally
@@ -8,7 +8,6 @@ from dfah_coordinator.measures.slices import FEWEST_CASES, RISK, SliceFinding, S
 from dfah_protocol.wording import counted
 
 _MEASURES = {"dar": "DAR", "tar_seq": "TARseq"}
-_MOST_ROWS = 50
 _MOST_IN_A_LINE = 3
 # A wider matrix is shown as a list of its mistakes.
 _MOST_COLUMNS = 12
@@ -43,7 +42,7 @@ async def confusion_section(reading: Reading) -> ExtraSection | None:
             for row in found.rows
         ]
     else:
-        rows = [(wanted, given, f"{count:,}") for wanted, given, count in mistakes[:_MOST_ROWS]]
+        rows = [(wanted, given, f"{count:,}") for wanted, given, count in mistakes[:MOST_ROWS]]
         caption = f"The commonest mistakes ({len(rows)} of {len(mistakes):,})"
         headings = ("Expected", "Decision", "Episodes")
     facts = [("Expected labels", summary)]
@@ -69,7 +68,7 @@ async def slices_section(reading: Reading) -> ExtraSection | None:
     await reading.observe([tally := SliceTally(reading.plan)])
     found = tally.result()
     ordered = sorted(found.differing, key=lambda each: not each.is_worse)
-    rows = [_row(each) for each in ordered[:_MOST_ROWS]]
+    rows = [_row(each) for each in ordered[:MOST_ROWS]]
     differing = len({(each.field, each.value) for each in found.differing})
     summary = f"{differing:,} of {found.compared:,} shown to differ from the other cases"
     if found.too_small:

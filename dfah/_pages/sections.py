@@ -1,9 +1,7 @@
 """Parts of a report that only some runs have."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
-
+from dfah._pages.breakdowns import confusion_section, slices_section
+from dfah._pages.extra_section import MOST_ROWS, ExtraSection
 from dfah._pages.text import format_metric, shortened
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.savings import savings_of
@@ -12,21 +10,7 @@ from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.wording import counted
 
-_MOST_ROWS = 50
-
-
-@dataclass(frozen=True)
-class ExtraSection:
-    """`value` goes under `key` in JSON, `line` to the terminal, and the rest into documents."""
-
-    key: str
-    value: Any
-    line: str
-    title: str
-    facts: list[tuple[str, str]]
-    caption: str = ""
-    headings: tuple[str, ...] = ()
-    rows: Sequence[tuple[str, ...]] = ()
+__all__ = ["ExtraSection", "extra_sections"]
 
 
 async def _production(reading: Reading) -> ExtraSection | None:
@@ -45,7 +29,7 @@ async def _production(reading: Reading) -> ExtraSection | None:
             shortened(" → ".join(case.production_path) or "no calls", 200),
             *map(format_metric, (case.decision, case.path, case.calls)),
         )
-        for case in found.differing_cases[:_MOST_ROWS]
+        for case in found.differing_cases[:MOST_ROWS]
     ]
     return ExtraSection(
         key="production",
@@ -96,4 +80,5 @@ def _savings(reading: Reading) -> ExtraSection | None:
 
 async def extra_sections(reading: Reading) -> list[ExtraSection]:
     found = [_savings(reading), await _production(reading), await _scores(reading)]
+    found += [await confusion_section(reading), await slices_section(reading)]
     return [each for each in found if each is not None]

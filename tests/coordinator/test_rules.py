@@ -247,3 +247,12 @@ def test_no_crash_and_no_gap_turns_a_failure_into_a_pass():
             assert unseen.counts_against
             if is_broken and rule is not rules[2]:
                 assert crashed.standing is unseen.standing is Standing.BROKEN
+
+
+def test_a_declared_tool_is_known_although_nobody_called_it(tmp_path):
+    async def play(case, context):
+        await context.tools.call("lookup")
+        return answer(case, context)
+
+    (check,) = checks_of(replay(make_agent(play), tmp_path), {"forbid": "screen"})
+    assert check.passed and not check.warnings

@@ -48,5 +48,4 @@ async def _episode_checks(policy: GatePolicy, reading: Reading) -> list[GateChec
     scores = [ScoreBoundTally(each, key, plan) for each in policy.scores for key in each.bounds]
     if rules or scores:
         await reading.observe([*rules, *scores])
-    known_tools = reading.tally.tool_calls.names
-    return [rule.check(known_tools) for rule in rules] + [score.check() for score in scores]
+    return [rule.check() for rule in rules] + [score.check() for score in scores]

@@ -82,8 +82,7 @@ class RuleTally:
                     FailedEpisode(case_id=group.case_id, replay=replay, reason=ruling.reason)
                 )
 
-    def check(self, known_tools: Collection[str] = ()) -> GateCheck:
-        self._known_tools.update(known_tools)
+    def check(self) -> GateCheck:
         rule, standings = self._rule, self._standings
         against = standings[Standing.BROKEN] + standings[Standing.UNKNOWN]
         applied = against + standings[Standing.KEPT]

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 
 from dfah_protocol.formats.base import Stored
 from dfah_protocol.formats.manifest import StoredManifest
+from dfah_protocol.formats.slices import SliceField
 from dfah_protocol.states import ReplayMode
 
 PLAN_FORMAT = 1
@@ -99,6 +100,9 @@ class StoredPlan(Stored, frozen=True):
     price: Price | None
     production: Production | None
     case_hashes: bytes = b""
+    tool_names: tuple[str, ...] = ()
+    expected_labels: tuple[str | None, ...] = ()
+    slices: tuple[SliceField, ...] = ()
 
 
 class Controls(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
