@@ -38,7 +38,7 @@ async def play(case, context):
 
 
 def length(given):
-    return len(given.output_text)
+    return len(given.text)
 
 
 def write_suite(folder, text=SUITE, region=lambda n: "north" if n < 20 else "south"):
