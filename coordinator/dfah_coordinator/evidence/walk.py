@@ -84,6 +84,7 @@ def _groups_of_block(
             plan.tasks[group],
             counted[position * replays : (position + 1) * replays],
             superseded.get(group, []),
+            plan.design.varying_requests,
         )
         for position, group in enumerate(range(episodes.start // replays, episodes.stop // replays))
     ]

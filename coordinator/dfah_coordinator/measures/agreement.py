@@ -18,7 +18,7 @@ ToolPath = Trajectory | Sequence[ToolCall] | Sequence[str]
 class PathMode(StrEnum):
     """What must match for two paths to agree."""
 
-    SEQ = auto()  # The names, in order.
+    SEQ = auto()  # The names, in order and each in its turn.
     BAG = auto()  # How often each name occurs.
     SET = auto()  # Which names occur.
     STRONG = auto()  # In order: name, arguments, result and states.
@@ -34,9 +34,10 @@ class AgreementResult:
 
 @dataclass(frozen=True)
 class ConfigReport:
-    dar: float
+    # These two are None if no case has a decision.
+    dar: float | None
     tar: TARReport
-    gap: float
+    gap: float | None
     n_tasks: int
     n_cases: int
 
@@ -78,7 +79,9 @@ def path_key(path: ToolPath, mode: PathMode | str = PathMode.SEQ) -> Hashable:
     if isinstance(path, Trajectory):
         if not path.state.observed:
             raise ValueError(f"a trajectory that is {path.state} has no path to compare")
-        path = path.tool_calls
+        key = path_key(path.tool_calls, mode)
+        is_ordered = PathMode(mode) in (PathMode.SEQ, PathMode.STRONG)
+        return (key, path.turn_ends) if path.turn_ends and is_ordered else key
     if isinstance(path, str):
         raise ValueError(f"a path is a list of calls or of tool names, not the text {path[:40]!r}")
     mode, calls = PathMode(mode), list[ToolCall | str](path)
@@ -126,7 +129,12 @@ def task_weighted(case_reports: Iterable[CaseReport]) -> ConfigReport:
     for case in _nonempty(case_reports):
         by_task[case.task].append(case)
     tasks = by_task.values()
-    mean_dar = _mean([_mean([case.dar for case in cases]) for cases in tasks])
+    # Free text has no decision, so DAR and the gap are of the other cases.
+    decided = [[(c.dar, c.tar.seq) for c in cases if c.dar is not None] for cases in tasks]
+    mean_dar = gap = None
+    if decided := list(filter(None, decided)):
+        mean_dar = _mean([_mean([share for share, _ in cases]) for cases in decided])
+        gap = mean_dar - _mean([_mean([seq for _, seq in cases]) for cases in decided])
     mean_tar = {
         mode: _mean([_mean([getattr(case.tar, mode) for case in cases]) for cases in tasks])
         for mode in map(str, PathMode)
@@ -134,7 +142,7 @@ def task_weighted(case_reports: Iterable[CaseReport]) -> ConfigReport:
     return ConfigReport(
         dar=mean_dar,
         tar=TARReport.model_validate(mean_tar),
-        gap=mean_dar - mean_tar["seq"],
+        gap=gap,
         n_tasks=len(tasks),
         n_cases=sum(map(len, tasks)),
     )

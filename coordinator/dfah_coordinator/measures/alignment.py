@@ -6,17 +6,20 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from enum import StrEnum, auto
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.tool_variation import numbered
+from dfah_coordinator.measures.turns import names_by_turn, turn_of_each_call
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.formats.pack import Outcome, Step
 
 _STEPS_BEFORE_DIVERGENCE = 3
 # For each lane, the position of its call in this row, if it has one.
 _Positions = list[int | None]
+# The turn of a call, and its tool.
+_Call = tuple[int, str]
 # From a tool and its arguments, those that count towards the identity of the call.
 _Identifying = Callable[[str, Any], Any]
 
@@ -55,6 +58,8 @@ class Cell:
 class AlignedStep:
     step: int
     cells: list[Cell]
+    # Only in a conversation.
+    turn: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,13 +71,14 @@ class Alignment:
     first_divergence: int | None
     replays_left_out: int
     later_steps_left_out: bool
+    first_divergent_turn: int | None = None
 
 
 def _lanes(group: Group, most: int) -> list[tuple[Lane, Outcome]]:
     alike: defaultdict[Hashable, list[tuple[int, Outcome]]] = defaultdict(list)
     for replay, each in enumerate(group.replays):
         if each is not None:
-            path = each.trajectory_state, each.tool_names, each.tool_identities
+            path = each.trajectory_state, each.sequence, each.tool_identities
             alike[each.decision, each.error_kind, path].append((replay, each))
     lanes = []
     for members in alike.values():
@@ -80,32 +86,32 @@ def _lanes(group: Group, most: int) -> list[tuple[Lane, Outcome]]:
         captured = outcome.trajectory_state.observed
         lanes.append((Lane(replays, outcome.decision, outcome.error_kind, captured), outcome))
     decisions = Counter(each.decision for each in group.replays if each and each.decision)
-    sequences = Counter(each.tool_names for each in group.replays if each)
+    sequences = Counter(names_by_turn(each) for each in group.replays if each)
     calls = Counter(call for path in sequences.elements() for call in numbered(path))
     ran = sequences.total()
 
     def usualness(pair: tuple[Lane, Outcome]) -> tuple[int, ...]:
         lane, outcome = pair
-        decided = decisions[outcome.decision or ""]
+        decided, names = decisions[outcome.decision or ""], names_by_turn(outcome)
         # Among paths that are equally common, the one nearest the rest. Otherwise one replay's
         # skipped call could be shown as an extra call of all the others.
-        nearness = sum(2 * calls[call] - ran for call in numbered(outcome.tool_names))
-        return lane.captured, decided, sequences[outcome.tool_names], nearness, len(lane.replays)
+        nearness = sum(2 * calls[call] - ran for call in numbered(names))
+        return lane.captured, decided, sequences[names], nearness, len(lane.replays)
 
     lanes.sort(key=usualness, reverse=True)
     # If there are too many, each decision and then each sequence of tools is shown once first.
     seen: set[Hashable] = set()
     staleness = []
     for _, outcome in lanes:
-        staleness.append((outcome.decision in seen, outcome.tool_names in seen))
-        seen.update((outcome.decision, outcome.tool_names))
+        staleness.append((outcome.decision in seen, outcome.sequence in seen))
+        seen.update((outcome.decision, outcome.sequence))
     return [lanes[n] for n in sorted(sorted(range(len(lanes)), key=staleness.__getitem__)[:most])]
 
 
-def _merged(paths: list[tuple[str, ...]], start: int) -> list[tuple[str, _Positions]]:
+def _merged(paths: list[list[_Call]], start: int) -> list[tuple[_Call, _Positions]]:
     """Rows that hold every path in order, with calls of one tool sharing a row where they can."""
-    shared = len(commonprefix(paths))
-    rows: list[tuple[str, _Positions]] = []
+    shared = sum(1 for _ in takewhile(lambda calls: len(set(calls)) == 1, zip(*paths, strict=False)))
+    rows: list[tuple[_Call, _Positions]] = []
     for lane, path in enumerate(paths):
         matcher = SequenceMatcher(None, [tool for tool, _ in rows[shared:]], path[shared:], False)
         opcodes = [("equal" if lane else "insert", -shared, 0, -shared, 0), *matcher.get_opcodes()]
@@ -119,19 +125,20 @@ def _merged(paths: list[tuple[str, ...]], start: int) -> list[tuple[str, _Positi
             for (_, positions), call in zip(kept, calls, strict=True):
                 positions[lane] = start + call
             merged += kept
-        rows = merged
+        rows = sorted(merged, key=lambda row: row[0][0])
     return rows
 
 
-def _compacted(rows: list[tuple[str, _Positions]]) -> list[_Positions]:
-    """Calls that stand in one another's place share a row."""
-    compact: list[_Positions] = []
-    for _, positions in rows:
-        pairs = list(zip(compact[-1], positions, strict=True)) if compact else []
+def _compacted(rows: list[tuple[_Call, _Positions]]) -> list[tuple[int, _Positions]]:
+    """Calls that stand in one another's place share a row. Each row comes with its turn."""
+    compact: list[tuple[int, _Positions]] = []
+    for (turn, _), positions in rows:
+        is_same_turn = compact and compact[-1][0] == turn
+        pairs = list(zip(compact[-1][1], positions, strict=True)) if is_same_turn else []
         if pairs and all(None in pair for pair in pairs):
-            compact[-1] = [below if above is None else above for above, below in pairs]
+            compact[-1] = turn, [below if above is None else above for above, below in pairs]
         else:
-            compact.append(positions)
+            compact.append((turn, positions))
     return compact
 
 
@@ -191,7 +198,7 @@ def _cells(
     ]
 
 
-def _window_start(paths: Sequence[list[Step]], most_steps: int) -> int:
+def _window_start(paths: Sequence[Sequence[Hashable]], most_steps: int) -> int:
     if all(len(path) <= most_steps for path in paths):
         return 0
     for position, steps in enumerate(zip(*paths, strict=False)):
@@ -213,17 +220,28 @@ def align(
     lanes = [lane for lane, _ in chosen]
     outcomes = [outcome for lane, outcome in chosen if lane.captured]
     paths = [list(outcome.steps()) for outcome in outcomes]
-    start = _window_start(paths, most_steps)
+    turns = list(map(turn_of_each_call, outcomes))
+    steps = [list(zip(*pair, strict=True)) for pair in zip(turns, paths, strict=True)]
+    start = _window_start(steps, most_steps)
     stop = start + most_steps
     cut = [lane for lane, path in enumerate(paths) if len(path) > stop]
     rows: list[AlignedStep] = []
-    for positions in _compacted(_merged([each.tool_names[start:stop] for each in outcomes], start)):
+    calls = [[(turn, step.name) for turn, step in path[start:stop]] for path in steps]
+    # A replay that failed has no boundaries, so the turns of its calls are unknown.
+    has_turns = all(each.turn_ends for each in outcomes if each.tool_names) and any(
+        each.turn_ends for each in outcomes
+    )
+    if not has_turns:
+        calls = [[(1, tool) for _, tool in path] for path in calls]
+    for turn, positions in _compacted(_merged(calls, start)):
         cells = _cells(positions, outcomes, paths, identifying)
         cells += [Cell(None)] * (len(lanes) - len(outcomes))
-        rows.append(AlignedStep(start + len(rows) + 1, cells))
+        rows.append(AlignedStep(start + len(rows) + 1, cells, turn if has_turns else None))
         # Past the end of a path that was cut, its calls would look skipped.
         if any(positions[lane] == stop - 1 for lane in cut):
             break
-    divergence = next((row.step for row in rows if any(cell.change for cell in row.cells)), None)
+    parting = next((row for row in rows if any(cell.change for cell in row.cells)), None)
     ran = sum(outcome is not None for outcome in group.replays)
-    return Alignment(lanes, rows, divergence, ran - sum(len(x.replays) for x in lanes), bool(cut))
+    left_out = ran - sum(len(lane.replays) for lane in lanes)
+    step, turn_of_step = (parting.step, parting.turn) if parting else (None, None)
+    return Alignment(lanes, rows, step, left_out, bool(cut), turn_of_step)

@@ -21,6 +21,7 @@ from dfah_coordinator.measures.intervals import (
     small_tasks_merged,
     weighted_mean,
 )
+from dfah_coordinator.measures.turns import names_by_turn
 from dfah_protocol.canonical import differing_fields, to_plain
 from dfah_protocol.errors import EligibilityError, ManifestMismatchError, SuiteVersionMismatchError
 from dfah_protocol.plan import Plan
@@ -30,7 +31,7 @@ ELIGIBLE = "eligible"
 # The gap also narrows when decisions get less stable. So it is left out of the overall verdict,
 # and has one of its own only when TARseq has the same.
 DECIDING = ("dar", "tar_seq", "tar_strong", ELIGIBLE)
-_SHARED_DESIGN = ("replays", "ignore_arguments", "tool_errors_as_steps", "max_tool_calls")
+_SHARED_DESIGN = ("replays", "ignore_arguments", "tool_errors_as_steps", "varying_requests", "max_tool_calls")
 _Value = TypeVar("_Value", str, tuple[str, ...])
 # How many cases of each task had each value in A and in B.
 _Pairs = Counter[tuple[str, float, float]]
@@ -65,7 +66,7 @@ class ComparedRun:
         if group.report is not None:
             modes = Modes(
                 _modes([each.decision for each in group.replays if each and each.decision]),
-                _modes([each.tool_names for each in group.replays if each]),
+                _modes([names_by_turn(each) for each in group.replays if each]),
             )
             self.eligible[group.case_id] = group.report, self._shared.setdefault(modes, modes)
         elif all(group.replays):
@@ -132,7 +133,10 @@ def _pairs(a: ComparedRun, b: ComparedRun, paired: list[str]) -> dict[str, _Pair
     pairs = {}
     for name, field in MEASURES.items():
         value = attrgetter(field)
-        pairs[name] = Counter((ours.task, value(ours), value(theirs)) for ours, theirs in cases)
+        each = ((ours.task, value(ours), value(theirs)) for ours, theirs in cases)
+        # Free text has no DAR and no gap.
+        if found := Counter(pair for pair in each if None not in pair):
+            pairs[name] = found
     # Otherwise a run that fails on its hard cases would look no worse. It is a plain share of the
     # cases that both runs tried, so it has no tasks.
     tried = (a.eligible.keys() | a.failed) & (b.eligible.keys() | b.failed)
@@ -163,11 +167,12 @@ def _overall(
     pairs: dict[str, _Pairs], measured: dict[str, Measured], replays: int
 ) -> tuple[Verdict, list[str], float]:
     """The measures share one 5% risk of a false verdict. Worse in any one of them is worse."""
-    tests = distinct_tests(_sample(pairs[name], -1, 1) for name in DECIDING)
+    deciding = [name for name in DECIDING if name in pairs]
+    tests = distinct_tests(_sample(pairs[name], -1, 1) for name in deciding)
     level = 1 - (1 - LEVEL) / max(1, tests)
     verdicts = {
         name: _difference(name, pairs[name], replays, level).verdict
-        for name in DECIDING
+        for name in deciding
         if measured[name].verdict is not Verdict.INCONCLUSIVE
     }
     for verdict in (Verdict.WORSE, Verdict.BETTER):
@@ -212,7 +217,7 @@ def compare(plan_a: Plan, a: ComparedRun, plan_b: Plan, b: ComparedRun) -> Compa
     pairs, changed = _pairs(a, b, paired), _changed_cases(a, b, paired)
     replays = plan_a.design.replays
     measured = {name: _measured(name, each, replays) for name, each in pairs.items()}
-    if measured["gap"].verdict is not measured["tar_seq"].verdict:
+    if "gap" in measured and measured["gap"].verdict is not measured["tar_seq"].verdict:
         measured["gap"] = replace(measured["gap"], verdict=Verdict.INCONCLUSIVE)
     return Comparison(
         *_overall(pairs, measured, replays),

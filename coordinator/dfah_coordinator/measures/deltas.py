@@ -49,7 +49,7 @@ def deltas(
     if not allow_cross_manifest:
         pinned = tuple(name for name in ours.manifest.__struct_fields__ if name not in ignored)
         _require_same(ours.manifest, theirs.manifest, pinned, "pass allow_cross_manifest=True")
-    return {name: after[name] - before[name] for name in after}
+    return {name: after[name] - before[name] for name in after if name in before}
 
 
 def _require_same(ours: object, theirs: object, names: tuple[str, ...], remedy: str) -> None:
@@ -62,7 +62,8 @@ def _cases(report: ReportRecord) -> set[tuple[str, str]]:
 
 
 def _measures(report: ReportRecord) -> dict[str, float]:
-    dar, tar, gap, flags = report.dar, report.tar, report.gap, report.flags_per_100_cases
-    if dar is None or tar is None or gap is None or flags is None:
+    """Without those that need decisions, if no case has any."""
+    if report.tar is None:
         raise EligibilityError("a report has no eligible group, so it has no measures to compare")
-    return {"dar": dar, "tar_seq": tar.seq, "gap": gap, "flags_per_100_cases": flags}
+    measures = {"dar": report.dar, "tar_seq": report.tar.seq, "gap": report.gap, "flags_per_100_cases": report.flags_per_100_cases}
+    return {name: value for name, value in measures.items() if value is not None}

@@ -103,7 +103,7 @@ def _episode(manifest: Manifest, group: Group, replay_index: int, outcome: Outco
         decision=Decision(label=outcome.decision) if outcome.decision else None,
         parse=_parse(outcome),
         trajectory=Trajectory(
-            state=outcome.trajectory_state, tool_calls=_tool_calls(outcome, identity)
+            state=outcome.trajectory_state, tool_calls=_tool_calls(outcome, identity), turn_ends=outcome.turn_ends
         ),
         wire_request=_wire_request(manifest, payload_hash) if payload_hash else None,
         usage=_usage(outcome),
@@ -135,6 +135,7 @@ def explain(manifest: Manifest, group: Group) -> CaseExplanation:
                 replay_index=episode.replay_index,
                 status=episode.status,
                 decision=episode.decision.label if episode.decision else None,
+                turn_ends=episode.trajectory.turn_ends,
                 tool_sequence=tuple(call.name for call in episode.trajectory.tool_calls),
                 tool_calls=tuple(
                     ExplainedToolCall(

@@ -273,10 +273,12 @@ def distinct_tests(samples: Iterable[Sample]) -> int:
     return len({frozenset(each.items()) for each in counted if any(moved for _, moved in each)})
 
 
-def measure_interval(cases: Iterable[CaseReport], name: str, *, level: float = LEVEL) -> Interval:
-    """The interval of one of MEASURES, over at least one case."""
-    cases = list(cases)
-    scale = scale_of_measure(name, max((case.replay_count for case in cases), default=1))
+def measure_interval(cases: Iterable[CaseReport], name: str, *, level: float = LEVEL) -> Interval | None:
+    """The interval of one of MEASURES, over the cases that have it. None if none does."""
+    value = attrgetter(MEASURES[name])
+    if not (cases := [case for case in cases if value(case) is not None]):
+        return None
+    scale = scale_of_measure(name, max(case.replay_count for case in cases))
     return mean_interval(map(attrgetter("task", MEASURES[name]), cases), scale, level=level)
 
 

@@ -132,10 +132,10 @@ class VariantTally:
     def _note_agreement(self, group: Group, outcomes: list[Outcome]) -> None:
         if report := group.report:
             self._reports.append(report)
-            self._note("agreement", "dar", [report.dar])
+            self._note("agreement", "dar", [] if report.dar is None else [report.dar])
             self._note("agreement", "tar_seq", [report.tar.seq])
         elif failed := sum(map(failed_by_itself, outcomes)):
-            for name in ("dar", "tar_seq"):
+            for name in ("tar_seq",) if outcomes[0].is_free_text else ("dar", "tar_seq"):
                 self.unseen["agreement", name][self._position] = failed / len(group.replays)
 
     def _note_scores(self, group: Group) -> None:
@@ -172,7 +172,7 @@ class VariantTally:
             episodes=self._episodes,
             eligible_groups=len(self._reports),
             agreement={
-                each: intervals.measure_interval(self._reports, each) if self._reports else None
+                each: intervals.measure_interval(self._reports, each)
                 for each in intervals.MEASURES
             },
             scores=self._scores.summaries(),

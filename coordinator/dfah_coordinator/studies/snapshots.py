@@ -1,5 +1,6 @@
 """Makes a snapshot of the tool calls in some runs, and puts its responses into a suite."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -17,10 +18,13 @@ from dfah_protocol.formats.snapshot import (
 from dfah_protocol.formats.transcript import Transcript, TranscriptCall
 from dfah_protocol.plan import Plan
 from dfah_protocol.recording import with_recording
-from dfah_protocol.records.suite import Case, Suite
+from dfah_protocol.records.suite import Case, Suite, given_to_agent
 from dfah_protocol.states import ToolExecutionState
 from dfah_storage import keys
 from dfah_storage.store import Store
+
+# A call's name and arguments. In a conversation, also its case and how often it had been made.
+_CallKey = tuple[bytes, str, int]
 
 
 async def _transcripts(run: Store) -> list[Transcript]:
@@ -40,13 +44,19 @@ async def _transcripts(run: Store) -> list[Transcript]:
 
 async def snapshot_of(runs: Sequence[Store], plan: Plan, suite: Suite) -> Snapshot:
     """From the transcripts of runs with real tools. A call's first success is its response."""
-    responses: dict[bytes, SnapshotResponse] = {}
-    asked: dict[str, dict[bytes, TranscriptCall]] = {case_id: {} for case_id in plan.case_ids}
+    responses: dict[_CallKey, SnapshotResponse] = {}
+    asked: dict[str, dict[_CallKey, TranscriptCall]] = {case_id: {} for case_id in plan.case_ids}
+    conversations = {case.effective_case_id for case in suite.cases if len(case.turns) > 1}
     for transcript in [each for run in runs for each in await _transcripts(run)]:
+        made: Counter[bytes] = Counter()
         for exchange in transcript.tool_calls or ():
             if exchange.error in (ToolExecutionState.REJECTED, ToolExecutionState.REQUESTED):
                 continue
-            call = canonical_json([exchange.name, exchange.arguments])
+            call = (text := canonical_json([exchange.name, exchange.arguments]), "", 0)
+            if transcript.case_id in conversations:
+                # A later turn may read what an earlier one changed.
+                call = text, transcript.case_id, made[text]
+                made[text] += not exchange.error
             asked[transcript.case_id].setdefault(call, exchange)
             if call not in responses or (responses[call].error and not exchange.error):
                 error = exchange.error and RecordedError(exchange.error, exchange.error_message)
@@ -54,7 +64,7 @@ async def snapshot_of(runs: Sequence[Store], plan: Plan, suite: Suite) -> Snapsh
     addresses = {call: response_hash(response) for call, response in responses.items()}
     cases = {
         case.effective_case_id: SnapshotCase(
-            content_hash(case.input),
+            content_hash(given_to_agent(case)),
             tuple(
                 SnapshotCall(e.name, e.arguments, addresses[call])
                 for call, e in sorted(calls.items())
@@ -82,7 +92,7 @@ def with_snapshot(
 
 def _recording(snapshot: Snapshot, case: Case, live: tuple[str, ...]) -> Recording:
     recorded = snapshot.cases.get(case.effective_case_id)
-    if recorded is None or recorded.input_sha256 != content_hash(case.input):
+    if recorded is None or recorded.input_sha256 != content_hash(given_to_agent(case)):
         raise ConfigurationError(
             f"the snapshot was not recorded for case {case.effective_case_id!r} as it is now; "
             "delete its file to record it again"

@@ -31,9 +31,9 @@ class StoredCaseReport(Stored, frozen=True, gc=False):
     replay_count: int
     decision_denominator: int
     trajectory_denominator: int
-    dar: float
+    dar: float | None
     tar: StoredTar
-    gap: float
+    gap: float | None
     eligibility: StoredEligibility
     unanimous_with_sequence_change: bool
     unanimous_with_path_change: bool

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from functools import cached_property
+from typing import ClassVar
 from uuid import uuid4
 
 from msgspec import field
@@ -47,17 +49,26 @@ class TARReport(Record, frozen=True, kw_only=True):
 
 
 class CaseReport(Record, frozen=True, kw_only=True, gc=False):
+    _optional: ClassVar = ("first_divergent_turn",)
+
     case_id: Text
     task: Text
     replay_count: Count
     decision_denominator: Count
     trajectory_denominator: Count
-    dar: Share
+    # These two are None for free text, which has no decision.
+    dar: Share | None
     tar: TARReport
-    gap: Gap
+    gap: Gap | None
     eligibility: Eligibility
     unanimous_with_sequence_change: bool = False
     unanimous_with_path_change: bool = False
+    # In a conversation whose paths differ, counted from 1.
+    first_divergent_turn: Count | None = None
+
+    @property
+    def has_decision_flip(self) -> bool:
+        return self.dar is not None and self.dar < 1
 
     @property
     def path_variation_kind(self) -> PathVariationKind:
@@ -82,11 +93,14 @@ class ExplainedToolCall(Record, frozen=True, kw_only=True):
 
 
 class ExplainedEpisode(Record, frozen=True, kw_only=True):
+    _optional: ClassVar = ("turn_ends",)
+
     replay_index: Count
     status: EpisodeStatus
     decision: str | None = None
     tool_sequence: tuple[str, ...]
     tool_calls: tuple[ExplainedToolCall, ...]
+    turn_ends: tuple[Count, ...] = ()
 
 
 class CaseExplanation(Record, frozen=True, kw_only=True):
@@ -145,18 +159,23 @@ class ReportRecord(Record, frozen=True, kw_only=True, dict=True):
         """True for a report that was checked against its evidence. A copy starts unverified."""
         return bool(self.__dict__.get("_verified"))
 
+    @cached_property
+    def decided_groups(self) -> int:
+        """The observed groups that have decisions. DAR, the gap and the flags are of these."""
+        return self.observed_groups - sum(case.dar is None for case in self.case_reports)
+
     @property
     def unanimous_with_path_change_rate(self) -> float | None:
-        return self.flagged_groups / self.observed_groups if self.observed_groups else None
+        return self.flagged_groups / self.decided_groups if self.decided_groups else None
 
     @property
     def flags_per_100_cases(self) -> float | None:
-        return 100 * self.flagged_groups / self.observed_groups if self.observed_groups else None
+        return 100 * self.flagged_groups / self.decided_groups if self.decided_groups else None
 
     @property
     def sequence_flags_per_100_cases(self) -> float | None:
         flagged = sum(case.unanimous_with_sequence_change for case in self.case_reports)
-        return 100 * flagged / self.observed_groups if self.observed_groups else None
+        return 100 * flagged / self.decided_groups if self.decided_groups else None
 
     @property
     def review_queue_breakdown(self) -> dict[PathVariationKind, int]:
