@@ -1,7 +1,7 @@
 """Reads a suite file, and the CSV, TSV, JSON or JSONL file that its `cases:` may name."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -41,7 +41,7 @@ class _CaseKeys(Struct):
     """The keys of a suite file that say how to read its cases. They are no part of the suite."""
 
     columns: Any = None
-    answer_type: Literal["label", "number", "text"] | None = None
+    answer_type: Literal["label", "number", "text", "free_text"] | None = None
 
 
 def read_suite(path: Path, shape: type[AnySuite]) -> AnySuite:
@@ -134,6 +134,12 @@ def _warn_of_layout(path: Path, layout: Layout, suite: Suite) -> None:
         hint = "the agent's input is `input` alone; list others as in `columns: {input: [a, b]}`"
         names = ", ".join(list(layout.set_aside)[:20])
         log.warning("columns_not_in_input", file=str(path), columns=names, hint=hint)
+    if (
+        any(isinstance(case.input, Mapping) and "turns" in case.input for case in suite.cases[:1])
+        and "turns" in layout.names
+    ):
+        hint = "to play a list of messages as a conversation, set `columns: {turns: turns}`"
+        log.warning("turns_read_as_input", file=str(path), hint=hint)
     is_implied = not layout.is_ours and "task" not in layout.columns
     if is_implied and any(len(case.task) > _LONGEST_TASK for case in suite.cases):
         hint = "`task` is a category, which the agent is not asked; set `columns: {input: task}`"
@@ -177,7 +183,7 @@ def _json_lines(path: Path, text: str) -> Iterator[_Entry]:
 
 
 def _table_entries(path: Path, columns: Columns) -> Iterator[_Entry]:
-    likely = [*LABELS, *EXPECTATIONS, "id", "input", "question", "prompt", "text"]
+    likely = [*LABELS, *EXPECTATIONS, "id", "input", "turns", "question", "prompt", "text"]
     for line, cells in read_any_table(path, "case_id", likely + named_columns(columns)):
         yield cells, partial(_on_line, line)
 
@@ -186,8 +192,12 @@ def _from_table(path: Path, cells: dict[str, str], layout: Layout) -> dict[str, 
     if doubt := _doubt_about(cells, layout.id_column):
         raise ShapeError(doubt)
     fields: dict[str, Any] = dict(cells)
-    for name in ("input", "metadata") if layout.is_ours and "input" in cells else ():
+    has_message = "input" in cells or (layout.has_only_turns and cells["turns"].startswith("["))
+    for name in ("input", "metadata") if layout.is_ours and has_message else ():
         fields[name] = _structured(path, name, cells.get(name, ""))
+    for name in ("turns", "history") if layout.is_ours and has_message else ():
+        if name in cells:
+            fields[name] = _structured(path, name, cells[name])
     return fields
 
 

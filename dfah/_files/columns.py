@@ -24,7 +24,7 @@ LABELS = ("case_id", "artifact_case_id", "task", "schema_version")
 EXPECTATIONS = (EXPECTED, EXPECTED_TOOLS, ANSWER_TYPE)
 _ABOUT_EXPECTED = (TOLERANCE, RELATIVE_TOLERANCE)
 # What the agent is given.
-_CONTENT = ("input",)
+_CONTENT = ("input", "turns", "history")
 _FIELDS = (*_CONTENT, *EXPECTATIONS, *_ABOUT_EXPECTED, *LABELS[:3], "metadata")
 _TAKE_LISTS = ("input", "metadata")
 # GSM8K and its descendants put the answer below the working.
@@ -90,6 +90,11 @@ class Layout:
         return "case_id" in self.names and not self.columns and not has_target
 
     @cached_property
+    def has_only_turns(self) -> bool:
+        """Whether no other column could be a part of the input."""
+        return "turns" in self.names and set(self.names) <= {*_FIELDS, *LABELS}
+
+    @cached_property
     def id_column(self) -> str | None:
         if "case_id" in self.columns:
             return next(iter(_listed(self.columns["case_id"])), None)
@@ -101,14 +106,14 @@ class Layout:
         if not isinstance(row, dict):
             return row
         fields, others = _sorted_out(row) if self.is_ours else self._mapped(row)
-        if not others or "input" not in fields:
+        if not others or not ("input" in fields or "turns" in fields):
             return fields | {"input": others} if others else fields
         if self.is_ours:
             raise ShapeError(
                 f"there is both `input` and {shown(min(others))}, so it is unclear what the agent "
                 "gets; remove one, or say so in the suite's `columns`"
             )
-        if "input" not in self.columns:
+        if not {"input", "turns"} & self.columns.keys():
             self.set_aside.update(dict.fromkeys(others))
         kept = {
             normal_name(key): value
@@ -133,14 +138,16 @@ class Layout:
         taken = (*columns, "metadata", *(() if has_expected else _ABOUT_EXPECTED))
         for key in list(others):
             name = normal_name(key)
-            if name == "metadata" and "input" in own:
+            if name == "metadata" and ("input" in own or "turns" in own):
                 if isinstance(given := self._parsed(others[key]), dict):
                     own[name] = given | own.get(name, {})
                     del others[key]
-            elif name in _FIELDS and name not in taken:
+            elif name in _FIELDS and name not in (*taken, *_CONTENT):
                 own[name] = others.pop(key)
         metadata = own.pop("metadata", None)
-        fields, _ = _sorted_out({name: v for name, v in own.items() if v is not _ABSENT})
+        fields, rest = _sorted_out({name: v for name, v in own.items() if v is not _ABSENT})
+        if "turns" in rest:
+            raise ShapeError(f"expected a list of messages, not {shown(rest['turns'])}", "turns")
         if metadata:
             fields["metadata"] = metadata | fields.get("metadata", {})
         return fields, others
@@ -149,6 +156,11 @@ class Layout:
         """The columns that mean the same in every data set."""
         free = set(map(normal_name, row)) - set(map(normal_name, named_columns(self.columns)))
         implied = {"input": "input"} if "input" in free else {}
+        for name in _CONTENT[1:]:
+            is_wanted = name == "history" or not (implied or "input" in self.columns)
+            has_message = name == "turns" or implied or {"input", "turns"} & self.columns.keys()
+            if name in free and is_wanted and has_message and _is_list(_at(row, name)):
+                implied[name] = name
         if (implied or "input" in self.columns) and "target" in free and EXPECTED not in free:
             implied[EXPECTED] = "target"
         return implied
@@ -176,21 +188,31 @@ def _sorted_out(row: Row) -> tuple[Row, Row]:
     """The fields of a case that a row has under their own names, and the rest of the row."""
     names = set(map(normal_name, row))
     answers = EXPECTATIONS + _ABOUT_EXPECTED if EXPECTED in names else EXPECTATIONS
-    own = (*LABELS, *_CONTENT, "metadata") if "input" in names else LABELS
+    own: tuple[str, ...] = (*LABELS, *_CONTENT, "metadata")
+    is_played = any(normal_name(key) == "turns" and _is_list(row[key]) for key in row)
+    # Beside other columns and no `input`, a list of turns is a part of the input, as they are.
+    if "input" not in names and not (is_played and names <= {*own, *answers}):
+        own = LABELS
     fields: Row = {}
     expected, others = {}, {}
     for key, value in row.items():
         name = normal_name(key)
         if name not in own and name not in answers:
             others[key] = value
-        elif name == "input" or value not in ("", None):
-            if name in own:
-                fields[key if name != "input" else name] = value
+        elif (name == "input" and not is_played) or value not in ("", None):
+            if name in _CONTENT:
+                fields[name] = value if name == "input" else _opened(value)
+            elif name in own:
+                fields[key] = value
             else:
                 expected[name] = value
     if expected and isinstance(metadata := fields.get("metadata", {}), dict):
         fields["metadata"] = metadata | expected
     return fields, others
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(_opened(value), list)
 
 
 def _opened(value: Any) -> Any:

@@ -1,9 +1,10 @@
 """Judges from a small run whether an agent is wired up well enough to be measured."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.turns import turn_of_each_call
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.money import cost_micros, to_usd
@@ -58,6 +59,8 @@ def _resumption(first: Sequence[Group], again: Sequence[Group]) -> _Finding:
 def _provenance(outcomes: list[Outcome]) -> _Finding:
     if not outcomes:
         return _FAIL, "no episode was stored"
+    if not (outcomes := [outcome for outcome in outcomes if not outcome.is_free_text]):
+        return _SKIP, "the answers are free text, which holds no decision"
     parsed = sum(outcome.decision is not None for outcome in outcomes)
     return _PASS, f"{parsed} of {len(outcomes)} episodes gave a decision, and none was guessed"
 
@@ -73,9 +76,11 @@ def _echo(outcomes: list[Outcome]) -> _Finding:
 
 
 def _tool_outputs(outcomes: list[Outcome]) -> _Finding:
-    results: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
-    for step in (step for outcome in outcomes for step in outcome.steps()):
-        results[step.name, step.arguments_hash].add(step.output_hash)
+    results: defaultdict[tuple[str, Hashable], set[str | None]] = defaultdict(set)
+    for outcome in outcomes:
+        for step, turn in zip(outcome.steps(), turn_of_each_call(outcome), strict=True):
+            # A later turn may read what an earlier one changed.
+            results[step.name, (step.arguments_hash, turn)].add(step.output_hash)
     if not results:
         return _SKIP, "no tool call was captured"
     if failed := sorted({name for (name, _), seen in results.items() if None in seen}):
@@ -111,7 +116,9 @@ def _stability(groups: Sequence[Group]) -> _Finding:
     cases = [group.report for group in groups if group.report is not None]
     if not cases:
         return _SKIP, "no group was eligible"
-    if varying := sorted(case.case_id for case in cases if min(case.dar, case.tar.strong) < 1):
+    if varying := sorted(
+        case.case_id for case in cases if case.has_decision_flip or case.tar.strong < 1
+    ):
         return _PASS, (
             f"{WARNING}the replays of {', '.join(varying)} differ; rule out clocks, random ids "
             "and shared state before putting that down to the model"

@@ -78,7 +78,7 @@ def _lanes(group: Group, most: int) -> list[tuple[Lane, Outcome]]:
     alike: defaultdict[Hashable, list[tuple[int, Outcome]]] = defaultdict(list)
     for replay, each in enumerate(group.replays):
         if each is not None:
-            path = each.trajectory_state, each.sequence, each.tool_identities
+            path = each.trajectory_state, names_by_turn(each), each.tool_identities
             alike[each.decision, each.error_kind, path].append((replay, each))
     lanes = []
     for members in alike.values():
@@ -103,14 +103,16 @@ def _lanes(group: Group, most: int) -> list[tuple[Lane, Outcome]]:
     seen: set[Hashable] = set()
     staleness = []
     for _, outcome in lanes:
-        staleness.append((outcome.decision in seen, outcome.sequence in seen))
-        seen.update((outcome.decision, outcome.sequence))
+        staleness.append((outcome.decision in seen, names_by_turn(outcome) in seen))
+        seen.update((outcome.decision, names_by_turn(outcome)))
     return [lanes[n] for n in sorted(sorted(range(len(lanes)), key=staleness.__getitem__)[:most])]
 
 
 def _merged(paths: list[list[_Call]], start: int) -> list[tuple[_Call, _Positions]]:
     """Rows that hold every path in order, with calls of one tool sharing a row where they can."""
-    shared = sum(1 for _ in takewhile(lambda calls: len(set(calls)) == 1, zip(*paths, strict=False)))
+    shared = sum(
+        1 for _ in takewhile(lambda calls: len(set(calls)) == 1, zip(*paths, strict=False))
+    )
     rows: list[tuple[_Call, _Positions]] = []
     for lane, path in enumerate(paths):
         matcher = SequenceMatcher(None, [tool for tool, _ in rows[shared:]], path[shared:], False)

@@ -31,7 +31,13 @@ ELIGIBLE = "eligible"
 # The gap also narrows when decisions get less stable. So it is left out of the overall verdict,
 # and has one of its own only when TARseq has the same.
 DECIDING = ("dar", "tar_seq", "tar_strong", ELIGIBLE)
-_SHARED_DESIGN = ("replays", "ignore_arguments", "tool_errors_as_steps", "varying_requests", "max_tool_calls")
+_SHARED_DESIGN = (
+    "replays",
+    "ignore_arguments",
+    "tool_errors_as_steps",
+    "varying_requests",
+    "max_tool_calls",
+)
 _Value = TypeVar("_Value", str, tuple[str, ...])
 # How many cases of each task had each value in A and in B.
 _Pairs = Counter[tuple[str, float, float]]

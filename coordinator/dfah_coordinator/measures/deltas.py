@@ -65,5 +65,10 @@ def _measures(report: ReportRecord) -> dict[str, float]:
     """Without those that need decisions, if no case has any."""
     if report.tar is None:
         raise EligibilityError("a report has no eligible group, so it has no measures to compare")
-    measures = {"dar": report.dar, "tar_seq": report.tar.seq, "gap": report.gap, "flags_per_100_cases": report.flags_per_100_cases}
+    measures = {
+        "dar": report.dar,
+        "tar_seq": report.tar.seq,
+        "gap": report.gap,
+        "flags_per_100_cases": report.flags_per_100_cases,
+    }
     return {name: value for name, value in measures.items() if value is not None}

@@ -103,7 +103,9 @@ def _episode(manifest: Manifest, group: Group, replay_index: int, outcome: Outco
         decision=Decision(label=outcome.decision) if outcome.decision else None,
         parse=_parse(outcome),
         trajectory=Trajectory(
-            state=outcome.trajectory_state, tool_calls=_tool_calls(outcome, identity), turn_ends=outcome.turn_ends
+            state=outcome.trajectory_state,
+            tool_calls=_tool_calls(outcome, identity),
+            turn_ends=outcome.turn_ends,
         ),
         wire_request=_wire_request(manifest, payload_hash) if payload_hash else None,
         usage=_usage(outcome),

@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from dfah_coordinator.measures.agreement import modal_share
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH, episode_reasons, wrong_count
-from dfah_coordinator.measures.turns import first_divergent_turn
+from dfah_coordinator.measures.turns import first_divergent_turn, sequence_of
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.records.report import CaseReport, Eligibility, TARReport
 from dfah_protocol.request_parts import differing_parts
@@ -63,7 +63,7 @@ def _reasons(outcomes: list[Outcome], required: int, varying_requests: bool) -> 
 
 def case_report(case_id: str, task: str, outcomes: list[Outcome]) -> CaseReport:
     paths = [outcome.tool_names for outcome in outcomes]
-    sequences = [outcome.sequence for outcome in outcomes]
+    sequences = list(map(sequence_of, outcomes))
     is_free_text = outcomes[0].is_free_text
     dar = None if is_free_text else modal_share(decisions_of(outcomes))
     seq = bag = names = modal_share(sequences)
@@ -88,7 +88,11 @@ def case_report(case_id: str, task: str, outcomes: list[Outcome]) -> CaseReport:
 
 
 def measure_group(
-    case_id: str, task: str, replays: list[Outcome | None], superseded: list[Outcome], varying_requests: bool = False
+    case_id: str,
+    task: str,
+    replays: list[Outcome | None],
+    superseded: list[Outcome],
+    varying_requests: bool = False,
 ) -> Group:
     outcomes = [outcome for outcome in replays if outcome is not None]
     reasons = _reasons(outcomes, len(replays), varying_requests)

@@ -273,7 +273,9 @@ def distinct_tests(samples: Iterable[Sample]) -> int:
     return len({frozenset(each.items()) for each in counted if any(moved for _, moved in each)})
 
 
-def measure_interval(cases: Iterable[CaseReport], name: str, *, level: float = LEVEL) -> Interval | None:
+def measure_interval(
+    cases: Iterable[CaseReport], name: str, *, level: float = LEVEL
+) -> Interval | None:
     """The interval of one of MEASURES, over the cases that have it. None if none does."""
     value = attrgetter(MEASURES[name])
     if not (cases := [case for case in cases if value(case) is not None]):

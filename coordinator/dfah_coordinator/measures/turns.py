@@ -9,6 +9,13 @@ from dfah_protocol.formats.pack import IDENTITY_BYTES, Outcome
 from dfah_protocol.records.report import CaseReport
 
 
+def sequence_of(outcome: Outcome) -> Hashable:
+    """What two paths must share to agree by sequence: the names, and the turn of each."""
+    if outcome.extras is None or not outcome.extras.turn_ends:
+        return outcome.tool_names
+    return outcome.tool_names, outcome.extras.turn_ends
+
+
 def turn_of_each_call(outcome: Outcome) -> list[int]:
     """Counted from 1. A path with no boundaries is all in the first turn."""
     ends = outcome.turn_ends

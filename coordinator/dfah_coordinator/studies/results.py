@@ -172,8 +172,7 @@ class VariantTally:
             episodes=self._episodes,
             eligible_groups=len(self._reports),
             agreement={
-                each: intervals.measure_interval(self._reports, each)
-                for each in intervals.MEASURES
+                each: intervals.measure_interval(self._reports, each) for each in intervals.MEASURES
             },
             scores=self._scores.summaries(),
             usage=usage,

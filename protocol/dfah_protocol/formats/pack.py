@@ -3,7 +3,7 @@
 Outcomes are stored as arrays, so a new field goes last, with a default, or into `Extras`.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -119,13 +119,6 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     @property
     def turn_ends(self) -> tuple[int, ...]:
         return () if self.extras is None else self.extras.turn_ends
-
-    @property
-    def sequence(self) -> Hashable:
-        """What two paths must share to agree by sequence: the names, and the turn of each."""
-        if self.extras is None or not self.extras.turn_ends:
-            return self.tool_names
-        return self.tool_names, self.extras.turn_ends
 
     @property
     def is_free_text(self) -> bool:

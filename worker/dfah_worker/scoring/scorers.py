@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from dfah_protocol.formats.plan import Scorer
-from dfah_protocol.records.suite import Case, Suite, value_type
+from dfah_protocol.records.suite import Case, Suite, given_to_agent, value_type
 from dfah_protocol.scores import (
     ACCURACY,
     DENSE_RESULTS,
+    RETENTION,
     UNCLEAR_TOLERANCE,
     UNSUPPORTED_NUMBERS,
     replaced_scorer,
 )
 from dfah_worker.answers.values import marked_value
+from dfah_worker.scoring.facts import expected_facts
 from dfah_worker.scoring.support import support_for
 from dfah_worker.scoring.truth import expected_answer, expected_tools
 from dfah_worker.tools.exchanges import ToolExchange
@@ -63,10 +65,19 @@ def _unsupported_numbers(answer: Answer) -> float | DoubtfulScore | None:
     if answer.tool_calls is None:
         raise LookupError("the results of the agent's tools were not observed")
     results = [call.result for call in answer.tool_calls]
-    if (support := support_for(answer.text, results, answer.case.input)) is None:
+    if (support := support_for(answer.text, results, given_to_agent(answer.case))) is None:
         return None
     share = support.unsupported_share
     return DoubtfulScore(share, DENSE_RESULTS) if support.is_dense else share
+
+
+def _retention(answer: Answer) -> float | DoubtfulScore | None:
+    if not (facts := expected_facts(answer.case)):
+        return None
+    texts = dict(enumerate(answer.turn_texts or (answer.text,), 1))
+    score = sum(fact.is_stated_in(texts.get(fact.turn, "")) for fact in facts) / len(facts)
+    is_unclear = any(fact.number and fact.number.has_unclear_tolerance for fact in facts)
+    return DoubtfulScore(score, UNCLEAR_TOLERANCE) if is_unclear else score
 
 
 def _tool_precision(answer: Answer) -> float | None:
@@ -87,6 +98,7 @@ BUILT_IN = {
     for name, version, higher_is_better, function in (
         (ACCURACY, "1", True, _accuracy),
         (UNSUPPORTED_NUMBERS, "2", False, _unsupported_numbers),
+        (RETENTION, "1", True, _retention),
         ("tool_precision", "1", True, _tool_precision),
         ("tool_recall", "1", True, _tool_recall),
     )

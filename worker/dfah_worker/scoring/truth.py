@@ -2,78 +2,34 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.log import log
-from dfah_protocol.records.suite import Case, Suite, normal_label, value_type
+from dfah_protocol.records.suite import Case, Suite, is_free_text, normal_label, value_type
 from dfah_protocol.scores import (
     ACCURACY,
     ANSWER_TYPE,
     EXPECTED,
+    EXPECTED_FACTS,
     EXPECTED_TOOLS,
-    RELATIVE_TOLERANCE,
+    FREE_TEXT,
+    RETENTION,
     SCORE_DOUBTS,
-    TOLERANCE,
     UNCLEAR_TOLERANCE,
     VALUE_TYPES,
 )
-from dfah_worker.answers.numbers import EXACT
-from dfah_worker.answers.quantities import Quantity
-from dfah_worker.answers.units import common_currency
 from dfah_worker.answers.values import normal_value
+from dfah_worker.scoring.expected import Expected, expected_number
+from dfah_worker.scoring.facts import expected_facts
 
 # YAML reads these words as booleans, so a boolean stands for any of them.
 _WORDS = {True: ("yes", "true", "on"), False: ("no", "false", "off")}
 
 
-class Expected(NamedTuple):
-    answers: tuple[Quantity | str, ...]
-    tolerance: Decimal = Decimal(0)
-    has_unclear_tolerance: bool = False
-
-    def is_met_by(self, answer: Quantity | str | None) -> bool:
-        right = self.answers[0]
-        if not isinstance(answer, Quantity) or not isinstance(right, Quantity):
-            return answer in self.answers
-        # A currency or unit that only one of them states contradicts nothing.
-        return (
-            common_currency(answer.currency, right.currency) is not None
-            and (answer.unit == right.unit or not answer.unit or not right.unit)
-            and EXACT.subtract(answer.value, right.value).copy_abs() <= self.tolerance
-        )
-
-
 def _given(case: Case, key: str) -> Any:
     return None if (value := case.metadata.get(key)) == "" else value
-
-
-def _number(case: Case, key: str) -> Quantity:
-    given = _given(case, key)
-    number = normal_value(str(0 if given is None else given), "number")
-    if not isinstance(number, Quantity):
-        raise ValueError(
-            f"{key} must be one number with a plain sign, scale and unit, such as -1250.5, "
-            "12.5% or $4.2bn"
-        )
-    return number
-
-
-def _is_unclear(right: Quantity, absolute: Quantity, relative: Quantity) -> bool:
-    """Whether a tolerance was probably meant in another unit than the one that it is read in."""
-    if relative.value >= 1 and not relative.power:
-        return True
-    if not absolute.value:
-        return False
-    if absolute.power:  # 2% beside 1,234 is read as 0.02.
-        return absolute.power < 0 <= right.power and not absolute.currency and abs(right.value) > 1
-    if right.power < 0:  # 0.5 beside 12.5% is read as 50 points.
-        return absolute.value > Decimal(1).scaleb(right.power)
-    if right.power > 0:  # 0.1 beside $4.2bn is read as ten cents.
-        return absolute.value < 1
-    return 0 < abs(right.value) < min(Decimal(1), absolute.value)
 
 
 def _spellings(answer: object) -> tuple[str, ...]:
@@ -82,21 +38,16 @@ def _spellings(answer: object) -> tuple[str, ...]:
 
 def expected_answer(case: Case, labels: Collection[str]) -> Expected | None:
     """None if the case has no expected answer. ValueError if no answer could meet it."""
-    if case.metadata.get(ANSWER_TYPE) not in (None, "label", *VALUE_TYPES):
-        raise ValueError(f"{ANSWER_TYPE} must be label, number or text")
-    if (given := _given(case, EXPECTED)) is None:
+    if case.metadata.get(ANSWER_TYPE) not in (None, "label", FREE_TEXT, *VALUE_TYPES):
+        raise ValueError(f"{ANSWER_TYPE} must be label, number, text or free_text")
+    if is_free_text(case) or (given := _given(case, EXPECTED)) is None:
         return None
     kind = value_type(case)
     choices = given if isinstance(given, (list, tuple)) and kind != "number" else [given]
     if not choices or not all(isinstance(each, (str, int, float)) for each in choices):
         raise ValueError(f"{EXPECTED} must be one number, or one or more labels or texts")
     if kind == "number":
-        number = _number(case, EXPECTED)
-        absolute, relative = _number(case, TOLERANCE), _number(case, RELATIVE_TOLERANCE)
-        if min(absolute.value, relative.value) < 0:
-            raise ValueError("a tolerance cannot be negative")
-        tolerance = max(absolute.value, relative.value * abs(number.value))
-        return Expected((number,), tolerance, _is_unclear(number, absolute, relative))
+        return expected_number(case.metadata, EXPECTED)
     words = [word for each in choices for word in _spellings(each)]
     if kind == "text":
         return Expected(tuple(normal_value(word, kind) or "" for word in words))
@@ -123,10 +74,16 @@ def check_truth(pins: Sequence[Scorer], suite: Suite) -> None:
     if not pins and any(EXPECTED in case.metadata and not value_type(case) for case in suite.cases):
         hint = "with no scorer, an adapter can read it in case.metadata; add --scorers accuracy"
         log.warning("expected_not_scored", hint=hint)
+    if all(pin.name != RETENTION for pin in pins) and any(
+        case.turns and EXPECTED_FACTS in case.metadata for case in suite.cases
+    ):
+        log.warning("facts_not_scored", hint=f"add --scorer {RETENTION}")
     for pin in pins:
         if pin.name == ACCURACY:
             _require_some(pin, suite, EXPECTED, lambda case: expected_answer(case, labels))
             _warn_of_tolerances(suite, labels)
+        elif pin.name == RETENTION:
+            _require_some(pin, suite, EXPECTED_FACTS, lambda case: expected_facts(case) or None)
         elif pin.name in ("tool_precision", "tool_recall"):
             _require_some(pin, suite, EXPECTED_TOOLS, expected_tools)
 
