@@ -22,7 +22,8 @@ def as_text(value: Any) -> str:
 def is_message(keys: Iterable[str]) -> bool:
     """Whether an object with these keys wraps what someone said, and is not a structured input."""
     names = {key.strip().lower() for key in keys}
-    is_short_form = len(names) == 1 and names <= set(_ROLES)
+    # Beside `user`, another key may be a misspelt `expected`, which the agent must not see.
+    is_short_form = "user" in names or (len(names) == 1 and names <= set(_ROLES))
     return is_short_form or names >= {"role", "content"} or not names.isdisjoint(FACT_KEYS)
 
 
@@ -57,7 +58,7 @@ def _split(turn: Any) -> tuple[Any, list[dict[str, Any]]]:
     if not is_message(turn):
         return turn, []
     if len(fields) != 1 or next(iter(fields)) not in MESSAGE_KEYS:
-        raise ValueError("give the message as `user`, with nothing but `expected` beside it")
+        raise ValueError("put the whole message under `user`, with nothing but `expected` beside it")
     listed = [fact for each in facts for fact in (each if isinstance(each, tuple) else [each])]
     return fields.popitem()[1], [{"fact": fact, **tolerances} for fact in listed]
 
@@ -83,4 +84,19 @@ def _message(message: Any) -> Any:
         raise ValueError("its `content` must be text")
     if message["role"] == "tool" and not message.get("tool_call_id"):
         raise ValueError("a tool's result needs the `tool_call_id` of the call that it answers")
-    return message
+    if not (calls := message.get("tool_calls")):
+        return message
+    if not isinstance(calls, tuple):
+        raise ValueError("its `tool_calls` must be a list")
+    # Some frameworks refuse a message that has no `content` at all.
+    return freeze({"content": None, **message, "tool_calls": list(map(_tool_call, calls))})
+
+
+def _tool_call(call: Any) -> Any:
+    """`{id, name, arguments}` is short for the nested form, and arguments may be an object."""
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping) or not (call.get("id") and function.get("name")):
+        raise ValueError("each of its `tool_calls` needs an `id`, a `name` and `arguments`")
+    named = {"name": function["name"], "arguments": as_text(function.get("arguments", {}))}
+    others = {} if function is call else call
+    return {**others, "id": str(call["id"]), "type": "function", "function": named}
