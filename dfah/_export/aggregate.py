@@ -135,7 +135,9 @@ def aggregate_record(report: ReportRecord, layout: Layout, source: Source) -> di
                 dfah_run_plan_sha256=report.run_plan_sha256,
             ),
         },
-        "evaluation_results": [_result(report, metric) for metric in _METRICS],
+        "evaluation_results": [
+            _result(report, metric) for metric in _METRICS if metric.score(report) is not None
+        ],
     }
 
 

@@ -77,6 +77,9 @@ class Compared:
 
     def changes(self) -> str:
         result = self.result
+        if "dar" not in result.differences:
+            cases = counted(result.cases_paired, "paired case")
+            return f"The usual path changed in {result.paths_changed:,} of {cases}."
         return (
             f"The usual decision changed in {result.decisions_changed:,} of "
             f"{counted(result.cases_paired, 'paired case')}, "

@@ -18,6 +18,7 @@ from dfah_coordinator.measures.intervals import (
     wilson,
 )
 from dfah_coordinator.measures.similarity import path_similarity
+from dfah_coordinator.measures.turns import sequence_of
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_protocol.unrecorded import decisions_of
 
@@ -26,22 +27,23 @@ from dfah_protocol.unrecorded import decisions_of
 class TaskEstimate:
     task: str
     cases: int
-    dar: Interval
-    tar_seq: Interval
+    dar: Interval | None
+    tar_seq: Interval | None
 
 
 def run_intervals(report: ReportRecord) -> dict[str, Interval | None]:
-    """Each of MEASURES, `flag_rate` and `flip_rate`. They are None with no eligible case."""
-    if not (cases := report.case_reports):
-        return dict.fromkeys([*MEASURES, "flag_rate", "flip_rate"])
+    """Each of MEASURES, `flag_rate` and `flip_rate`. One that no case has is None."""
+    cases, decided = report.case_reports, report.decided_groups
+    found = {name: measure_interval(cases, name) for name in MEASURES}
+    flips = sum(case.has_decision_flip for case in cases)
     return {
         # The report's own figure is the point, since another order of sums may round otherwise.
         **{
-            name: replace(measure_interval(cases, name), point=attrgetter(field)(report))
-            for name, field in MEASURES.items()
+            name: interval and replace(interval, point=attrgetter(MEASURES[name])(report))
+            for name, interval in found.items()
         },
-        "flag_rate": wilson(report.flagged_groups, len(cases)),
-        "flip_rate": wilson(sum(case.dar < 1 for case in cases), len(cases)),
+        "flag_rate": wilson(report.flagged_groups, decided) if decided else None,
+        "flip_rate": wilson(flips, decided) if decided else None,
     }
 
 
@@ -51,7 +53,7 @@ def task_estimates(report: ReportRecord, most: int) -> tuple[list[TaskEstimate],
     for case in report.case_reports:
         tasks[case.task].append(case)
     lowest = nsmallest(
-        most, tasks.items(), key=lambda pair: fmean(case.dar + case.tar.seq for case in pair[1])
+        most, tasks.items(), key=lambda pair: fmean((case.dar or case.tar.seq) + case.tar.seq for case in pair[1])
     )
     return [
         TaskEstimate(task, len(c), measure_interval(c, "dar"), measure_interval(c, "tar_seq"))
@@ -64,14 +66,14 @@ def coin_score(replays: int) -> float:
     return 0.5 + comb(replays - 1, (replays - 1) // 2) / (1 << replays)
 
 
-def pairwise_of(group: Group) -> tuple[float, float]:
+def pairwise_of(group: Group) -> tuple[float | None, float]:
     """The pairwise agreement of an eligible group's decisions, and of its tool sequences."""
     case, replays = group.report, group.replays
     if case is None:
         raise ValueError(f"{group.case_id!r} is ineligible, so it has no agreement")
     return (
-        1.0 if case.dar == 1 else pairwise_agreement(decisions_of(replays)),
-        1.0 if case.tar.seq == 1 else pairwise_agreement([o.tool_names for o in replays if o]),
+        pairwise_agreement(decisions_of(replays)) if case.has_decision_flip else case.dar,
+        1.0 if case.tar.seq == 1 else pairwise_agreement([sequence_of(o) for o in replays if o]),
     )
 
 
@@ -86,7 +88,8 @@ class PairwiseTally:
     def __call__(self, group: Group) -> None:
         if group.report is not None:
             decisions, paths = pairwise_of(group)
-            self._decisions[group.task, decisions] += 1
+            if decisions is not None:
+                self._decisions[group.task, decisions] += 1
             self._paths[group.task, paths] += 1
             self._similarities[group.task, path_similarity(group)] += 1
 

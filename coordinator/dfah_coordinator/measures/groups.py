@@ -36,6 +36,8 @@ class Group:
     superseded: list[Outcome]
     reasons: list[str]
     report: CaseReport | None
+    # Its requests differed, as its plan expects.
+    has_varied_input: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -44,7 +46,7 @@ def _shared_tar(seq: float, bag: float, names: float, strong: float) -> TARRepor
     return TARReport(seq=seq, bag=bag, set=names, strong=strong)
 
 
-def requests_differ(outcomes: list[Outcome]) -> bool:
+def _requests_differ(outcomes: list[Outcome]) -> bool:
     return len({outcome.payload_hash for outcome in outcomes} - {None}) > 1
 
 
@@ -53,7 +55,7 @@ def _reasons(outcomes: list[Outcome], required: int, varying_requests: bool) -> 
     if len(outcomes) != required:
         reasons.add(wrong_count(required, len(outcomes)))
     # Another model is another agent, whatever else is expected to vary.
-    if requests_differ(outcomes) and (not varying_requests or "model" in differing_parts(outcomes)):
+    if _requests_differ(outcomes) and (not varying_requests or "model" in differing_parts(outcomes)):
         reasons.add(PAYLOAD_MISMATCH)
     for outcome in filterfalse(left_recording, outcomes):
         is_answered = outcome.decision is not None or outcome.is_free_text
@@ -97,4 +99,5 @@ def measure_group(
     outcomes = [outcome for outcome in replays if outcome is not None]
     reasons = _reasons(outcomes, len(replays), varying_requests)
     report = None if reasons else case_report(case_id, task, outcomes)
-    return Group(case_id, task, replays, superseded, reasons, report)
+    has_varied_input = varying_requests and _requests_differ(outcomes)
+    return Group(case_id, task, replays, superseded, reasons, report, has_varied_input)

@@ -30,7 +30,7 @@ _Rank = tuple[int, float, float, float, float, str, str]
 
 
 def _seriousness(case: CaseReport) -> int:
-    return 0 if case.dar < 1 else _SERIOUSNESS[case.path_variation_kind]
+    return 0 if case.has_decision_flip else _SERIOUSNESS[case.path_variation_kind]
 
 
 def finding_of(case: CaseReport) -> Finding:

@@ -26,6 +26,8 @@ class Tally:
         self.reasons: Counter[str] = Counter()
         # Cases whose replays sent different requests, by the part that differed.
         self.differing_parts: Counter[str] = Counter()
+        # Cases that were measured all the same, since the plan expects that.
+        self.varied_inputs = 0
         self.episodes = 0
         # Episodes that failed, and attempts that were lost to infrastructure, by cause.
         self.failures: Counter[str] = Counter()
@@ -57,6 +59,7 @@ class Tally:
         self.tool_calls.add(group.task, outcomes)
         if group.report is not None:
             self.case_reports.append(group.report)
+            self.varied_inputs += group.has_varied_input
         else:
             self.ineligible_groups += 1
             self.reasons.update(group.reasons)

@@ -15,7 +15,7 @@
       rank,
       case: field("case"),
       task: field("task"),
-      dar: Number(field("dar")),
+      dar: Number(field("dar")) || Infinity, // Free text has none, and goes last.
       tar: Number(field("tar")),
       finding: element.dataset.finding,
       text: [...cells].map((cell) => cell.textContent).join("\n").toLowerCase(),
