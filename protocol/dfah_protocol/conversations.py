@@ -58,7 +58,9 @@ def _split(turn: Any) -> tuple[Any, list[dict[str, Any]]]:
     if not is_message(turn):
         return turn, []
     if len(fields) != 1 or next(iter(fields)) not in MESSAGE_KEYS:
-        raise ValueError("put the whole message under `user`, with nothing but `expected` beside it")
+        raise ValueError(
+            "put the whole message under `user`, with nothing but `expected` beside it"
+        )
     listed = [fact for each in facts for fact in (each if isinstance(each, tuple) else [each])]
     return fields.popitem()[1], [{"fact": fact, **tolerances} for fact in listed]
 

@@ -136,7 +136,7 @@ def test_a_scorer_that_fails_leaves_its_score_unavailable_and_the_episode_intact
         ({}, "accuracy", "needs `expected`"),
         ({"expected": "12"}, "accuracy", "case 'c0': expected is none of the suite's decisions"),
         ({"expected": "many", "answer_type": "number"}, "accuracy", "must be one number"),
-        ({"expected": 1, "answer_type": "numeric"}, "accuracy", "label, number or text"),
+        ({"expected": 1, "answer_type": "numeric"}, "accuracy", "label, number, text or free_text"),
         ({"expected_tools": 3}, "tool_recall", "must list"),
         ({}, "acuracy", "no scorer 'acuracy'"),
     ],

@@ -63,7 +63,7 @@ def _cases(report: ReportRecord) -> set[tuple[str, str]]:
 
 def _measures(report: ReportRecord) -> dict[str, float]:
     """Without those that need decisions, if no case has any."""
-    if report.tar is None:
+    if report.tar is None or (report.dar is None and report.decided_groups):
         raise EligibilityError("a report has no eligible group, so it has no measures to compare")
     measures = {
         "dar": report.dar,

@@ -53,7 +53,9 @@ def task_estimates(report: ReportRecord, most: int) -> tuple[list[TaskEstimate],
     for case in report.case_reports:
         tasks[case.task].append(case)
     lowest = nsmallest(
-        most, tasks.items(), key=lambda pair: fmean((case.dar or case.tar.seq) + case.tar.seq for case in pair[1])
+        most,
+        tasks.items(),
+        key=lambda pair: fmean((case.dar or case.tar.seq) + case.tar.seq for case in pair[1]),
     )
     return [
         TaskEstimate(task, len(c), measure_interval(c, "dar"), measure_interval(c, "tar_seq"))

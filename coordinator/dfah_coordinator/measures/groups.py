@@ -55,7 +55,9 @@ def _reasons(outcomes: list[Outcome], required: int, varying_requests: bool) -> 
     if len(outcomes) != required:
         reasons.add(wrong_count(required, len(outcomes)))
     # Another model is another agent, whatever else is expected to vary.
-    if _requests_differ(outcomes) and (not varying_requests or "model" in differing_parts(outcomes)):
+    if _requests_differ(outcomes) and (
+        not varying_requests or "model" in differing_parts(outcomes)
+    ):
         reasons.add(PAYLOAD_MISMATCH)
     for outcome in filterfalse(left_recording, outcomes):
         is_answered = outcome.decision is not None or outcome.is_free_text

@@ -42,7 +42,7 @@ def review_rank(case: CaseReport, similarity: float = 0) -> _Rank:
     return (
         _seriousness(case),
         similarity,
-        case.dar,
+        case.dar or 1.0,
         case.tar.seq,
         case.tar.strong,
         case.task,

@@ -6,6 +6,7 @@ from itertools import combinations
 from math import comb, fsum
 
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.turns import names_by_turn
 
 _Path = tuple[str, ...]
 # Beyond this many different paths, each is compared with an evenly spaced choice of the others.
@@ -19,7 +20,9 @@ def path_similarity(group: Group) -> float:
         raise ValueError(f"{group.case_id!r} is ineligible, so it has no similarity")
     if group.report.tar.seq == 1:
         return 1.0
-    return _mean_similarity(tuple(sorted([each.tool_names for each in group.replays if each])))
+    # The same call in another turn is another step, as it is for TARseq.
+    paths = [names_by_turn(each) for each in group.replays if each]
+    return _mean_similarity(tuple(sorted(paths)))
 
 
 # Several observers ask about each case, and short paths recur from case to case.
