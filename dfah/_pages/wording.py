@@ -84,8 +84,12 @@ def headline(analysis: Analysis) -> Said:
     cases = counted(report.observed_groups, "eligible case" if report.ineligible_groups else "case")
     if not report.observed_groups:
         return Said("Nothing was measured: no case is eligible", "bad")
+    if flips and report.decided_groups < report.observed_groups:
+        cases = f"{counted(report.decided_groups, 'case')} with a decision"
     if flips:
         return Said(f"The decision flipped in {flips:,} of {cases}", "bad")
+    if report.decided_groups < report.observed_groups and analysis.varied:
+        return Said(f"The path varied in {analysis.varied:,} of {cases}", "warn")
     if analysis.varied:
         return Said(
             f"Decisions held, but the path varied in {analysis.varied:,} of {cases}", "warn"
@@ -93,6 +97,11 @@ def headline(analysis: Analysis) -> Said:
     if report.ineligible_groups:
         lost = f"{report.ineligible_groups:,} of {played_cases(report):,} cases"
         return Said(f"{lost} could not be measured; no variation was seen in the rest", "warn")
+    if report.decided_groups < report.observed_groups:
+        return Said(
+            f"Paths agreed in {cases}; free-text answers are not compared",
+            "warn" if analysis.warnings else "plain",
+        )
     return Said(f"No variation was seen in {cases}", "warn" if analysis.warnings else "good")
 
 

@@ -10,7 +10,7 @@ from dfah._loops import run_blocking
 from dfah._pages.analysis import Analysis, analyze
 from dfah._pages.markdown import report_markdown
 from dfah._pages.report import report_page
-from dfah._pages.text import coverage_line, metrics_line
+from dfah._pages.text import coverage_line, format_metric, metrics_line
 from dfah._pages.wording import OBSERVED, headline, span, verdict_rows
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
 from dfah.cli._options import json_option, only_tools_option
@@ -28,10 +28,11 @@ def _print_summary(analysis: Analysis) -> None:
     say(f"{report.suite_id}@{report.suite_version}: {metrics_line(report)}, artifacts={verified}")
     if coverage := coverage_line(report):
         say(coverage)
-    if (decisions := intervals["pairwise_dar"]) and (paths := intervals["pairwise_tar_seq"]):
+    if paths := intervals["pairwise_tar_seq"]:
+        decisions = format_metric(found.point if (found := intervals["pairwise_dar"]) else None)
         dar, tar, gap = (span(intervals[name]) for name in ("dar", "tar_seq", "gap"))
         say(f"95% intervals: DAR {dar}, TARseq {tar}, gap {gap}")
-        say(f"Pairwise agreement: decisions {decisions.point:.3f}, paths {paths.point:.3f}")
+        say(f"Pairwise agreement: decisions {decisions}, paths {paths.point:.3f}")
         if alike := intervals["path_similarity"]:
             say(f"Path similarity: {alike.point:.3f} ({span(alike)})")
         say(f"{headline(analysis).text}.")

@@ -72,15 +72,21 @@ def _print_alignment(alignment: Alignment) -> None:
     lanes, divergence = alignment.lanes, alignment.first_divergence
     rows = [
         (
-            f"{'>' if row.step == divergence else ' '} {row.step}",
+            f"{'>' if row.step == divergence else ' '} {row.step}"
+            + (f" (turn {row.turn})" if row.turn else ""),
             *(_cell_text(row, *pair) for pair in zip(row.cells, lanes, strict=True)),
         )
         for row in alignment.rows
     ]
-    rows.append(("Decision", *(lane.decision or f"— ({lane.error})" for lane in lanes)))
+    rows.append(
+        ("Decision", *(lane.decision or f"— ({lane.error or 'free text'})" for lane in lanes))
+    )
     print_table(("Step", *map(wording.lane_name, lanes)), rows)
     if divergence is not None:
-        say(f"The first divergence is at step {divergence}, marked >.")
+        turn = (
+            f" in turn {alignment.first_divergent_turn}," if alignment.first_divergent_turn else ""
+        )
+        say(f"The first divergence is{turn} at step {divergence}, marked >.")
     if not all(lane.captured for lane in lanes):
         say("A ? stands for a path that was not captured.")
     starts_late = alignment.rows and alignment.rows[0].step > 1
@@ -135,6 +141,7 @@ def _entry(group: Group, case: CaseReport, scorers: Sequence[Scorer]) -> dict[st
         "decisions": dict(decision_counts(group)),
         "dar": case.dar,
         "tar_seq": case.tar.seq,
+        "first_divergent_turn": case.first_divergent_turn,
         "path_similarity": path_similarity(group),
         **({"scores": case_means(group, scorers)} if scorers else {}),
     }
@@ -142,6 +149,8 @@ def _entry(group: Group, case: CaseReport, scorers: Sequence[Scorer]) -> dict[st
 
 def _queue_row(group: Group, case: CaseReport) -> list[str]:
     said = wording.FINDINGS[finding_of(case)].text
+    if case.first_divergent_turn:
+        said += f" (paths part in turn {case.first_divergent_turn})"
     measures = map(format_metric, (case.dar, case.tar.seq, path_similarity(group)))
     return [case.case_id, case.task, said, *measures, wording.decisions(group)]
 

@@ -94,8 +94,8 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         _Names,
         About(
             _DESIGN,
-            "Score each episode: accuracy, unsupported_numbers, tool_precision, tool_recall, or "
-            "a function of your own.",
+            "Score each episode: accuracy, retention, unsupported_numbers, tool_precision, "
+            "tool_recall, or a function of your own.",
             "NAME|MODULE:NAME",
             flag="--scorer",
         ),

@@ -15,6 +15,7 @@ from dfah_protocol.stopping import has_stopped_early
 
 SOME_CALLS = "some calls match"
 _NO_GROUPS = "undefined (zero observed groups)"
+_NO_DECISIONS = "undefined (the answers are free text, with no decision)"
 _NO_RUN = "unknown (the report is apart from its run)"
 _CHECK_NAMES = {"unanimous_path_change_rate": "unanimous_with_path_change_rate"}
 _INTERVAL_LIMITS = ("min_dar_low", "min_tar_seq_low", "min_tar_strong_low", "max_gap_high")
@@ -62,7 +63,7 @@ def check_name(field: str) -> str:
 
 
 def _bounded(
-    limits: _Limits, observed: dict[str, _Observed], prefix: str = ""
+    limits: _Limits, observed: dict[str, _Observed], cases: Sequence[CaseReport], prefix: str = ""
 ) -> Iterator[GateCheck]:
     """A check for each limit that is set."""
     for field, value in observed.items():
@@ -70,7 +71,7 @@ def _bounded(
             continue
         side, name = field.partition("_")[0], check_name(field)
         if value is None or isinstance(value, str):
-            passed, value = False, value or _NO_GROUPS
+            passed, value = False, value or (_NO_DECISIONS if cases else _NO_GROUPS)
         else:
             passed = value >= limit if side == "min" else value <= limit
         yield GateCheck(name=prefix + name, passed=passed, observed=value, expected=limit)
@@ -90,11 +91,13 @@ def _enough_groups(observed: int, least: int, prefix: str = "") -> GateCheck:
 
 
 def _share(cases: Sequence[CaseReport], counts: Callable[[CaseReport], bool]) -> float | None:
-    return sum(map(counts, cases)) / len(cases) if cases else None
+    """Of the cases that have decisions."""
+    decided = sum(case.dar is not None for case in cases)
+    return sum(map(counts, cases)) / decided if decided else None
 
 
 def _flip_rate(cases: Sequence[CaseReport]) -> float | None:
-    return _share(cases, lambda case: case.dar < 1)
+    return _share(cases, attrgetter("has_decision_flip"))
 
 
 def _interval_ends(limits: _Limits, cases: Sequence[CaseReport]) -> dict[str, _Observed]:
@@ -103,7 +106,7 @@ def _interval_ends(limits: _Limits, cases: Sequence[CaseReport]) -> dict[str, _O
     for field in _INTERVAL_LIMITS:
         if getattr(limits, field) is not None:
             measure, _, end = field.partition("_")[2].rpartition("_")
-            ends[field] = getattr(measure_interval(cases, measure), end) if cases else None
+            ends[field] = getattr(measure_interval(cases, measure), end, None)
     return ends
 
 
@@ -153,6 +156,7 @@ def _run_checks(
             "max_failed_tool_call_rate": _failed_call_rate(tally),
             "min_eligible_fraction": report.eligible_fraction,
         },
+        report.case_reports,
     )
     if policy.required_replays is not None:
         yield equal("replays", report.replays_requested, policy.required_replays)
@@ -186,4 +190,4 @@ def _task_checks(
         "max_unanimous_path_change_rate": _share(cases, attrgetter("unanimous_with_path_change")),
         "max_failed_tool_call_rate": _failed_call_rate(tally, limits.task),
     }
-    yield from _bounded(limits, observed, prefix)
+    yield from _bounded(limits, observed, cases, prefix)
