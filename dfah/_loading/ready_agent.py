@@ -20,8 +20,14 @@ def agent_from(document: Document, *, to_run: bool) -> ReadyAgent:
     tools = [_tool(document, position, entry) for position, entry in enumerate(settings.tools)]
     suite = suite_of(document, settings)
     endpoint = _client(document, settings) if to_run else None
+    toolbox = None
+    if settings.mcp_servers:
+        from dfah._loading.mcp_servers import servers_of
+
+        toolbox, of_servers = servers_of(document, settings.mcp_servers, tools)
+        tools += of_servers
     try:
-        return ReadyAgent(settings, tools, suite, endpoint)
+        return ReadyAgent(settings, tools, suite, endpoint, toolbox)
     except (ValueError, ConfigurationError) as error:
         raise document.error((), str(error).removeprefix("Manifest: ")) from None
 

@@ -17,6 +17,8 @@ class AgentDescription(Struct, frozen=True, kw_only=True):
     suite_hash: str | None = None
     # Those of its own tools that can be answered from a recording.
     recorded_tools: frozenset[str] = frozenset()
+    # If it is an MCP client, any tool but these may be a server's, which needs no mark.
+    local_functions: frozenset[str] | None = None
     # For a refusal: what to call it, and how to let it continue a conversation.
     name: str = ""
     conversation_remedy: str = ""

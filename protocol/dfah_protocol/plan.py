@@ -31,6 +31,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     production: Production | None = None
     # Of each case's content, joined in the order of `case_ids`. Empty in a plan that has none.
     case_hashes: bytes = b""
+    # How long the agent's hooks may take around an episode, beyond its timeout.
+    hooks_s: float = 0.0
     # The tools that the suite declares.
     tool_names: tuple[str, ...] = ()
     # In the order of `case_ids`, with None for a case that has none. Empty if no case has one.

@@ -5,12 +5,18 @@ Its case is still measured. Otherwise the cases that diverge most would be the o
 
 from collections.abc import Iterable
 
-from dfah_protocol.canonical import content_hash
+from dfah_protocol.canonical import bytes_hash, content_hash
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.recording import NOT_RECORDED
 from dfah_protocol.states import EpisodeStatus
 
 NOT_RECORDED_HASH = content_hash(NOT_RECORDED)
+_NOT_RECORDED_TEXT = NOT_RECORDED["error"].encode()
+
+
+def output_hash_of(encoded: bytes) -> str:
+    """Of a result in a trace. A framework may have wrapped our answer to an unrecorded call."""
+    return NOT_RECORDED_HASH if _NOT_RECORDED_TEXT in encoded else bytes_hash(encoded)
 
 
 def unrecorded_calls(outcome: Outcome) -> int:

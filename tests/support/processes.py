@@ -60,6 +60,11 @@ def start_dfah(*arguments, log, cwd=None, env=None):
         )
 
 
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")
+
+
 def eventually(condition, what="the condition", timeout=90):
     """Return the first true value of `condition`. The timeout only catches a hang."""
     deadline = time.monotonic() + timeout

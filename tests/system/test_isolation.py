@@ -11,7 +11,7 @@ import pytest
 from dfah_protocol.waiting import task_group
 from dfah_worker.execution import children, isolation
 from dfah_worker.execution.deadlines import Stalls
-from support.processes import dfah, environment, eventually, start_dfah
+from support.processes import dfah, environment, eventually, is_running, start_dfah
 from support.scripted import read_calls
 
 RUN = ["run", "--agent", "support.unruly:agent", "--out", "run", "--replays", 2]
@@ -21,11 +21,6 @@ ISOLATED = [*RUN, "--isolation", "process"]
 def settings(folder, *deeds):
     by_case = {f"c{number:04d}": deed for number, deed in enumerate(deeds)}
     return {"UNRULY": json.dumps(by_case), "SCRIPT_CALL_LOG": folder / "calls.log"}
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")
 
 
 def test_a_hang_a_segfault_and_an_exit_each_cost_one_episode(tmp_path):

@@ -10,6 +10,7 @@ from dfah_coordinator.measures.task_sizes import look_alikes, lopsided
 from dfah_protocol.agent_kinds import kind_of_adapter
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.journal import Stop
+from dfah_protocol.formats.pack import SETUP_FAILED
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.recording import UNLISTED_TOOL
 from dfah_protocol.request_parts import REMEDIES
@@ -151,6 +152,19 @@ def _lost_attempts(reading: Reading) -> Iterator[str]:
         yield f"{reading.late_results} results came after the seal; resume to count them"
 
 
+def _state(reading: Reading) -> Iterator[str]:
+    if count := reading.tally.lost_attempts[SETUP_FAILED]:
+        yield (
+            f"the set-up of {counted(count, 'attempt')} failed before the agent was called; "
+            "the worker's log says why, and a resume with --refill plays them"
+        )
+    if count := reading.tally.failed_teardowns:
+        yield (
+            f"the tear-down of {counted(count, 'episode')} failed, so later replays may have "
+            "found its state; the worker's log says why"
+        )
+
+
 def _differing_requests(reading: Reading) -> Iterator[str]:
     if not (cases := reading.tally.reasons[PAYLOAD_MISMATCH]):
         return
@@ -261,6 +275,7 @@ _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
     _unseen_tools,
     _failed_episodes,
     _lost_attempts,
+    _state,
     _differing_requests,
     small_sample,
     _task_weights,

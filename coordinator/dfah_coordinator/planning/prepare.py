@@ -36,7 +36,7 @@ def prepare_run(
     plan = freeze(manifest, suite, settings.design)
     if has_recordings(suite):
         plan = _with_production(plan, suite)
-    plan = replace(plan, price=price_of(manifest, settings.prices))
+    plan = replace(plan, price=price_of(manifest, settings.prices), hooks_s=agent.hooks_s)
     check_controls(plan, settings.controls)
     return PreparedRun(plan, settings.controls, suite, agent.suite_hash == suite.fixture_hash)
 
@@ -88,6 +88,8 @@ def _require_safe_tools(agent: AgentDescription, suite: Suite) -> None:
                 raise ConfigurationError(refusal)
         else:
             unsafe |= unsafe_tools(recording, declared, agent.recorded_tools)
+    if agent.local_functions is not None:  # The worker checks the others, once servers list theirs.
+        unsafe &= agent.local_functions
     if unsafe:
         raise ConfigurationError(unsafe_tools_refusal(unsafe))
 

@@ -87,7 +87,7 @@ async def _stop(
     """It needs no coordinator: what no worker has claimed is claimed here."""
     if wait_s is None:
         timeout_s = view.plan.design.episode_timeout_s or _WAIT_WITHOUT_TIMEOUT_S
-        wait_s = timeout_s + DriverSettings.grace_s
+        wait_s = timeout_s + view.plan.hooks_s + DriverSettings.grace_s
     if view.history.seal is None:
         await lifecycle.cancel(view, sources)
     now, is_told = asyncio.get_running_loop().time, False

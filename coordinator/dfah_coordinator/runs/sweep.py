@@ -65,6 +65,7 @@ class Sweeper:
         timeout_s = self._view.plan.design.episode_timeout_s
         overdue = set()
         if timeout_s is not None:
+            timeout_s += self._view.plan.hooks_s
             overdue = {each for each in since if now() - since[each] > timeout_s + self._grace_s}
         # A resume may have overtaken a withdrawal, which then left claims but wrote nothing off.
         resumed_at, release_of = self._view.ledger.resumed_at, self._view.history.release_of

@@ -61,6 +61,8 @@ class BaseAgent(ABC):
     # Where the spans that it exports from another process arrive.
     span_inbox: "SpanInbox | None" = None
     hooks: Hooks | None = None
+    # For one whose MCP calls a recording answers: the names that cannot be a server's tools.
+    local_functions: frozenset[str] | None = None
     # What to tell a user whose agent lacks the abilities for a conversation.
     conversation_remedy = "use cases with a single `input`"
 

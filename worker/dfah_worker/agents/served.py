@@ -68,6 +68,7 @@ class ServedAgent:
             name=self.reference or agent.display_name,
             conversation_remedy=agent.conversation_remedy,
             hooks_s=0.0 if self.hooks is None else 2 * self.hooks.timeout_s,
+            local_functions=agent.local_functions,
             recorded_tools=recorded_tool_names(),
         )
 

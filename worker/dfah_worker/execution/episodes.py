@@ -212,4 +212,5 @@ async def _run_with_recording(job: Job, context: RunContext, recording: Recordin
     if setup.abilities.runs_tools_elsewhere:
         return await run_if_read_only(run_agent, recording, setup.tool_specs, setup.served.agent)
     lookup = RecordingLookup(recording, setup.design.ignore_arguments)
+    lookup.local_functions = setup.served.agent.local_functions
     return await run_with_lookup(run_agent, lookup, context.tools, setup.tool_specs)

@@ -17,7 +17,7 @@ from dfah_worker.agents.served import ServedAgent
 from dfah_worker.execution import classify
 from dfah_worker.execution.failures import FailureLog
 from dfah_worker.execution.jobs import Finish, Job, Runner
-from dfah_worker.state.calling import HookError, call_hook, state_from
+from dfah_worker.state.calling import HookCaller, HookError
 from dfah_worker.state.current import CurrentEpisode, playing
 from dfah_worker.state.folders import delete_folder, new_folder
 from dfah_worker.state.hooks import Hooks
@@ -53,9 +53,10 @@ class HookedRunner:
         return next(found, None)
 
     async def _set_up_worker(self, hooks: Hooks, stack: AsyncExitStack) -> dict[str, Any]:
+        stack.callback((caller := HookCaller(hooks)).close)
         try:
-            state = await state_from(hooks, "worker_setup")
-            stack.push_async_callback(_tear_down_worker, hooks, state)
+            state = await caller.state_from("worker_setup")
+            stack.push_async_callback(_tear_down_worker, caller, state)
             self._check_it_travels("worker_setup", state)
         except HookError as error:
             log.error("worker_setup_failed", exception=error.traceback)
@@ -97,9 +98,12 @@ class HookedRunner:
         state = dict(self._worker_state(hooks) or {})
         episode = job.episode = CurrentEpisode(job.case, job.replay_index, state)
         playing.set(episode)
-        started_us, is_set_up = SYSTEM.now_us(), False
+        caller, started_us, is_set_up = HookCaller(hooks), SYSTEM.now_us(), False
         try:
-            await self._set_up_episode(hooks, episode)
+            if hooks.episode_setup or hooks.episode_teardown:
+                episode._folder = new_folder()
+            episode.state |= await caller.state_from("episode_setup", episode)
+            self._check_it_travels("episode_setup", episode.state)
         except (HookError, OSError) as error:
             failed = classify.raised(classify.EndedAttempt(job, started_us, 0, None), SetupError())
             self._failures.note(job, failed, error)
@@ -110,7 +114,7 @@ class HookedRunner:
                 self._inner.start(job, lambda _job, outcome: _settle(played, outcome))
         outcome = await played
         # Also after a failed set-up, which may have done half of its work.
-        for failure in await _tear_down_episode(hooks, episode):
+        for failure in await _tear_down_episode(caller, episode):
             self._failures.note_tear_down(job, failure)
             if outcome is not None and is_set_up:
                 extras = replace(outcome.extras or Extras(), teardown_failed=True)
@@ -118,24 +122,19 @@ class HookedRunner:
         if outcome is not None:
             finish(job, outcome)
 
-    async def _set_up_episode(self, hooks: Hooks, episode: CurrentEpisode) -> None:
-        if hooks.episode_setup or hooks.episode_teardown:
-            episode._folder = new_folder()
-        episode.state |= await state_from(hooks, "episode_setup", episode)
-        self._check_it_travels("episode_setup", episode.state)
-
 
 def _settle(played: asyncio.Future[Outcome | None], outcome: Outcome | None) -> None:
     if not played.done():
         played.set_result(outcome)
 
 
-async def _tear_down_episode(hooks: Hooks, episode: CurrentEpisode) -> list[Exception]:
+async def _tear_down_episode(caller: HookCaller, episode: CurrentEpisode) -> list[Exception]:
     failures: list[Exception] = []
     try:
-        await call_hook(hooks, "episode_teardown", episode)
+        await caller.call("episode_teardown", episode)
     except HookError as error:
         failures.append(error)
+    caller.close()
     if episode._folder is not None:
         try:
             await in_thread(delete_folder, episode._folder)
@@ -144,9 +143,9 @@ async def _tear_down_episode(hooks: Hooks, episode: CurrentEpisode) -> list[Exce
     return failures
 
 
-async def _tear_down_worker(hooks: Hooks, state: dict[str, Any]) -> None:
+async def _tear_down_worker(caller: HookCaller, state: dict[str, Any]) -> None:
     with anyio.CancelScope(shield=True):
         try:
-            await call_hook(hooks, "worker_teardown", state)
+            await caller.call("worker_teardown", state)
         except HookError as error:
             log.error("worker_teardown_failed", exception=error.traceback)

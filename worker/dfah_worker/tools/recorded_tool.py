@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from functools import cache, partial, wraps
-from typing import Any, TypeVar, overload
+from typing import Any, NoReturn, TypeVar, overload
 
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import AgentContractError, ConfigurationError
@@ -31,6 +31,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _current: ContextVar[RecordingLookup | None] = ContextVar("dfah_playback", default=None)
 _recorded_tools: dict[str, list[Callable[..., Any]]] = {}
+# The tools that MCP servers have listed to this process.
+_server_tools: set[str] = set()
 
 
 class _UnsafeTool(BaseException):
@@ -78,12 +80,39 @@ def _recorded_call(
 ) -> RecordedCall | None:
     if (lookup := _current.get()) is not None:
         return lookup.take(tool, partial(_was_given, signature.bind(*args, **kwargs)))
+    _refuse_stray(tool)
+    return None
+
+
+def has_recording() -> bool:
+    return _current.get() is not None
+
+
+def note_server_tools(names: Iterable[str]) -> None:
+    _server_tools.update(names)
+
+
+def recorded_server_call(tool: str, arguments: dict[str, Any]) -> RecordedCall | None:
+    """The answer to an agent's own MCP call. None if the call is to reach its server."""
+    if (lookup := _current.get()) is None:
+        _refuse_stray(tool)
+        return None
+    if lookup.local_functions is None:  # Another agent in this process is the MCP client.
+        return None
+    recording = lookup.recording
+    known = {*recording.tools, *recording.read_only, *(call.name for call in recording.calls)}
+    if tool not in known | lookup.announced:
+        # The agent's code makes it, so a made-up answer would change a run without showing in it.
+        _stop(lookup, {tool})
+    return lookup.take(tool, lambda was, ignored: same_value(was, arguments, ignored))
+
+
+def _refuse_stray(tool: str) -> None:
     if current_run.get() is None and may_be_replay():
         raise AgentContractError(
             f"tool {tool!r} was not run: it was called outside any episode's context while a "
             "shadow replay is under way; start threads with contextvars.copy_context().run"
         )
-    return None
 
 
 def _was_given(
@@ -154,10 +183,29 @@ def follows_unrecorded_call(error: BaseException) -> bool:
 
 def guard(name: str) -> None:
     """Call it when a framework is about to run a tool. It stops one that no trace had shown."""
-    lookup = _current.get()
-    if lookup is not None and name not in (*lookup.recording.read_only, *recorded_tool_names()):
-        lookup.stopped.add(name)
-        raise _UnsafeTool(name)
+    if (lookup := _current.get()) is None:
+        return
+    lookup.announced.add(name)
+    if name not in (*lookup.recording.read_only, *recorded_tool_names(), *_from_servers(lookup)):
+        _stop(lookup, {name})
+
+
+def guard_known_tools() -> None:
+    """Call it when the model is called. By then an MCP client has listed its servers' tools."""
+    if (lookup := _current.get()) is None or not lookup.unproven:
+        return
+    if unsafe := lookup.unproven - _from_servers(lookup):
+        _stop(lookup, unsafe)
+    lookup.unproven.clear()
+
+
+def _from_servers(lookup: RecordingLookup) -> set[str]:
+    return set() if lookup.local_functions is None else _server_tools - lookup.local_functions
+
+
+def _stop(lookup: RecordingLookup, names: set[str]) -> NoReturn:
+    lookup.stopped |= names
+    raise _UnsafeTool(*names)
 
 
 def _from_recording(lookup: RecordingLookup, real: ToolDefinition) -> ToolDefinition:
@@ -194,7 +242,9 @@ async def run_with_lookup(
     if session is not None:
         session.reroute(partial(_from_recording, lookup))
     elif names := unsafe_tools(lookup.recording, declared_tools, recorded_tool_names()):
-        raise AgentContractError(unsafe_tools_refusal(names))
+        if refused := names if lookup.local_functions is None else names & lookup.local_functions:
+            raise AgentContractError(unsafe_tools_refusal(refused))
+        lookup.unproven = names
     # Each episode is a task of its own, so the variable ends with it.
     _current.set(lookup)
     try:

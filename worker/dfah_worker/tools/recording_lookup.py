@@ -30,6 +30,11 @@ class RecordingLookup:
         # Tools that were about to really run.
         self.stopped: set[str] = set()
         self.has_lacked = False
+        # For an MCP client: see `BaseAgent`. Then the tools that it may have only from a server,
+        # and those that its model has asked for.
+        self.local_functions: frozenset[str] | None = None
+        self.unproven: set[str] = set()
+        self.announced: set[str] = set()
         self._ignored = ignored_arguments
         self._played: set[int] = set()
         self._lock = threading.Lock()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from dfah_protocol import __version__
@@ -28,6 +29,7 @@ from dfah_worker.tools.session import ToolSession
 
 if TYPE_CHECKING:
     from dfah_worker.agents.ready.chat import ChatClient
+    from dfah_worker.mcp_tools.toolbox import Toolbox
 
 _ADAPTER = str(READY.adapter)
 # Raise it with any change to what is sent, since runs on either side would not be comparable.
@@ -46,7 +48,9 @@ class ReadyAgent(BaseAgent):
         tools: Sequence[Tool],
         suite: Suite | None,
         client: "ChatClient | None",
+        toolbox: "Toolbox | None" = None,
     ) -> None:
+        self._toolbox = toolbox
         self._settings = settings
         self._client = client
         self.tools = ToolRegistry()
@@ -79,12 +83,25 @@ class ReadyAgent(BaseAgent):
     async def start(self) -> None:
         if self._client is not None:
             self._client.hold()
+        if self._toolbox is not None:
+            await self._toolbox.start()
 
     async def stop(self) -> None:
+        if self._toolbox is not None:
+            await self._toolbox.stop()
         if self._client is not None:
             await self._client.release()
 
+    def conversing(self, context: RunContext) -> AbstractAsyncContextManager[None]:
+        return nullcontext() if self._toolbox is None else self._toolbox.in_use()
+
     async def arun(self, case: Case, context: RunContext) -> DetailedResult:
+        if self._toolbox is None or context._conversation is not None:
+            return await self._play_turn(case, context)
+        async with self.conversing(context):
+            return await self._play_turn(case, context)
+
+    async def _play_turn(self, case: Case, context: RunContext) -> DetailedResult:
         if self._client is None or context.tools is None:
             raise AgentContractError("a ready agent needs its endpoint and a tool session to run")
         messages = self._messages_before(case, context)
@@ -92,7 +109,7 @@ class ReadyAgent(BaseAgent):
         payload = {**self._options, "messages": messages}
         first_request = self._attest(payload)
         replies: list[Reply] = []
-        limit, problem = context._cost_limit, None
+        limit, problem, loss = context._cost_limit, None, None
         cut_short: CutShort | None
         while True:
             if limit is not None and limit.is_reached:
@@ -111,6 +128,8 @@ class ReadyAgent(BaseAgent):
             messages += await asyncio.gather(
                 *(_answer(call, context.tools) for call in reply.calls)
             )
+            if loss := self._toolbox and self._toolbox.loss():
+                break
         return DetailedResult(
             output_text=replies[-1].text if replies else "",
             trajectory=context.tools.trajectory(),
@@ -119,7 +138,7 @@ class ReadyAgent(BaseAgent):
             # With no reply, earlier turns had spent the reservation.
             cost_usd=None if replies else 0.0,
             cut_short=cut_short,
-            problem=_unreadable(problem) if problem else None,
+            problem=loss or (_unreadable(problem) if problem else None),
             messages=messages,
         )
 

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, convert
 
 from dfah_protocol.records.base import Text
 from dfah_worker.agents.settings import ModelSettings
+from dfah_worker.mcp_tools.settings import ServerEntry
 
 # The loop sets these itself, or could not read the answer that they ask for.
 _NOT_SETTINGS = ("model", "messages", "tools", "functions", "stream", "n", "api_key")
@@ -36,6 +37,7 @@ class ReadyAgentSettings(ModelSettings, frozen=True, kw_only=True):
     prompt: str = ""
     settings: dict[str, Any] = {}
     tools: tuple[str | ToolEntry, ...] = ()
+    mcp_servers: dict[str, ServerEntry] = {}
     max_turns: Annotated[int, Meta(ge=1, le=10_000)] = 10
     stream: bool = False
 

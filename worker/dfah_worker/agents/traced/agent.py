@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, overload
 
 from msgspec.structs import replace
@@ -96,7 +96,17 @@ class TracedAgent(BaseAgent):
         self._implementation = self._implementation or Implementation(self._function)
         return self._implementation
 
+    @cached_property
+    def local_functions(self) -> frozenset[str] | None:  # type: ignore[override]
+        from dfah_worker.mcp_tools.clients import local_functions
+
+        return local_functions(self._code().module_name)
+
     async def start(self) -> None:
+        if self.local_functions is not None:
+            from dfah_worker.mcp_tools.playback import intercept_sdk
+
+            intercept_sdk()
         self._runs_under_way += 1
 
     async def stop(self) -> None:

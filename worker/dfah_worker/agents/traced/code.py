@@ -20,6 +20,7 @@ class Implementation:
             inner = inner.func
         inner = inspect.unwrap(inner)
         defined = inner if inspect.isroutine(inner) else type(inner)
+        self.module_name: str = defined.__module__
         self._of_module = None
         if (hashes := module_hashes(defined.__module__)) is not None:
             code = getattr(defined, "__code__", None)

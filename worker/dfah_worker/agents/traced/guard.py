@@ -9,7 +9,7 @@ from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tool_spans import is_paused, tool_name
 from dfah_tracing.tree import Tree, kind_of
 from dfah_worker.tools.call_limit import CallLimit
-from dfah_worker.tools.recorded_tool import guard
+from dfah_worker.tools.recorded_tool import guard, guard_known_tools
 
 
 class ToolCallGuard:
@@ -23,6 +23,8 @@ class ToolCallGuard:
 
     def __call__(self, span: Span) -> None:
         kind = kind_of(span)
+        if kind in (SpanKind.MODEL, SpanKind.TOOL):
+            guard_known_tools()
         for name in _tools_about_to_run(span, kind):
             guard(name)
             self._seen[span.scope, kind] += 1

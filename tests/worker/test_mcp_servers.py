@@ -1,0 +1,257 @@
+"""The ready agent with real MCP servers."""
+
+import json
+import socket
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+import uvicorn
+
+import dfah
+from dfah._loading.agents import load_agent
+from dfah_protocol.formats.recording import RecordedCall, Recording
+from dfah_protocol.recording import with_recording
+from support.chat_server import ChatServer, Reply
+from support.processes import TESTS, eventually, is_running, start_dfah
+from support.runs import outcomes_of, stored_text
+
+pytestmark = pytest.mark.slow
+COMMAND = [sys.executable, str(TESTS / "support" / "mcp_server.py")]
+SMALL_SERVER = """
+import json, os, sys, time
+RESULTS = {
+    "initialize": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "small", "version": "1"},
+    },
+    "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": []},
+}
+for request in map(json.loads, sys.stdin):
+    if request["method"] == "tools/call" and not os.path.exists("has_hung"):
+        open("has_hung", "w").close()
+        time.sleep(600)
+    found = RESULTS.get(request["method"])
+    reply = {"result": found} if found else {"error": {"code": -32601, "message": "unknown"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"""
+
+
+def obeys(request):
+    """Makes the calls that the user lists, one at a time."""
+    calls = json.loads(request.user_text)
+    return Reply(calls=[calls[request.turn]]) if request.turn < len(calls) else "DECISION: yes"
+
+
+@pytest.fixture
+def model():
+    with ChatServer(obeys) as server:
+        yield server
+
+
+@pytest.fixture
+def agent_file(model, tmp_path):
+    def write(servers, **more):
+        keys = {"endpoint": model.url, "model": "gpt-4o-mini", "provider": "openai", **more}
+        (tmp_path / "agent.json").write_text(json.dumps(keys | {"mcp_servers": servers}))
+        return tmp_path / "agent.json"
+
+    return write
+
+
+def suite_of(**calls):
+    cases = [
+        dfah.Case(case_id=name, input=json.dumps([[tool, {"text": "aGk="}] for tool in tools]))
+        for name, tools in calls.items()
+    ]
+    return dfah.Suite(suite_id="s", suite_version="1.0.0", decisions=("yes", "no"), cases=cases)
+
+
+def play(agent, out, suite, **settings):
+    report = dfah.Replay(suite=suite, out=out, **{"replays": 2} | settings).run(agent)
+    return report, outcomes_of(out)
+
+
+def logged(log, kind):
+    lines = log.read_text().splitlines() if log.exists() else []
+    return [line.split()[1] for line in lines if line.startswith(kind)]
+
+
+@contextmanager
+def http_server(port=0):
+    from support.mcp_server import http_app
+
+    with socket.create_server(("127.0.0.1", port)) as listening:
+        config = uvicorn.Config(http_app(), log_level="critical", timeout_graceful_shutdown=1)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listening],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def remote(monkeypatch, tmp_path):
+    monkeypatch.setenv("TOOLS_LOGIN", "open-sesame-1234")
+    monkeypatch.setenv("EDITED", str(tmp_path / "edited"))
+    monkeypatch.setenv("SERVER_LOG", str(tmp_path / "log"))
+    with http_server() as url:
+        yield {"url": url, "headers": {"x-key": "${TOOLS_LOGIN}"}}
+
+
+def test_a_server_that_dies_is_restarted_and_is_not_held_against_the_agent(
+    agent_file, model, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("LOGIN", "hunter2-hunter2")
+    monkeypatch.setenv("MODEL_KEY", "for-the-model-only")
+    env = {"SERVER_LOG": str(log := tmp_path / "log"), "SERVER_LOGIN": "${LOGIN}"}
+    agent = load_agent(agent_file({"shop": {"command": COMMAND, "env": env}}))
+    deeds = ["die"]
+
+    def unlucky(request):
+        if not request.turn and deeds:
+            return Reply(calls=[(deeds.pop(0), {})])
+        return obeys(request)
+
+    model.script = unlucky
+    suite = suite_of(a=["surroundings"], b=["echo"])
+    report, _ = play(agent, tmp_path / "run", suite, concurrency=1, refill=2)
+
+    assert (report.observed_groups, report.dar, report.tar.strong) == (2, 1, 1)
+    assert any("1 attempts were lost (tool_server_lost=1)" in each for each in report.warnings)
+    # One request for the loss, and two for each of the others.
+    assert report.total_cost_usd == pytest.approx(9 * (10 * 0.15 + 5 * 0.60) / 1e6)
+    log_text = capsys.readouterr().err
+    assert "exit code 3" in log_text and "fatal: [REDACTED_SECRET] expired" in log_text
+    assert "hunter2" not in log_text + stored_text(tmp_path / "run")
+    shown = next(text for each in model.requests for text in each.tool_results if "env" in text)
+    assert json.loads(shown)["env"]["SERVER_LOGIN"] == "hunter2-hunter2"
+    assert "for-the-model-only" not in shown
+    assert len(logged(log, "pid")) == 2 * 3, "one start to list, one to serve, and a restart"
+    eventually(lambda: not any(map(is_running, logged(log, "pid"))), timeout=10)
+
+
+def test_a_server_that_hangs_is_replaced(agent_file, model, tmp_path):
+    # It starts at once, so its limit can be short. The SDK falls back to the older handshake.
+    (tmp_path / "small.py").write_text(SMALL_SERVER)
+    small = {"command": [sys.executable, "-S", "small.py"], "timeout_s": 1.5}
+    agent = load_agent(agent_file({"small": small}))
+
+    report, _ = play(agent, tmp_path / "run", suite_of(a=["echo"]), concurrency=1, refill=1)
+
+    assert (report.observed_groups, report.dar) == (1, 1)
+    assert any("(tool_server_lost=1)" in warning for warning in report.warnings)
+
+
+def test_results_of_every_kind_reach_the_model_and_is_error_is_a_failed_call(
+    agent_file, model, remote, tmp_path
+):
+    agent = load_agent(agent_file({"shop": remote}))
+    suite = suite_of(a=["echo", "orders_find", "picture", "fail"])
+
+    report, outcomes = play(agent, tmp_path / "run", suite, tool_errors_as_steps=True)
+
+    assert len(model.requests[0].tool_names) == 7, "all three pages"
+    text, structured, picture, failure = model.requests[-1].tool_results
+    assert (text, json.loads(structured)) == ("aGk=", {"order": "aGk="})
+    assert picture.startswith("[image/png not shown, ")
+    assert json.loads(failure) == {"isError": True, "content": "aGk="}
+    states = [str(step.execution_state) for step in outcomes[0].steps()]
+    assert states == ["executed", "executed", "executed", "error"]
+    assert any("fail 2 of 2 (every call)" in warning for warning in report.warnings)
+
+
+def test_a_server_whose_tools_have_changed_is_noticed(agent_file, model, remote, tmp_path, capsys):
+    agent = load_agent(agent_file({"shop": remote}))
+    (tmp_path / "edited").touch()
+
+    report, outcomes = play(agent, tmp_path / "run", suite_of(a=["echo"]), concurrency=2)
+
+    assert {(each.error_kind, each.cost_usd) for each in outcomes} == {("setup_failed", 0)}
+    assert model.requests == [] and report.dar is None
+    assert "no longer those of the manifest (echo changed)" in capsys.readouterr().err
+    edited = load_agent(agent_file({"shop": remote}))
+    assert edited.manifest.tool_schema_hash != agent.manifest.tool_schema_hash
+
+
+def test_a_recording_answers_and_only_a_read_only_tool_reaches_the_server(
+    agent_file, model, remote, tmp_path
+):
+    recorded = RecordedCall("fail", {"text": "aGk="}, "as it was")
+    recording = Recording(format=1, calls=(recorded,), read_only=("echo",))
+    suite = suite_of(a=["fail", "picture", "echo"])
+    suite = suite.model_copy(update={"cases": [with_recording(suite.cases[0], recording)]})
+
+    play(load_agent(agent_file({"shop": remote})), tmp_path / "run", suite)
+
+    first, second, third = model.requests[-1].tool_results
+    assert (first, third) == ("as it was", "aGk=") and "No result is available" in second
+    assert logged(tmp_path / "log", "call") == ["echo", "echo"]
+
+
+def test_state_reaches_a_shared_server_with_each_call_and_an_own_server_at_its_start(
+    agent_file, model, remote, tmp_path
+):
+    (tmp_path / "fresh.py").write_text("def set_up(e): return {'db': e.folder / 'shop.db'}")
+    own = {"command": COMMAND, "env": {"DB": "${state.db}"}, "prefix": "own_"}
+    servers = {"own": own, "shared": remote | {"meta": {"database": "${state.db}"}}}
+    agent = load_agent(agent_file(servers, hooks={"episode_setup": "fresh:set_up"}))
+
+    play(agent, tmp_path / "run", suite_of(a=["own_surroundings", "surroundings"]))
+
+    seen = [list(map(json.loads, r.tool_results)) for r in model.requests if r.turn == 2]
+    assert all(own["env"]["DB"] == shared["meta"]["database"] for own, shared in seen)
+    assert len({own["env"]["DB"] for own, _ in seen}) == len({own["pid"] for own, _ in seen}) == 2
+    eventually(lambda: not any(is_running(own["pid"]) for own, _ in seen), timeout=10)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a server ends when its input does")
+def test_a_hung_server_does_not_outlive_a_worker_that_is_killed(agent_file, tmp_path):
+    log = tmp_path / "log"
+    agent = agent_file({"shop": {"command": COMMAND, "env": {"SERVER_LOG": str(log)}}})
+    (tmp_path / "suite.json").write_text(suite_of(a=["hang"]).model_dump_json())
+    arguments = ("run", "--agent", agent, "--suite", "suite.json")
+    run = start_dfah(*arguments, log=tmp_path / "stderr", cwd=tmp_path)
+    try:
+        eventually(lambda: logged(log, "call"))
+    finally:
+        run.kill()
+        run.wait()
+
+    eventually(lambda: not any(map(is_running, logged(log, "pid"))), timeout=10)
+
+
+def test_a_wrong_entry_is_refused_with_its_remedy(agent_file, remote, dead_port, monkeypatch):
+    monkeypatch.setenv("WRONG_LOGIN", "not-the-key")
+    silent = {"command": ["sh", "-c", "echo wrong flag >&2; exec sleep 600"], "timeout_s": 0.3}
+    for servers, remedy in [
+        ({"a": remote, "b": remote}, "same name as one of the server 'a'; give the server a"),
+        ({"a": remote | {"tools": ["ecko"]}}, "no tool 'ecko'; it has die, echo"),
+        ({"a": remote | {"headers": {"x-key": "${WRONG_LOGIN}"}}}, "HTTP 401; check its headers"),
+        ({"a": remote | {"headers": {"x-key": "${UNSET_LOGIN}"}}}, "UNSET_LOGIN is not set"),
+        ({"a": {"url": f"http://127.0.0.1:{dead_port}/mcp"}}, "cannot list its tools: Connect"),
+        ({"a": {"command": "./no-such-server --stdio"}}, "No such file.*no-such-server"),
+        ({"a": {"command": "sh", "args": ["-c", "exit 4"]}}, "exit code 4"),
+        ({"a": silent}, "no answer within its timeout_s of 0.3 s.*\n.*wrong flag"),
+        ({"a": remote | {"command": ["x"]}}, "either a command or a url"),
+        ({"a": {"command": ["x", "${case.expected}"]}}, "a placeholder is"),
+    ]:
+        with pytest.raises(dfah.ConfigurationError, match=remedy):
+            load_agent(agent_file(servers))
+
+
+def test_without_the_sdk_the_error_says_what_to_install(agent_file, monkeypatch):
+    for name in [name for name in sys.modules if "mcp_tools" in name or "ng.mcp_servers" in name]:
+        if not name.endswith(("mcp_tools", "settings")):
+            monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "mcp", None)
+
+    with pytest.raises(ImportError, match="pip install 'mcp>=2.4'"):
+        load_agent(agent_file({"shop": {"command": COMMAND}}))

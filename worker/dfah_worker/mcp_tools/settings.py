@@ -1,0 +1,79 @@
+"""What an agent file says of one MCP server."""
+
+import re
+import shlex
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from dfah_protocol.records.base import Text
+from dfah_worker.agents.templates import names_in
+
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+_OF_EPISODE = re.compile(r"state\.\w+|folder|case_id")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    command: str | tuple[str, ...] = ()
+    # As the configuration files of MCP's desktop clients spell the rest of a command.
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    # Part of the build, beside the files that the command names.
+    files: tuple[str, ...] = ()
+    url: Text | None = None
+    headers: dict[str, str] = {}
+    # Sent with each call, as its `_meta`.
+    meta: dict[str, str] = {}
+    # Which of its tools the model gets, and what goes before their names.
+    tools: tuple[str, ...] | None = None
+    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]*\Z")] = ""
+    per_episode: bool = False
+    timeout_s: Annotated[float, Meta(gt=0, le=86_400)] = 60.0
+
+    def __post_init__(self) -> None:
+        if bool(self.words) == bool(self.url):
+            raise ValueError("a server has either a command or a url")
+        if self.headers if self.words else self.env:
+            raise ValueError("a server with a command takes env, and one with a url takes headers")
+        if self.url:
+            _check_url(self.url)
+        if not all(map(_HEADER_NAME.fullmatch, self.headers)):
+            raise ValueError("headers: a name cannot hold spaces or colons")
+        if not all(map(_OF_EPISODE.fullmatch, self.placeholders - set(self.variables))):
+            raise ValueError(
+                "a placeholder is ${state.KEY}, ${folder}, ${case_id}, or a ${VARIABLE} in capitals"
+            )
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        if not isinstance(self.command, str):
+            return (*self.command, *self.args)
+        return (self.command, *self.args) if self.args else tuple(shlex.split(self.command))
+
+    @property
+    def _to_connect(self) -> list[str]:
+        return [*self.words, *self.env.values(), *self.headers.values()]
+
+    @property
+    def placeholders(self) -> set[str]:
+        return set(names_in([*self._to_connect, *self.meta.values()]))
+
+    @property
+    def variables(self) -> list[str]:
+        """Those of the worker's environment that it names."""
+        return sorted(filter(_VARIABLE.fullmatch, self.placeholders))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether one connection serves all the episodes of a process."""
+        return not self.per_episode and all(map(_VARIABLE.fullmatch, names_in(self._to_connect)))
+
+
+def _check_url(text: str) -> None:
+    url = urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.hostname or "${" in text:
+        raise ValueError("url must be a plain URL such as https://tools.example.com/mcp")
+    if "@" in url.netloc:
+        raise ValueError("url takes no login; put it in headers, as Bearer ${TOKEN}")
