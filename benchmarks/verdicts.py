@@ -62,7 +62,7 @@ class Scenario(NamedTuple):
 
 
 @cache
-def _plan(sizes: tuple[int, ...], replays: int) -> Plan:
+def plan_of(sizes: tuple[int, ...], replays: int) -> Plan:
     tasks = tuple(f"task{n}" for n, size in enumerate(sizes) for _ in range(size))
     scorers = (BUILT_IN[ACCURACY].pin,)
     return Plan(
@@ -77,7 +77,7 @@ def _plan(sizes: tuple[int, ...], replays: int) -> Plan:
 
 
 @cache
-def _outcome(is_right: bool, detour: bool) -> Outcome:
+def made_up_outcome(is_right: bool, detour: bool) -> Outcome:
     return Outcome(
         *(0, 0, EpisodeStatus.VALID, 0, 0, 0.0, True),
         decision=RIGHT if is_right else WRONG,
@@ -90,13 +90,13 @@ def _outcome(is_right: bool, detour: bool) -> Outcome:
 
 def _replay(random: Random, scenario: Scenario, agent: Agent, case: float) -> Outcome:
     decision = agent(random, case)
-    outcome = _outcome(decision == RIGHT, random.random() < scenario.detours)
+    outcome = made_up_outcome(decision == RIGHT, random.random() < scenario.detours)
     return outcome if decision == outcome.decision else replace(outcome, decision=decision)
 
 
 def _runs(random: Random, scenario: Scenario, *agents: Agent) -> tuple[Plan, list[list[Group]]]:
     """Each agent's run of one new suite."""
-    plan = _plan(tuple(scenario.sizes), scenario.replays)
+    plan = plan_of(tuple(scenario.sizes), scenario.replays)
     suite = [(*each, random.random()) for each in zip(plan.case_ids, plan.tasks, strict=True)]
     replays = range(scenario.replays)
     return plan, [

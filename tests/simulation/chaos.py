@@ -10,6 +10,10 @@ from simulation import promises
 from simulation.world import simulate
 
 RESERVATION = 1000
+EARLY_POLICIES = {
+    6: {"max_decision_flip_rate": 0.2},
+    7: {"min_dar": 0.55, "require_complete": False},
+}
 
 
 class AuthenticationError(Exception):
@@ -46,6 +50,10 @@ class _Chaos:
         random = self.random
         cases, replays = 24 if self.has_wrong_key else random.randint(1, 7), random.randint(2, 3)
         affordable = random.randint(replays, cases * replays + 3)
+        # By the number of cases, so that the seeds' other draws stay as they are.
+        gate = (
+            {"policy": EARLY_POLICIES[cases], "stop_early": True} if cases in EARLY_POLICIES else {}
+        )
         return await self.world.submit(
             cases,
             name=name,
@@ -56,6 +64,7 @@ class _Chaos:
             refill=random.choice([0, 0, 1, 100]),
             max_rate=random.choice([None, None, None, 4.0, 30.0]),
             max_in_flight=random.choice([None, None, None, 1, 4]),
+            **gate,
         )
 
     def start(self, role):

@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from dfah_coordinator.evidence.reading import read_run
+from dfah_coordinator.gates.records import own_record
 from dfah_coordinator.runs.status import RunState
 from dfah_protocol.canonical import bytes_hash, canonical_json
 from dfah_protocol.formats.claim import decode_claim
@@ -92,9 +93,18 @@ async def check(world, name, deletions, *, may_fail):
     _the_budget_holds(view, calls, groups, reading)
     await _the_report_is_pure(world, name, reading)
     _in_flight_is_capped(view, calls)
+    if reading.stop is Stop.SETTLED:
+        await _the_verdict_follows_from_the_evidence(reading)
     if reading.stop is Stop.FINISHED and reading.controls.refill == 100 and not may_fail:
         assert reading.report.status == "complete", "refills left the report incomplete"
     return reading.stop
+
+
+async def _the_verdict_follows_from_the_evidence(reading):
+    result = (await own_record(reading)).result
+    *others, early = result.checks
+    assert early.observed in ("passed", "failed"), "a run stopped before its verdict was settled"
+    assert early.passed == all(each.passed for each in others), "its figures say otherwise"
 
 
 def _key_of(view, attempt):

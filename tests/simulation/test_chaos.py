@@ -30,6 +30,7 @@ def test_the_promises_hold(first):
         "write lands after its error",
         "run finished",
         "run budget",
+        "run settled",
         "run replaced",
         "worker with the wrong store",
     }
