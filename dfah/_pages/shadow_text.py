@@ -92,9 +92,9 @@ def _cells(window: WindowResult) -> list[str]:
     ]
 
 
-def skipped_lines(skipped: Mapping[str, int]) -> list[str]:
+def skipped_lines(skipped: Mapping[str, int], noun: str = "trace") -> list[str]:
     return [
-        f"{counted(count, 'trace')} skipped, {reason}: {remedy_for(reason)}"
+        f"{counted(count, noun)} skipped, {reason}: {remedy_for(reason)}"
         for reason, count in skipped.items()
     ]
 

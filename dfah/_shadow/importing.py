@@ -12,13 +12,14 @@ from msgspec import UNSET
 
 from dfah._files import FileError
 from dfah._files.traces import read_spans
-from dfah_coordinator.shadow.cases import CaseRules, ExaminedTrace, pseudonym
+from dfah_coordinator.shadow.cases import CaseRules, ExaminedTrace, pseudonym, without_undecided
 from dfah_coordinator.shadow.examining import examine_alone
 from dfah_coordinator.shadow.sampling import rank
 from dfah_coordinator.shadow.scrubbing import Hook, Scrubber
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.records.suite import Suite
+from dfah_protocol.wording import counted
 from dfah_tracing.otlp import Decoder
 from dfah_tracing.runs import AgentRun, TracedCall
 from dfah_tracing.spans import Span
@@ -34,7 +35,7 @@ def examine_files(
     sample_rate: float,
     warn: Callable[[str], None],
 ) -> list[ExaminedTrace]:
-    """Each sampled trace, oldest first. A trace may be spread over the files."""
+    """Each turn of each sampled trace, oldest first. A trace may be spread over the files."""
     traces: defaultdict[str, list[Span]] = defaultdict(list)
     scrubber, seen = Scrubber(hook), 0
     for path in paths:
@@ -53,7 +54,9 @@ def examine_files(
     if not seen:
         raise FileError(paths[0], None, "holds no spans; give a file of OTLP traces")
     in_order = sorted(traces.values(), key=lambda spans: min(span.start_ns for span in spans))
-    return [examine_alone(spans, rules)[0] for spans in in_order]
+    return without_undecided(
+        [turn for spans in in_order for turn, _ in examine_alone(spans, rules)]
+    )
 
 
 def key_from(examined: Sequence[ExaminedTrace]) -> bytes:
@@ -62,12 +65,43 @@ def key_from(examined: Sequence[ExaminedTrace]) -> bytes:
     return sha256(" ".join(roots).encode()).digest()
 
 
+def summary_lines(examined: Sequence[ExaminedTrace]) -> list[str]:
+    cases = [each for each in examined if each.reason is None]
+    traces = sum(each.position == 1 for each in examined)
+    turns = f" turns={len(examined)}" if len(examined) > traces else ""
+    lines = [f"traces={traces}{turns} cases={len(cases)} skipped={len(examined) - len(cases)}"]
+    if later := sum(bool(each.history) for each in cases):
+        lines.append(
+            f"{counted(later, 'case')} with a history, which the agent must be able to take. "
+            "--first-turns leaves such cases out."
+        )
+    if free := sum(each.decision is None for each in cases):
+        lines.append(
+            f"{counted(free, 'case')} in free text, with no label: paths are measured, and DAR is "
+            "unavailable."
+        )
+    return lines
+
+
+def has_examples_for_history(examined: Sequence[ExaminedTrace]) -> bool:
+    """Whether every trace opens with the same exchange, as the examples in a prompt do."""
+    openings = [each.history[:2] for each in examined if each.run and each.position == 1]
+    inputs = {each.run.input for each in examined if each.run}
+    return (
+        len(inputs) > 2
+        and len(openings) > 2
+        and all(openings)
+        and all(each == openings[0] for each in openings)
+    )
+
+
 def describe_run(run: AgentRun, trace: ExaminedTrace, key: bytes) -> dict[str, Any]:
     return {
         "trace_id": run.trace_id,
-        "case_id": None if trace.reason else pseudonym(key, run.trace_id),
+        "case_id": None if trace.reason else pseudonym(key, run.trace_id, trace.position),
         "skipped": trace.reason,
         "input": run.input,
+        **({"history": trace.history} if trace.history else {}),
         "tool_names": [call.name for call in run.calls or ()],
         "tool_calls": list(map(_describe_call, run.calls or ())),
         "output": run.output,
@@ -87,7 +121,12 @@ def _describe_call(call: TracedCall) -> dict[str, Any]:
 def write_suite(suite: Suite, path: Path) -> None:
     """Readable by its owner alone, since it holds production's content."""
     cases = [
-        {"case_id": case.case_id, "input": case.input, "metadata": case.metadata}
+        {
+            "case_id": case.case_id,
+            **({"history": case.history} if case.history else {}),
+            "input": case.input,
+            "metadata": case.metadata,
+        }
         for case in suite.cases
     ]
     named = {name: getattr(suite, name) for name in ("suite_id", "suite_version", "decisions")}

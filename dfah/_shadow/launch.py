@@ -13,6 +13,7 @@ from dfah_coordinator.planning.prepare import prepare_run
 from dfah_coordinator.shadow.cases import trial_suite
 from dfah_coordinator.shadow.scheduler import StreamSettings
 from dfah_coordinator.shadow.spending import daily_cap
+from dfah_protocol.agent_description import AgentDescription
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
 from dfah_protocol.options import OPTIONS, make_options
@@ -20,6 +21,13 @@ from dfah_storage.locations import open_store
 
 # Shorter windows are for trying things out, and their share of a day would buy next to nothing.
 _SHORTEST_SHARING_WINDOW_S = 300
+
+
+def _history_refusal(agent: AgentDescription) -> str | None:
+    if (refusal := agent.abilities.cannot_play(1, has_history=True)) is None:
+        return None
+    name = agent.name or agent.manifest.adapter
+    return f"later turns are skipped, since the agent {name} {refusal}; {agent.conversation_remedy}"
 
 
 def _stream_settings(options: dict[str, Any]) -> StreamSettings:
@@ -32,7 +40,12 @@ def _stream_settings(options: dict[str, Any]) -> StreamSettings:
     run = make_options({n: options[n] for n in options if n in OPTIONS and n != "sample_rate"})
     agent = serve_agent(options["agent"], to_run=False).describe()
     decisions = options["decisions"] or agent.manifest.decision_ontology
-    rules = settings.case_rules(decisions, options["read_only"], options["service"])
+    # Refusing every window with a later turn would leave the first turns unmeasured too.
+    refusal = None if options["first_turns"] else _history_refusal(agent)
+    first_turns = options["first_turns"] or refusal is not None
+    rules = settings.case_rules(
+        decisions, options["read_only"], options["service"], first_turns=first_turns
+    )
     controls, trial = load_controls(run), trial_suite(options["name"], rules)
     prepare = partial(prepare_run, agent, settings=load_settings(run, controls, trial))
     prepare(trial)  # Raise now what the first window would raise in an hour.
@@ -40,6 +53,7 @@ def _stream_settings(options: dict[str, Any]) -> StreamSettings:
     return StreamSettings(
         case_micros=run.replays * controls.reservation_micros if shares_the_day else None,
         rules=rules,
+        history_refusal=refusal,
         key=(read_secret(options["key_file"], "DFAH_SHADOW_KEY") or "").encode() or None,
         prepare=prepare,
         daily_micros=daily_cap(

@@ -9,27 +9,32 @@ from dfah_coordinator.shadow.scrubbing import Hook
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.options import listed_names
 from dfah_protocol.records.suite import Case, Suite, normal_label
+from dfah_protocol.scores import ANSWER_TYPE, FREE_TEXT
 from dfah_worker.answers.decisions import marked_label
 from dfah_worker.threads import is_async
 
 
 def case_rules(
-    decisions: Sequence[str], read_only: tuple[str, ...], service: str | None
+    decisions: Sequence[str],
+    read_only: tuple[str, ...],
+    service: str | None,
+    *,
+    first_turns: bool = False,
 ) -> CaseRules:
     labels = tuple(normal_label(each) for each in ",".join(decisions).split(",") if each.strip())
-    if len(labels) < 2:
+    if decisions and len(labels) < 2:
         raise ConfigurationError("--decisions needs at least two labels, such as escalate,dismiss")
     try:
         Suite(
             suite_id="s",
             suite_version="1.0.0",
             decisions=labels,
-            cases=(Case(case_id="c", input=0),),
+            cases=(Case(case_id="c", input=0, metadata={ANSWER_TYPE: FREE_TEXT}),),
         )
     except ValueError as error:
         raise ConfigurationError(f"--decisions: {str(error).removeprefix('Suite: ')}") from None
     decide = partial(marked_label, labels=labels, decorated=True)
-    return CaseRules(labels, decide, listed_names(read_only), service)
+    return CaseRules(labels, decide, listed_names(read_only), service, not first_turns)
 
 
 def load_hook(reference: str | None) -> Hook | None:

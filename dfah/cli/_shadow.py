@@ -45,6 +45,7 @@ _case_options = stacked(
         metavar="TOOL,...",
         help="Tools that may really run, for a call that the recording lacks.",
     ),
+    click.option("--first-turns", is_flag=True, help="Take no later turn of a conversation."),
     click.option("--redact", metavar="MODULE:NAME", help="Cleans each text before it is stored."),
     click.option(
         "--key-file",
@@ -62,7 +63,9 @@ def shadow_command() -> None:
 
 @shadow_command.command("import", context_settings=_SETTINGS)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=_PATH)
-@click.option("--decisions", required=True, multiple=True, metavar="A,B", help="The labels.")
+@click.option(
+    "--decisions", multiple=True, metavar="A,B", help="The labels. Leave it out for free text."
+)
 @click.option(
     "-o",
     "--output",
@@ -86,7 +89,12 @@ def import_command(
         raise click.BadParameter("give a name that ends in .json or .yaml", param_hint="--output")
     if output is not None and output.resolve() in map(Path.resolve, files):
         raise click.BadParameter("it is one of the trace files", param_hint="--output")
-    rules = settings.case_rules(options["decisions"], options["read_only"], options["service"])
+    rules = settings.case_rules(
+        options["decisions"],
+        options["read_only"],
+        options["service"],
+        first_turns=options["first_turns"],
+    )
     secret, rate = (
         read_secret(options["key_file"], "DFAH_SHADOW_KEY"),
         options["sample_rate"],
@@ -104,9 +112,15 @@ def import_command(
     else:
         if suite is not None:
             say(f"suite={output}")
-        left_out = sum(skipped.values())
-        say(f"traces={len(examined)} cases={len(examined) - left_out} skipped={left_out}")
-    for line in skipped_lines(skipped):
+        for line in importing.summary_lines(examined):
+            say(line)
+    if importing.has_examples_for_history(examined):
+        warn(
+            "every trace opens with the same messages. If they are examples in the agent's "
+            "prompt, a replay gets them twice; remove them from the cases' history"
+        )
+    has_sessions = any(each.position > 1 for each in examined)
+    for line in skipped_lines(skipped, "turn" if has_sessions else "trace"):
         (warn if as_json else say)(line)
     if suite is None and output is not None:
         cause = "no trace could become a case" if examined else "--sample-rate picked no trace"

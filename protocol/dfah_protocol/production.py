@@ -7,7 +7,7 @@ from typing import Any
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.plan import Production, ProductionRun
 from dfah_protocol.recording import recording_of
-from dfah_protocol.records.suite import Suite, normal_label
+from dfah_protocol.records.suite import Suite, is_free_text, normal_label
 
 
 def calls_hash(calls: Iterable[tuple[str, str]]) -> str:
@@ -21,11 +21,13 @@ def production_of(
     """`identifying` reduces a tool's arguments to those that count."""
     runs, weights = {}, []
     for case in suite.cases:
-        if (recording := recording_of(case)) is None or recording.decision is None:
+        if (recording := recording_of(case)) is None:
+            continue
+        if recording.decision is None and not (recording.trace_id and is_free_text(case)):
             continue
         weights.append(recording.weight)
         runs[case.effective_case_id] = ProductionRun(
-            normal_label(recording.decision),
+            None if recording.decision is None else normal_label(recording.decision),
             tuple(call.name for call in recording.calls),
             calls_hash(
                 (call.name, content_hash(identifying(call.name, call.arguments)))

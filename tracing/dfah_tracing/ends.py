@@ -19,6 +19,13 @@ def is_not_text(message: Message) -> bool:
     return message.has_media or bool(message.unknown)
 
 
+def given_to(root: Span) -> list[Message]:
+    """What an agent's own span says that it started from."""
+    own = ModelSpan.as_listed(root)
+    state = first_found(dialect.run_input(root) for dialect in DIALECTS)
+    return state or ([] if own.is_cut else own.given)
+
+
 def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:
     """The user's messages at the start of the run. The last is its input.
 
@@ -26,9 +33,7 @@ def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:
     """
     sources = [turn.given if turn and not turn.is_cut else []]
     if root is not None:
-        own = ModelSpan.as_listed(root)
-        state = first_found(dialect.run_input(root) for dialect in DIALECTS)
-        sources.insert(0, state or ([] if own.is_cut else own.given))
+        sources.insert(0, given_to(root))
         sources.append(first_found(dialect.run_history(root) for dialect in DIALECTS))
     found = [[message for message in source if message.is_from_user] for source in sources]
     found = [each for each in found if each and (each[-1].texts or is_not_text(each[-1]))]

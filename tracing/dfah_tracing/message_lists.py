@@ -1,6 +1,7 @@
 """Reads a run from its messages alone, as a service's reply or a log gives them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dfah_tracing import ends
@@ -13,6 +14,7 @@ from dfah_tracing.runs import AgentRun, ModelCall, Unavailable
 from dfah_tracing.values import first, first_text, members
 
 _ROLES = ("system", "user", "assistant", "tool")
+_CALLS = re.compile("tool|call|function|action|step", re.IGNORECASE)
 
 
 def read_message_list(listed: Sequence[Any], *, whole: bool = False) -> AgentRun | Unavailable:
@@ -27,6 +29,8 @@ def read_message_list(listed: Sequence[Any], *, whole: bool = False) -> AgentRun
 
 def _read(listed: Sequence[Any], whole: bool) -> AgentRun | Unavailable:
     messages = [read_message(each, "no role") for each in listed]
+    for raw, message in zip(listed, messages, strict=True):
+        message.unknown += _unread_calls(raw, message)
     spoke = last_user_message(messages)
     start = 0 if whole else spoke + 1
     own = messages[start:]
@@ -74,6 +78,24 @@ def _read(listed: Sequence[Any], whole: bool) -> AgentRun | Unavailable:
     )
 
 
+def _unread_calls(raw: Any, message: Message) -> list[str]:
+    """The members that seem to hold calls, of a message in which none was found."""
+    if message.role != "assistant" or message.requests:
+        return []
+    fields = _opened(raw)
+    fields = {**members(fields.get("additional_kwargs")), **fields}
+    return [
+        str(name)[:64]
+        for name, value in fields.items()
+        if value and isinstance(value, (list, tuple, Mapping)) and _CALLS.search(str(name))
+    ]
+
+
+def _opened(raw: Any) -> Mapping[str, Any]:
+    """Without LangChain's envelope."""
+    return members(first(members(raw), "data", "kwargs")) or members(raw)
+
+
 def _unknown(message: Message) -> list[str]:
     if message.role not in _ROLES:
         return [f"a message with the role {message.role[:40]}"]
@@ -84,6 +106,6 @@ def _unknown(message: Message) -> list[str]:
 
 def _model_call(raw: Any) -> ModelCall:
     """Of the forms that are read, only LangChain's messages say what they used."""
-    message = members(first(members(raw), "data", "kwargs")) or members(raw)
+    message = _opened(raw)
     model = first_text(members(message.get("response_metadata")), "model_name", "model")
     return ModelCall(model=model, tokens=tokens_of(members(message.get("usage_metadata"))))

@@ -7,7 +7,7 @@ from dfah_tracing.blocks import Runner, ToolRequest, ToolResponse
 from dfah_tracing.messages import Message
 
 
-@dataclass
+@dataclass(eq=False)
 class Pair:
     """A call may have no result, and a result may answer a call that is not in the list."""
 

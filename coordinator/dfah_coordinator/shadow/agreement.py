@@ -19,12 +19,13 @@ class CaseAgreement(Struct, frozen=True):
     """Each figure is the share of the case's replays that did as production did."""
 
     case_id: str
-    decision: float
+    # None for an answer in free text, as `production_decision` is.
+    decision: float | None
     # The tools' names in order, and the same with their arguments.
     path: float
     calls: float
     unrecorded_calls: int
-    production_decision: str
+    production_decision: str | None
     production_path: tuple[str, ...]
 
 
@@ -66,8 +67,13 @@ def compare_case(group: Group, was: ProductionRun) -> CaseAgreement | None:
         elif not lacking:
             return None
     count = len(group.replays)
-    shares = (decisions / count, paths / count, calls / count)
+    shares = (None if was.decision is None else decisions / count, paths / count, calls / count)
     return CaseAgreement(group.case_id, *shares, unrecorded, was.decision, was.tool_names)
+
+
+def _shares(case: CaseAgreement) -> tuple[float, float, float]:
+    """For finding and ordering the cases that differ. Free text has no decision to differ in."""
+    return 1.0 if case.decision is None else case.decision, case.path, case.calls
 
 
 class ProductionObserver:
@@ -94,14 +100,15 @@ class ProductionObserver:
             self._compared.append(compared)
 
     def _mean(self, name: str) -> Interval | None:
-        sample = [("", getattr(case, name)) for case in self._compared]
+        shares = (getattr(case, name) for case in self._compared)
+        sample = [("", share) for share in shares if share is not None]
         return mean_interval(sample, AGREEMENT) if sample else None
 
     def result(self) -> ProductionAgreement:
         traffic, costs = self._traffic_runs, self._costs
         case_usd = fsum(costs) / len(costs) * self._replays if costs else None
         flags = wilson(self._flagged, self._measured) if self._measured else None
-        differing = (case for case in self._compared if min(case.decision, case.calls) < 1)
+        differing = (case for case in self._compared if min(_shares(case)) < 1)
         return ProductionAgreement(
             cases_replayed=self._replayed,
             cases_compared=len(self._compared),
@@ -115,9 +122,7 @@ class ProductionObserver:
             cost_per_100_cases_usd=None if case_usd is None else 100 * case_usd,
             projected_flags=None if flags is None else flags.point * traffic,
             projected_cost_usd=None if case_usd is None else case_usd * traffic,
-            differing_cases=tuple(
-                sorted(differing, key=lambda c: (c.decision, c.path, c.calls, c.case_id))
-            ),
+            differing_cases=tuple(sorted(differing, key=lambda c: (*_shares(c), c.case_id))),
         )
 
 

@@ -1,6 +1,7 @@
-"""Makes a case of a trace, or says why it cannot be one."""
+"""Makes a case of each turn in a trace, or says why it cannot be one."""
 
 import hmac
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,24 +14,36 @@ from dfah_protocol.canonical import canonical_json
 from dfah_protocol.formats.recording import RecordedCall, RecordedError, Recording
 from dfah_protocol.recording import with_recording
 from dfah_protocol.records.suite import Case, Suite
+from dfah_protocol.scores import ANSWER_TYPE, FREE_TEXT
 from dfah_tracing.blocks import reports_error
+from dfah_tracing.history import History
 from dfah_tracing.otlp import LARGEST_SPAN_BYTES, UNREADABLE
-from dfah_tracing.reader import read_trace
+from dfah_tracing.reader import Turn, read_turns
 from dfah_tracing.runs import AgentRun, Channel, TracedCall, Unavailable
 from dfah_tracing.spans import Span
 
 TOO_LARGE = "too_large"
+CONTINUED, NO_DECISION = "continued_conversation", "no_decision"
+# A turn that a full window has no room for. It is traffic, but was not skipped for any fault.
+UNSAMPLED = "unsampled"
 LARGEST_TRACE_BYTES = 32 * 2**20
 _NEEDED: tuple[Channel, ...] = ("input", "path", "arguments")
+_MARKER = re.compile(r'DECISION[ *_`]*:|"decision"\s*:')
 _REMEDIES = {
     "other_service": "No span is from the service that --service names.",
-    "no_decision": (
+    NO_DECISION: (
         "The answer names none of the decisions. It needs one line `DECISION: <label>`, or to be "
-        "the label alone. Check --decisions."
+        "the label alone. Check --decisions, or leave it out to measure paths alone."
     ),
-    "continued_conversation": (
-        "The run continued a conversation, so its last message is not all that it saw. Only a "
-        "conversation's first turn is replayed, from a trace of its own."
+    CONTINUED: (
+        "The run continued a conversation, and only first turns were taken: --first-turns was "
+        "given, or the agent cannot be given a history."
+    ),
+    "unseen_history": (
+        "The run was given earlier messages that a replay cannot be given. The provider kept them, "
+        "as with `previous_response_id`; or they hold a file, a tool that the provider ran or a "
+        "call with no result; or the user's are several with no answer between them. Send the "
+        "whole conversation with each request, as text."
     ),
     "provider_tool": (
         "The provider ran a tool itself, so a replay would run it again for real. If that is "
@@ -55,15 +68,20 @@ def remedy_for(reason: str) -> str:
 
 @dataclass(frozen=True)
 class CaseRules:
+    # Empty if every answer is free text.
     decisions: tuple[str, ...]
     # The decision in a final answer, if it has one.
     decide: Callable[[str], str | None]
     read_only: tuple[str, ...] = ()
     service: str | None = None
+    takes_later_turns: bool = True
 
 
 class ExaminedTrace(NamedTuple):
-    """One trace. It has a `reason` if it cannot be a case, and a `run` if that much was read."""
+    """A trace, or one turn of a session's.
+
+    It has a `reason` if it cannot be a case, and a `run` if that much was read.
+    """
 
     reason: str | None
     run: AgentRun | None = None
@@ -71,44 +89,64 @@ class ExaminedTrace(NamedTuple):
     root_span_id: str | None = None
     # A whole trace with part of a run, such as one model call. Another trace has the run's end.
     is_fragment: bool = False
+    history: History = ()
+    # Its place among the turns of its trace, from 1.
+    position: int = 1
 
 
-def examine(spans: Sequence[Span], rules: CaseRules) -> ExaminedTrace:
+def examine(spans: Sequence[Span], rules: CaseRules) -> list[ExaminedTrace]:
+    """One for each turn that the trace holds."""
     if any(span.is_replay for span in spans):
-        return ExaminedTrace(Unavailable.REPLAY.value)
+        return [ExaminedTrace(Unavailable.REPLAY.value)]
     for span in spans:
         if not span.span_id:
-            return ExaminedTrace(span.attributes[UNREADABLE])
+            return [ExaminedTrace(span.attributes[UNREADABLE])]
     if rules.service and all(span.resource.get(SERVICE) != rules.service for span in spans):
-        return ExaminedTrace("other_service")
-    trace = _read(spans, rules)
-    if trace.reason == Unavailable.PARTIAL_RUN and any(span.parent_id is None for span in spans):
-        return trace._replace(is_fragment=True)
-    return trace
+        return [ExaminedTrace("other_service")]
+    turns = [_examined(turn, rules) for turn in read_turns(spans)]
+    is_partial = [each.reason for each in turns] == [Unavailable.PARTIAL_RUN]
+    is_fragment = is_partial and any(span.parent_id is None for span in spans)
+    return [each._replace(position=n, is_fragment=is_fragment) for n, each in enumerate(turns, 1)]
 
 
-def _read(spans: Sequence[Span], rules: CaseRules) -> ExaminedTrace:
-    if isinstance(run := read_trace(spans), Unavailable):
+def _examined(turn: Turn, rules: CaseRules) -> ExaminedTrace:
+    if isinstance(run := turn.run, Unavailable):
         return ExaminedTrace(run.value)
     if gap := next(filter(None, map(run.missing.get, _NEEDED)), None):
         return ExaminedTrace(gap.value)
     try:
-        canonical_json([run.input, list(map(_recorded, run.calls or ()))])
+        canonical_json([run.input, turn.history, list(map(_recorded, run.calls or ()))])
     except (ValueError, RecursionError):
         return ExaminedTrace("damaged")
-    decision = None if run.output is None else rules.decide(run.output)
-    root = min(spans, key=lambda span: (span.parent_id is not None, span.start_ns, span.span_id))
-    return ExaminedTrace(_why_no_case(run, decision, rules), run, decision, root.span_id)
+    decision = rules.decide(run.output) if run.output is not None and rules.decisions else None
+    reason = _why_no_case(run, turn.history, decision, rules)
+    return ExaminedTrace(reason, run, decision, turn.span_id, history=turn.history or ())
 
 
-def _why_no_case(run: AgentRun, decision: str | None, rules: CaseRules) -> str | None:
+def _why_no_case(
+    run: AgentRun, history: History | None, decision: str | None, rules: CaseRules
+) -> str | None:
     if gap := run.missing.get("output") or run.missing.get("results"):
         return gap.value
-    if run.earlier_turns:
-        return "continued_conversation"
+    if history is None:
+        return "unseen_history"
+    if history and not rules.takes_later_turns:
+        return CONTINUED
     if any(call.is_hosted and call.name not in rules.read_only for call in run.calls or ()):
         return "provider_tool"
-    return "no_decision" if decision is None else None
+    # It gave a decision, but none of those that were named.
+    is_mislabelled = rules.decisions and decision is None and _MARKER.search(run.output or "")
+    return NO_DECISION if is_mislabelled else None
+
+
+def without_undecided(examined: Sequence[ExaminedTrace]) -> list[ExaminedTrace]:
+    """Where single questions get labels, an answer with none is a failure and not free text."""
+    if any(each.history for each in examined) or not any(each.decision for each in examined):
+        return list(examined)
+    return [
+        each if each.reason or each.decision else each._replace(reason=NO_DECISION)
+        for each in examined
+    ]
 
 
 def _recorded(call: TracedCall) -> RecordedCall:
@@ -128,8 +166,9 @@ def _tools(run: AgentRun) -> Sequence[str]:
     return run.tools_offered or [call.name for call in run.calls or ()]
 
 
-def pseudonym(key: bytes, trace_id: str) -> str:
-    return "trace-" + hmac.digest(key, trace_id.encode(), "sha256")[:10].hex()
+def pseudonym(key: bytes, trace_id: str, position: int = 1) -> str:
+    name = "trace-" + hmac.digest(key, trace_id.encode(), "sha256")[:10].hex()
+    return name if position == 1 else f"{name}-{position}"
 
 
 def traffic_runs(examined: Sequence[ExaminedTrace]) -> int:
@@ -137,7 +176,8 @@ def traffic_runs(examined: Sequence[ExaminedTrace]) -> int:
 
 
 def count_reasons(examined: Sequence[ExaminedTrace]) -> dict[str, int]:
-    return dict(Counter(each.reason for each in examined if each.reason).most_common())
+    reasons = (each.reason for each in examined if each.reason and each.reason != UNSAMPLED)
+    return dict(Counter(reasons).most_common())
 
 
 def build_suite(
@@ -162,7 +202,12 @@ def build_suite(
             span_id=each.root_span_id,
             weight=weight,
         )
-        case = Case(case_id=pseudonym(key, run.trace_id), input=run.input)
+        case = Case(
+            case_id=pseudonym(key, run.trace_id, each.position),
+            input=run.input,
+            history=each.history,
+            metadata={} if each.decision else {ANSWER_TYPE: FREE_TEXT},
+        )
         cases.append(with_recording(case, recording))
     cases.sort(key=lambda case: case.case_id)
     return Suite(
@@ -173,5 +218,6 @@ def build_suite(
 def trial_suite(name: str, rules: CaseRules) -> Suite:
     """Like a window's, with a stand-in case. Preparing it shows at once what would be refused."""
     recording = Recording(format=1, calls=(), read_only=rules.read_only)
-    case = with_recording(Case(case_id="rehearsal", input=""), recording)
+    metadata = {} if rules.decisions else {ANSWER_TYPE: FREE_TEXT}
+    case = with_recording(Case(case_id="rehearsal", input="", metadata=metadata), recording)
     return Suite(suite_id=name, suite_version="1.0.0", decisions=rules.decisions, cases=(case,))

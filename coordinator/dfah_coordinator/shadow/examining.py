@@ -10,13 +10,15 @@ from dfah_storage.plans import decode_suite, encode_suite
 from dfah_tracing.spans import Span
 
 
-def examine_alone(spans: Sequence[Span], rules: CaseRules) -> tuple[ExaminedTrace, int]:
-    """The trace, and the bytes of its case. A case that a suite could not hold is `damaged`."""
+def examine_alone(spans: Sequence[Span], rules: CaseRules) -> list[tuple[ExaminedTrace, int]]:
+    """Each turn, and the bytes of its case. A case that a suite could not hold is `damaged`."""
     try:
-        seen = examine(spans, rules)
-        if (trial := build_suite("trial", [seen], rules, b"", 1.0)) is None:
-            return seen, 0
-        return seen, len(canonical_json(decode_suite(encode_suite(trial)).cases))
+        return [(turn, _case_bytes(turn, rules)) for turn in examine(spans, rules)]
     except Exception as error:
         log.warning("trace_set_aside", exception=frames_of(error))
-        return ExaminedTrace("damaged"), 0
+        return [(ExaminedTrace("damaged"), 0)]
+
+
+def _case_bytes(turn: ExaminedTrace, rules: CaseRules) -> int:
+    trial = build_suite("trial", [turn], rules, b"", 1.0)
+    return 0 if trial is None else len(canonical_json(decode_suite(encode_suite(trial)).cases))

@@ -7,6 +7,7 @@ run, and only then the removal of what the run was made from.
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from random import Random
 
 import anyio.to_thread
 from msgspec.structs import replace
@@ -47,6 +48,8 @@ class StreamSettings:
     daily_micros: int | None = None
     # What one case reserves. If given, each window takes no more than its share of the daily cap.
     case_micros: int | None = None
+    # Why the agent is given no later turn, if the rules take none for its sake.
+    history_refusal: str | None = None
 
     @property
     def longest_wait_s(self) -> float:
@@ -170,15 +173,24 @@ class Scheduler:
         order, rate = assembly.ranked(traces)
         examined: list[cases.ExaminedTrace] = []
         rules = self._settings.rules
-        most, usable, size = await self._most_cases(), 0, 0
+        most, usable, size, read = await self._most_cases(), 0, 0, 0
         async for spans in assembly.load_traces(self._stream, traces, order):
             if usable == most or size > _MOST_SUITE_BYTES:
-                return examined, rate * len(examined) / len(order)
-            seen, case_bytes = await anyio.to_thread.run_sync(examine_alone, spans, rules)
-            usable += seen.reason is None
-            size += case_bytes
-            examined.append(seen if seen.reason is None else seen._replace(run=None))
-        return examined, rate
+                rate *= read / len(order)
+                break
+            turns = await anyio.to_thread.run_sync(examine_alone, spans, rules)
+            read += 1
+            # If a session does not fit, each of its turns has the same chance.
+            Random(spans[0].trace_id).shuffle(turns)
+            for seen, case_bytes in turns:
+                if seen.reason is None and usable == most:
+                    seen = seen._replace(reason=cases.UNSAMPLED)
+                usable += seen.reason is None
+                size += case_bytes
+                # Of a history that is not replayed, only that there was one still matters.
+                unused = seen._replace(run=None, history=seen.history[:1])
+                examined.append(seen if seen.reason is None else unused)
+        return cases.without_undecided(examined), rate
 
     async def _close(
         self,
@@ -206,6 +218,7 @@ class Scheduler:
             was_thinned=was_thinned,
             cases=count,
             skipped=skipped,
+            detail=settings.history_refusal if cases.CONTINUED in skipped else None,
         )
         window = await self._stage(window, suite) if suite else replace(window, no_run="no_cases")
         await self._stream.create_checked(f"{TAKEN}/{window.file_name}", b"".join(traces))

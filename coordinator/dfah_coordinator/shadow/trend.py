@@ -107,7 +107,7 @@ async def _with_measures(
     return replace(
         result,
         state=SEALED,
-        detail=report.partial_reason,
+        detail=report.partial_reason or result.detail,
         cases_measured=report.observed_groups,
         cost_usd=report.total_cost_usd if is_priced else None,
         production=production,

@@ -4,7 +4,7 @@ Calls are taken from replies. A history only supplies their results, so it may b
 summarised or kept by the provider.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -41,6 +41,7 @@ class Round:
     follows: "Round | None" = None
     has_stray_result: bool = False
     is_nested: bool = False
+    was_sent_again: bool = False
 
     @property
     def offered(self) -> tuple[str, ...]:
@@ -98,31 +99,40 @@ class Follower:
         self, exchange: Exchange, given: list[Message], seen: int, current: Round | None
     ) -> None:
         askers = [each for each in self._open if each.exchange.started_ns < exchange.started_ns]
+        for each in askers:
+            has_ended = each.exchange.ended_ns <= exchange.started_ns
+            each.was_sent_again |= has_ended and each.exchange.request == exchange.request
         # The likeliest first: the one with the most history in common, and then the newest.
-        askers = sorted(askers, key=lambda each: _in_common(each.given, given))[::-1]
-        seen = _news_start(given, seen, askers)
+        likely = [each for each in askers if not each.was_sent_again]
+        likely = sorted(likely, key=lambda each: _in_common(each.given, given))[::-1]
+        seen = _news_start(given, seen, likely)
         pairs = paired(given[seen:])
         told = [pair for pair in pairs if pair.response]
-        taken: set[int] = set()
-        for matches in (_is_same_call, _has_same_id, _has_same_arguments, self._has_new_name):
-            for asker in askers:
-                # From the end, since a history may hold older calls that look the same.
-                for step in reversed(asker.steps):
-                    if step.told_ns is not None or step.request.runner is not Runner.AGENT:
-                        continue
-                    if pair := _last_free(told, taken, step.request, matches):
-                        taken.add(id(pair))
-                        step.response = pair.response
-                        if current is not None:
-                            step.told_ns = exchange.started_ns
-                            current.follows = current.follows or asker
+        # A request goes on from one reply. Any other's result must name its call beyond doubt.
+        tests = (_is_same_call, _has_same_id, _has_same_arguments, self._has_new_name)
+        found = (each for test in tests for each in likely if any(_results(each, told, test)))
+        followed = next(found, None)
+        answered: set[int] = set()
+        tries = [(followed, test) for test in tests if followed]
+        for asker, test in [*tries, *((each, self._is_new_result) for each in askers)]:
+            for step, pair in _results(asker, told, test):
+                if id(step) in answered:
+                    continue
+                answered.add(id(step))
+                told.remove(pair)
+                step.response = pair.response
+                if current is not None:
+                    step.told_ns, current.follows = exchange.started_ns, current.follows or asker
         if current is not None:
             spoke = last_user_message(given) - seen
             for pair in told:
-                if id(pair) not in taken and pair.at > spoke:
+                if pair.at > spoke:
                     self._take_unasked(pair, current)
             for pair in pairs:
                 self._know(pair)
+
+    def _is_new_result(self, asked: ToolRequest, pair: Pair) -> bool:
+        return _has_same_id(asked, pair) and not self._is_known(pair)
 
     def _has_new_name(self, asked: ToolRequest, pair: Pair) -> bool:
         """A program may change a call's arguments and id, or leave the call out of the history."""
@@ -218,10 +228,14 @@ def _news_start(given: list[Message], seen: int, askers: list[Round]) -> int:
     return seen
 
 
-def _last_free(
-    told: list[Pair], taken: set[int], asked: ToolRequest, fits: Callable[[ToolRequest, Pair], bool]
-) -> Pair | None:
-    return next((p for p in reversed(told) if id(p) not in taken and fits(asked, p)), None)
+def _results(
+    asker: Round, told: list[Pair], fits: Callable[[ToolRequest, Pair], bool]
+) -> Iterator[tuple[PathEntry, Pair]]:
+    """From the end, since a history may hold older calls that look the same."""
+    for step in reversed(asker.steps):
+        is_open = step.told_ns is None and step.request.runner is Runner.AGENT
+        if is_open and (pair := next((p for p in reversed(told) if fits(step.request, p)), None)):
+            yield step, pair
 
 
 def _has_same_id(asked: ToolRequest, pair: Pair) -> bool:
