@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec import UNSET
 
 from dfah_tracing import conversations, cross_checks, ends
 from dfah_tracing.blocks import Runner
+from dfah_tracing.history import History, read_history
 from dfah_tracing.model_spans import (
     ModelSpan,
     read_model_spans,
@@ -22,30 +24,45 @@ from dfah_tracing.tree import Tree, agent_name, is_agent_run
 from dfah_tracing.usage import reported_tokens
 
 
+class Turn(NamedTuple):
+    """What an agent did about one message of the user."""
+
+    run: AgentRun | Unavailable
+    # What was said before it. None if the spans do not show all of that.
+    history: History | None = None
+    # Of its outermost span.
+    span_id: str | None = None
+
+
+def read_turns(spans: Iterable[Span]) -> list[Turn]:
+    """Read one trace of production traffic, which holds one turn or a whole session.
+
+    Its spans may come in any order, and repeated.
+    """
+    tree = Tree(spans)
+    if any(span.is_replay for span in tree.spans):
+        return [Turn(Unavailable.REPLAY)]
+    try:
+        whole = _Trace(tree)
+        parts = whole.session() if whole.work else [whole]
+        return [part.as_turn(is_continued=at > 0) for at, part in enumerate(parts)] or [
+            Turn(Unavailable.SEVERAL_RUNS)
+        ]
+    except (RecursionError, UnicodeError):  # Values that no instrumentation writes.
+        return [Turn(Unavailable.NOT_AN_AGENT)]
+
+
 def read_trace(spans: Iterable[Span]) -> AgentRun | Unavailable:
-    """Read one trace of production traffic. Its spans may come in any order, and repeated."""
-    return _read(Tree(spans), is_traffic=True)
+    """The last turn of a trace of production traffic."""
+    return read_turns(spans)[-1].run
 
 
 def read_episode(spans: Iterable[Span]) -> AgentRun | Unavailable:
     """Read spans that are known to be one run, however many traces and agents they cover."""
-    return _read(Tree(spans), is_traffic=False)
-
-
-def _read(tree: Tree, *, is_traffic: bool) -> AgentRun | Unavailable:
-    if not tree.spans:
-        return Unavailable.NO_SPANS
-    if is_traffic and any(span.is_replay for span in tree.spans):
-        return Unavailable.REPLAY
     try:
-        reading = _Trace(tree)
-        if not reading.work:
-            is_agent = any(map(_is_finished_agent, tree.spans))
-            return Unavailable.NO_MODEL_SPANS if is_agent else Unavailable.NOT_AN_AGENT
-        if not is_traffic:
-            return reading.run()
-        return reading.doubt() or reading.last_exchange().run()
-    except (RecursionError, UnicodeError):  # Values that no instrumentation writes.
+        reading = _Trace(Tree(spans))
+        return reading.run() if reading.work else reading.why_idle()
+    except (RecursionError, UnicodeError):
         return Unavailable.NOT_AN_AGENT
 
 
@@ -68,12 +85,44 @@ class _Trace:
         self.roots = list({id(span): span for span in outermost}.values())
         self.own_spans = [*self.roots, *self.work]
 
+    def why_idle(self) -> Unavailable:
+        if not self.tree.spans:
+            return Unavailable.NO_SPANS
+        is_agent = any(map(_is_finished_agent, self.tree.spans))
+        return Unavailable.NO_MODEL_SPANS if is_agent else Unavailable.NOT_AN_AGENT
+
+    def runs_agent_again(self) -> bool:
+        names = Counter((root.name, agent_name(root)) for root in self.roots)
+        return max(names.values(), default=0) > 1 + len(
+            conversations.resuming(self.tree, self.roots)
+        )
+
+    def session(self) -> list["_Trace"]:
+        """Each turn on its own. Empty if the trace holds runs that are not one conversation."""
+        if self.runs_agent_again():
+            starts = conversations.starts_by_root(self.tree, self.roots, self.turns)
+        elif conversations.is_one_run(self.roots):
+            starts = []
+        else:
+            starts = conversations.starts_by_message(self.tree, self.turns)
+        if not starts:
+            return [] if starts is None else [self]
+        return [_Trace(Tree(part)) for part in conversations.split(self.tree, starts, self.work)]
+
+    def as_turn(self, *, is_continued: bool) -> Turn:
+        if doubt := (self.doubt() if self.work else self.why_idle()):
+            return Turn(doubt)
+        run, root = self.run(), self.roots[0] if self.roots else None
+        history = None
+        if run.input is not None:
+            history = read_history(root, self.turns, run.input, is_continued=is_continued)
+        top = min(self.tree.spans, key=lambda s: (s.parent_id is not None, s.start_ns, s.span_id))
+        return Turn(run, history, top.span_id)
+
     def doubt(self) -> Unavailable | None:
         """Why the trace is not exactly one run."""
-        if self.roots:
-            names = Counter((root.name, agent_name(root)) for root in self.roots)
-            if max(names.values()) > 1 + conversations.pauses(self.tree, self.roots):
-                return Unavailable.SEVERAL_RUNS
+        if self.runs_agent_again():
+            return Unavailable.SEVERAL_RUNS
         if not conversations.is_one_run(self.roots) and conversations.are_several(self.turns):
             return Unavailable.SEVERAL_RUNS
         # With no span around the loop, each model call is a trace. The last holds the whole run.
@@ -83,15 +132,6 @@ class _Trace:
             if self.last.made and not self.last.given:
                 return Unavailable.NO_CONTENT
         return None
-
-    def last_exchange(self) -> "_Trace":
-        """Of a session, only what followed the user's last message. The rest is its history."""
-        start = (
-            None if conversations.is_one_run(self.roots) else conversations.last_start(self.turns)
-        )
-        if start is None:
-            return self
-        return _Trace(Tree(span for span in self.tree.spans if span.start_ns >= start))
 
     def has_failed(self) -> bool:
         latest = self.work[-1]
