@@ -1,10 +1,11 @@
 """A support agent of three turns on each installed framework, and a model that it can talk to.
 
-`python -m support.sessions FRAMEWORK GROUPING FILE` plays two customers' sessions as production
-does, and writes the spans as OTLP. GROUPING is `turns` for a trace each, or `session`.
+`python -m support.sessions FRAMEWORK FOLDER` plays two customers' sessions as production does, and
+writes their spans as OTLP.
 """
 
 import asyncio
+import gzip
 import json
 import os
 import sys
@@ -18,12 +19,26 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import dfah
+from support.chat_server import Reply
+from support.model_server import ModelServer
 
 INSTRUCTIONS = "You help customers."
 
 
+def script(request):
+    said = request.contents("user")
+    customer, has_results = said[0].split()[-1], request.body["messages"][-1]["role"] == "tool"
+    find = ("find_order", {"customer": customer})
+    if len(said) == 1:
+        return "I found your order." if has_results else Reply(calls=[find])
+    if said[-1] == "Refund it":
+        calls = [find, ("refund", {"order": f"{customer}-1"})]
+        return "It is refunded." if has_results else Reply("One moment.", calls=calls)
+    return "DECISION: resolved"
+
+
 def count_real_call(name):
-    with open(os.environ["REAL_CALLS"], "a") as log:
+    with open(os.environ.get("REAL_CALLS", os.devnull), "a") as log:
         log.write(f"{name}\n")
 
 
@@ -108,10 +123,13 @@ def record(framework, folder):
             exporter.clear()
             await play(answer, grouping)
             spans = encode_spans(exporter.get_finished_spans())
-            Path(folder, f"{framework}_{grouping}.pb").write_bytes(spans.SerializeToString())
+            packed = gzip.compress(spans.SerializeToString(), mtime=0)
+            Path(folder, f"{framework}_{grouping}.pb.gz").write_bytes(packed)
 
     asyncio.run(both())
 
 
 if __name__ == "__main__":
-    record(*sys.argv[1:])
+    with ModelServer(script) as server:
+        os.environ |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "test"}
+        record(*sys.argv[1:])

@@ -65,9 +65,16 @@ def test_each_gives_its_right_reading(file):
 
 def test_a_session_never_pairs_its_first_message_with_later_calls():
     runs = imported(DATA / "misread-traces/two-sessions.pb")
-    assert [(run["input"], run["tool_names"], run["skipped"]) for run in runs] == [
-        ("And 7 USD to Blue Bakery.", ["check_sanctions"], "continued_conversation"),
-        ("I also paid 20 USD to Blue Bakery.", ["check_sanctions"], "continued_conversation"),
+    assert [(run["input"], run["tool_names"], len(run.get("history", ()))) for run in runs] == [
+        ("Hi, I am C-300.", ["get_customer"], 0),
+        ("I want to pay 500 USD to Acme Ltd.", ["check_sanctions"], 4),
+        ("And 7 USD to Blue Bakery.", ["check_sanctions"], 8),
+        (
+            "I am C-200 and paid 900 USD to Grimvale Shipping.",
+            ["get_customer", "check_sanctions"],
+            0,
+        ),
+        ("I also paid 20 USD to Blue Bakery.", ["check_sanctions"], 6),
     ]
 
 
