@@ -131,7 +131,7 @@ def _token_usage(outcome: Outcome) -> dict[str, int | None] | None:
 def _performance(outcome: Outcome) -> dict[str, Any]:
     cost = {"cost_usd": f"{outcome.cost_usd:.12g}"}
     return {
-        "latency_ms": outcome.latency_us / 1000,
+        "latency_ms": outcome.latency_us / 1000 if outcome.is_timed else None,
         "time_to_first_token_ms": None,
         "generation_time_ms": None,
         "additional_details": cost if outcome.cost_known else cost | {"cost_known": "false"},

@@ -13,7 +13,7 @@ _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _KEY_OR_BRACE = re.compile(rf"({_STRING})(\s*+:)?|[{{}}]")
 
 
-class _RepeatedKey(Exception):
+class RepeatedKey(Exception):
     pass
 
 
@@ -22,11 +22,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members) < len(pairs):
         for key, value in pairs:
             if members[key] != value:
-                raise _RepeatedKey(key)
+                raise RepeatedKey(key)
     return members
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object, strict=False).decode
+decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
+_decode = decoder.decode
 
 
 def _tidied(text: str) -> str:
@@ -61,7 +62,7 @@ def parse_json(path: Path, text: str, first_line: int = 1) -> Any:
         problem = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         line = first_line + error.lineno - 1
         cause = f"this is not valid JSON: {problem} at column {error.colno}"
-    except _RepeatedKey as repeated:
+    except RepeatedKey as repeated:
         line = first_line + line_at(text, _second_use(text, repeated.args[0])) - 1
         cause = f"the key {shown(repeated.args[0])} is given twice; keep one"
     except RecursionError:

@@ -88,7 +88,7 @@ def _unzipped(path: Path, data: bytes) -> bytes:
         raise FileError(path, None, "its compression is damaged or cut short") from None
 
 
-def _evident_encoding(data: bytes) -> str | None:
+def evident_encoding(data: bytes) -> str | None:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding
@@ -99,7 +99,7 @@ def _evident_encoding(data: bytes) -> str | None:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    encoding = _evident_encoding(data)
+    encoding = evident_encoding(data)
     try:
         return data.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:

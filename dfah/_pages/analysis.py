@@ -103,6 +103,7 @@ class Analysis:
             **asdict(self.report),
             "intervals": self.intervals,
             "only_tools": (self.reading and self.reading.only_tools) or None,
+            "imported": self.reading and self.reading.plan.imported,
             "findings": self.findings,
             "tools": self.details and self.details.variations.varying(),
             "usage": self.details and self.details.usage.spreads(),

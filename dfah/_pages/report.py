@@ -13,6 +13,7 @@ from dfah_coordinator.measures.estimates import coin_score, task_estimates
 from dfah_coordinator.measures.review import finding_of
 from dfah_coordinator.measures.similarity import path_similarity
 from dfah_protocol.canonical import canonical_json
+from dfah_protocol.plan import Plan
 from dfah_protocol.wording import counted
 
 # Every other part of the page has a fixed number of rows of shortened text, under 1.5 MB in all.
@@ -45,6 +46,11 @@ def _queue(analysis: Analysis) -> list[str]:
     return entries
 
 
+def _imported_files(plan: Plan) -> str | None:
+    files = plan.imported.files if plan.imported else ()
+    return ", ".join(f"{file.name} (SHA-256 {file.sha256[:12]})" for file in files) or None
+
+
 def _provenance(analysis: Analysis) -> list[tuple[str, Any]]:
     report, manifest, reading = analysis.report, analysis.report.manifest, analysis.reading
     # Settings at their default are left out, as in the stored plan.
@@ -60,6 +66,7 @@ def _provenance(analysis: Analysis) -> list[tuple[str, Any]]:
         "Library version": manifest.library_version,
         "Design": ", ".join(f"{name}={json.dumps(value)}" for name, value in design.items()),
         "Price": reading and reading.plan.price and canonical_json(reading.plan.price).decode(),
+        "Imported from": reading and _imported_files(reading.plan),
         "Status": report.status,
         "Report id": report.report_id,
         "Git commit": manifest.git_sha,

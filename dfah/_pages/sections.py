@@ -60,7 +60,7 @@ async def _scores(reading: Reading) -> ExtraSection | None:
         for name, summary in summaries.items()
     ]
     line = "; ".join(f"{name} {text}" for name, text in facts)
-    title = "Scores from your scorers"
+    title = "Scores from the logs" if reading.plan.imported else "Scores from your scorers"
     return ExtraSection("scores", summaries, f"Scores: {line}", title, facts)
 
 

@@ -17,6 +17,7 @@ _COMMANDS = {
     "init": ("_init", "Write an agent, a suite and a policy to start from."),
     "run": ("_run", "Replay a suite on this machine."),
     "check-agent": ("_check_agent", "Check on a few cases that an agent can be measured."),
+    "import": ("_import", "Turn logs of repeated runs into a sealed run."),
     "analyze": ("_analyze", "Print a run's measures, and write its report."),
     "inspect": ("_inspect", "Show how the replays of a case differ."),
     "gate": ("_gate", "Hold a run to a policy."),

@@ -18,7 +18,7 @@ from dfah.cli._run_flags import run_flag, run_flags
 from dfah.cli._runs import measure, state, verdict
 from dfah.cli._summary import conclude
 from dfah.cli._waiting import run_service, wait_for
-from dfah_coordinator.runs.lifecycle import resumed_limits
+from dfah_coordinator.runs.lifecycle import refuse_imported, resumed_limits
 from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.status import Status
@@ -43,7 +43,8 @@ def _print_status(status: Status, as_json: bool) -> None:
     say(f"run={status.run}")
     say(
         f"{status.suite}: {state(status)}, {progress.done}/{progress.planned} episodes done, "
-        f"{progress.failed} failed, {progress.outstanding} outstanding, {spending(progress)} spent"
+        f"{progress.failed} failed, {progress.outstanding} outstanding"
+        + ("" if status.imported else f", {spending(progress)} spent")
     )
     if summary := status.summary:
         figures = f"DAR={measure(summary.dar)} TARseq={measure(summary.tar_seq)}"
@@ -149,6 +150,7 @@ def resume_command(
     For a local run this repeats its last `dfah run`, and so imports the agent that it named.
     """
     view = _open(run)
+    refuse_imported(view.run, view.plan)
     if view.journal.opening.local:
         _repeat_local_run(view, limits, as_json)
         return

@@ -22,7 +22,7 @@ _UNKNOWN = "-"
 
 
 def state(status: Status) -> str:
-    detail = status.reason or status.stop
+    detail = "imported" if status.imported else status.reason or status.stop
     return f"{status.state} ({detail})" if detail else str(status.state)
 
 
@@ -48,7 +48,7 @@ def _row(status: Status) -> tuple[str, ...]:
         f"{summary.eligible_cases}/{summary.planned_cases}" if summary else _UNKNOWN,
         measure(summary.dar if summary else None),
         measure(summary.tar_seq if summary else None),
-        spending(progress),
+        _UNKNOWN if status.imported else spending(progress),
         verdict(summary) or _UNKNOWN,
     )
 

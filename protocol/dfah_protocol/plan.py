@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
-from dfah_protocol.formats.plan import PLAN_FORMAT, Controls, Design, Price, Production
+from dfah_protocol.formats.plan import PLAN_FORMAT, Controls, Design, Imported, Price, Production
 from dfah_protocol.formats.slices import SliceField
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Suite
@@ -31,6 +31,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     production: Production | None = None
     # Of each case's content, joined in the order of `case_ids`. Empty in a plan that has none.
     case_hashes: bytes = b""
+    imported: Imported | None = None
     # How long the agent's hooks may take around an episode, beyond its timeout.
     hooks_s: float = 0.0
     # The tools that the suite declares.

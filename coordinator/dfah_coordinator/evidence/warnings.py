@@ -30,6 +30,9 @@ def warnings_of(reading: Reading, *, with_stop: bool = True) -> list[str]:
     Studies and shadow windows say themselves why a run stopped, and so leave that out.
     """
     sources = (_stop, *_SOURCES) if with_stop else _SOURCES
+    if reading.plan.imported is not None:
+        # Their remedies are for a run that is played here.
+        sources = tuple(each for each in sources if each not in (_costs, _trace_gaps))
     return [*_filter(reading), *(each for source in sources for each in source(reading.whole))]
 
 
@@ -89,6 +92,29 @@ def _stop(reading: Reading) -> Iterator[str]:
         )
     elif reading.stop in (Stop.HALTED, Stop.CANCELLED) and report.partial_reason:
         yield report.partial_reason
+
+
+def _imported(reading: Reading) -> Iterator[str]:
+    if (imported := reading.plan.imported) is None:
+        return
+    tally, gaps = reading.tally, reading.tally.trace_gaps
+    formats = " and ".join(sorted({file.format for file in imported.files}))
+    yield (
+        f"the episodes were imported from {formats} logs, not observed, "
+        "so nothing shows that the agent and its requests stayed the same"
+    )
+    yield from imported.warnings
+    if reading.report.metrics_available and not tally.tool_calls.total:
+        yield "the logs show no tool call, so TAR compares empty paths"
+    if gaps.unflagged_results:
+        yield f"the logs do not show whether {counted(gaps.unflagged_results, 'tool call')} failed"
+    if gaps.unseen_results:
+        yield (
+            f"the logs do not show the results of {counted(gaps.unseen_results, 'tool call')}, "
+            "so TARstrong does not cover them"
+        )
+    if tally.unknown_costs:
+        yield f"the logs give no cost for {tally.unknown_costs:,} of {tally.attempts:,} episodes"
 
 
 def _failed_tool_calls(reading: Reading) -> Iterator[str]:
@@ -271,6 +297,7 @@ def _scorers(reading: Reading) -> Iterator[str]:
 
 
 _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
+    _imported,
     _failed_tool_calls,
     _unseen_tools,
     _failed_episodes,

@@ -9,7 +9,7 @@ from statistics import fmean
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import SHARE, Interval, Scale, mean_interval
 from dfah_coordinator.measures.pass_k import PassTally
-from dfah_protocol.formats.pack import Outcome
+from dfah_protocol.formats.pack import HARNESS_ERROR, NO_OUTCOME, Outcome
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.scores import ACCURACY, Scores
 from dfah_protocol.states import EpisodeStatus
@@ -18,6 +18,8 @@ from dfah_tracing.runs import Unavailable
 _MOST_DESCRIBED_K = 4
 # The agent may well have answered, but its spans could not be read.
 _UNOBSERVED = {f"trace_{gap}" for gap in Unavailable if gap is not Unavailable.RUN_FAILED}
+# Or its log does not say how well it did.
+_UNOBSERVED |= {HARNESS_ERROR, NO_OUTCOME}
 
 
 @dataclass(frozen=True)

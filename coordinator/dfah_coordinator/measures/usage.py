@@ -6,7 +6,6 @@ from math import ceil, fsum
 from statistics import median
 
 from dfah_coordinator.measures.groups import Group
-from dfah_protocol.formats.pack import INTERRUPTED
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class UsageTally:
             self.attempts += 1
             if outcome.cost_known:
                 self._costs.append(outcome.cost_usd)
-            if outcome.error_kind != INTERRUPTED:
+            if outcome.is_timed:
                 self._latencies.append(outcome.latency_us / 1000)
             # An agent that says nothing of its usage has the default, which is all zeros.
             if (tokens := outcome.tokens) and (tokens[0] or tokens[1]):

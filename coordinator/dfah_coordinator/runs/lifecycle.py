@@ -25,7 +25,17 @@ from dfah_storage.store import Store
 from dfah_tracing import telemetry
 
 
+def refuse_imported(run: Store, stored: Plan) -> None:
+    if stored.imported is not None:
+        raise ConfigurationError(
+            f"{run.url} was imported from logs, so it has no agent to play; "
+            "run or import into another folder"
+        )
+
+
 def require_same_method(run: Store, stored: Plan, plan: Plan) -> None:
+    if plan.imported is None:
+        refuse_imported(run, stored)
     versions = ({pin.name: pin.version for pin in each.design.scorers} for each in (stored, plan))
     cause = method_change(stored.manifest, build_of(plan.manifest)) or replaced_scorer(*versions)
     if cause:

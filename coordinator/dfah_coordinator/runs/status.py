@@ -54,6 +54,8 @@ class Status(Struct, frozen=True):
     # Once it is sealed.
     summary: Summary | None = None
     unable_workers: tuple[UnableWorker, ...] = ()
+    # Its episodes came from logs, which may not say what they cost.
+    imported: bool = False
 
 
 def progress_of(view: RunView) -> Progress:
@@ -177,4 +179,5 @@ async def status_of(
         agent=f"{manifest.adapter} ({manifest.model})",
         summary=summary,
         unable_workers=troubles.unable_workers,
+        imported=view.plan.imported is not None,
     )

@@ -23,6 +23,10 @@ RATE_LIMITED = "rate_limited"
 PROVIDER_UNAVAILABLE = "provider_unavailable"
 SETUP_FAILED = "setup_failed"
 TOOL_SERVER_LOST = "tool_server_lost"
+# Of imported episodes: an error, one that the log's own figures leave out, and a missing outcome.
+LOGGED_ERROR = "logged_error"
+HARNESS_ERROR = "harness_error"
+NO_OUTCOME = "no_outcome"
 # Failures that say nothing about the agent's behaviour. Only these are ever refilled.
 LOST_TO_INFRASTRUCTURE = frozenset(
     {INTERRUPTED, RATE_LIMITED, PROVIDER_UNAVAILABLE, SETUP_FAILED, TOOL_SERVER_LOST}
@@ -111,6 +115,11 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     @property
     def lost(self) -> bool:
         return self.error_kind in LOST_TO_INFRASTRUCTURE or self.refused_status is not None
+
+    @property
+    def is_timed(self) -> bool:
+        """An interrupted attempt has no latency, and a log may give none."""
+        return bool(self.started_us or self.latency_us)
 
     @property
     def refused_status(self) -> int | None:

@@ -90,6 +90,21 @@ class Production(Struct, frozen=True, forbid_unknown_fields=True):
     runs: tuple[ProductionRun | None, ...]
 
 
+class ImportedFile(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    format: str
+    sha256: str
+    episodes: int
+
+
+class Imported(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where the episodes came from, if they were played elsewhere."""
+
+    files: tuple[ImportedFile, ...]
+    # What only the logs could show, such as repeats that they lack.
+    warnings: tuple[str, ...]
+
+
 class StoredPlan(Stored, frozen=True):
     format: int
     manifest: StoredManifest
@@ -100,6 +115,7 @@ class StoredPlan(Stored, frozen=True):
     price: Price | None
     production: Production | None
     case_hashes: bytes = b""
+    imported: Imported | None = None
     tool_names: tuple[str, ...] = ()
     expected_labels: tuple[str | None, ...] = ()
     slices: tuple[SliceField, ...] = ()

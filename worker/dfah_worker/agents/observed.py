@@ -49,7 +49,7 @@ def observed_result(
         )
     problem = _problem(manifest, run)
     seen = run if isinstance(run, AgentRun) else None
-    calls = tuple(map(_tool_call, seen.calls or ())) if seen and not problem else ()
+    calls = tuple(map(tool_call, seen.calls or ())) if seen and not problem else ()
     state = ChannelState.OBSERVED_NONEMPTY if calls else ChannelState.OBSERVED_EMPTY
     return DetailedResult(
         output_text=(text or "") if label is None else f"DECISION: {label}",
@@ -81,13 +81,13 @@ def _whole_reply(answer: object) -> str | None:
         return None
 
 
-def _is_result_unseen(call: TracedCall) -> bool:
+def is_result_unseen(call: TracedCall) -> bool:
     """A provider may keep a result to itself, and a list of messages may leave out an empty one."""
     return call.result is UNSET and not call.failed and (call.is_hosted or call.may_hide_failure)
 
 
 def _result(call: TracedCall) -> Any:
-    return None if _is_result_unseen(call) else call.result
+    return None if is_result_unseen(call) else call.result
 
 
 def _exchange(call: TracedCall) -> ToolExchange:
@@ -150,7 +150,7 @@ def _is(manifest: Manifest, call: ModelCall) -> bool:
     return False
 
 
-def _tool_call(call: TracedCall) -> ToolCall:
+def tool_call(call: TracedCall) -> ToolCall:
     execution, result, output_hash = ToolExecutionState.ERROR, ChannelState.MALFORMED, None
     returned = _result(call)
     if call.arguments is None:
@@ -179,7 +179,7 @@ def _usage(manifest: Manifest, run: AgentRun) -> Usage:
     notes = TraceNotes(
         tools_offered=len(run.tools_offered),
         provider_tool_calls=sum(call.is_hosted for call in calls),
-        unseen_tool_results=sum(map(_is_result_unseen, calls)),
+        unseen_tool_results=sum(map(is_result_unseen, calls)),
         unflagged_tool_results=sum(call.may_hide_failure for call in calls),
         unknown_token_counts=sorted({k for c in run.model_calls for k in c.unknown_counts})[:8],
         usage_unavailable=str(run.missing.get("tokens", "")),

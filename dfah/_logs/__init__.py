@@ -1,0 +1,1 @@
+"""Reads logs of repeated runs that other tools wrote, with one module for each format."""
