@@ -11,8 +11,7 @@ from dfah_coordinator.gates.judging import judge
 from dfah_protocol.records import gate as records
 from dfah_protocol.records.gate import GateResult, TaskGatePolicy
 from dfah_protocol.records.limits import PathRule, ScoreLimit
-from dfah_protocol.records.report import ReportRecord
-from dfah_protocol.stopping import has_stopped_early
+from dfah_protocol.records.report import ReportRecord, has_stopped_early
 
 __all__ = [
     "Gate",

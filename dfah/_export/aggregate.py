@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from dfah._export.layout import DEFAULT_SCHEMA, PROFILE, Layout
 from dfah_protocol.canonical import canonical_json, content_hash
-from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.records.report import ReportRecord, played_episodes
 
 RETENTION = "dfah.eligible_fraction"
 _BY_TASK = "eligible groups, averaged within each task and then over tasks"
@@ -155,8 +155,8 @@ def instances_reference(
             dfah_interaction_semantics="each row is one replay of one case",
             dfah_instance_score_semantics="1 if the replay's group is eligible; not correctness",
             dfah_instance_aggregation="the sum of the scores, divided by dfah_planned_episodes",
-            dfah_planned_episodes=report.episodes_planned,
-            dfah_uncommitted_episodes=report.episodes_planned - rows,
+            dfah_planned_episodes=played_episodes(report),
+            dfah_uncommitted_episodes=played_episodes(report) - rows,
         ),
     }
 

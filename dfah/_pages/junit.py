@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from dfah_protocol.records.gate import GateRecord
-from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.records.report import ReportRecord, played_cases
 
 # XML cannot hold these even as references, and the names of suites and tasks might.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -20,7 +20,7 @@ def render_junit(record: GateRecord, report: ReportRecord, warnings: Sequence[st
     properties = SubElement(suite, "properties")
     for fact, value in {
         "suite_version": report.suite_version,
-        "eligible_groups": f"{report.observed_groups}/{report.cases_selected}",
+        "eligible_groups": f"{report.observed_groups}/{played_cases(report)}",
         "report_id": record.report_id,
         "manifest_hash": record.manifest_hash,
         "policy_sha256": record.policy_sha256,

@@ -7,6 +7,7 @@ from dfah._pages import wording
 from dfah._pages.analysis import Analysis
 from dfah._pages.text import format_ineligibility_reasons, format_metric, shortened
 from dfah_coordinator.measures.review import finding_of
+from dfah_protocol.records.report import played_cases
 from dfah_protocol.wording import counted
 
 _MOST_ROWS = 15
@@ -35,7 +36,7 @@ def _facts(analysis: Analysis) -> str:
         "Suite version": _code(report.suite_version),
         "Episodes": f"{report.episodes_completed}/{report.episodes_planned}",
         "Eligible episodes": f"{report.episodes_eligible} ({report.eligible_fraction:.1%})",
-        "Eligible groups": f"{report.observed_groups}/{report.cases_selected}",
+        "Eligible groups": f"{report.observed_groups}/{played_cases(report)}",
         "DAR": format_metric(report.dar),
         "TAR (sequence)": format_metric(tar.seq if tar else None),
         "TAR (strong)": format_metric(tar.strong if tar else None),

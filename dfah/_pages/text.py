@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from os.path import commonprefix
 
-from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.records.report import ReportRecord, played_cases, played_episodes
 
 
 def format_metric(value: float | None, *, digits: int = 3) -> str:
@@ -51,7 +51,7 @@ def coverage_line(report: ReportRecord) -> str | None:
     if not report.ineligible_groups:
         return None
     return (
-        f"eligible_groups={report.observed_groups}/{report.cases_selected} "
-        f"eligible_episodes={report.episodes_eligible}/{report.episodes_planned} "
+        f"eligible_groups={report.observed_groups}/{played_cases(report)} "
+        f"eligible_episodes={report.episodes_eligible}/{played_episodes(report)} "
         f"reasons={format_ineligibility_reasons(report)}"
     )

@@ -12,8 +12,7 @@ from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.review import Finding, decision_counts
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.records.gate import missed_limits
-from dfah_protocol.records.report import ReportRecord
-from dfah_protocol.stopping import played_cases
+from dfah_protocol.records.report import ReportRecord, played_cases, played_episodes
 from dfah_protocol.wording import counted
 
 # Below this, intervals are mostly the allowance for cases that the sample missed.
@@ -154,7 +153,7 @@ def coverage(report: ReportRecord) -> str:
     cases = played_cases(report)
     text = (
         f"{report.observed_groups:,} of {counted(cases, 'case')} eligible "
-        f"({report.episodes_eligible:,} of {cases * report.replays_requested:,} episodes), "
+        f"({report.episodes_eligible:,} of {played_episodes(report):,} episodes), "
         f"{report.replays_requested:,} replays each"
     )
     if cases < report.cases_selected:

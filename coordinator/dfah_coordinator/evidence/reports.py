@@ -11,9 +11,8 @@ from dfah_protocol.formats.base import as_stored, json_line, plain_fields
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.formats.report import SealedMeasures, StoredReport
 from dfah_protocol.money import cost_micros
-from dfah_protocol.records.report import ReportRecord
+from dfah_protocol.records.report import STOPPED_EARLY, ReportRecord
 from dfah_protocol.states import ReportStatus
-from dfah_protocol.stopping import STOPPED_EARLY
 from dfah_protocol.waiting import moment
 from dfah_storage.journal import Head
 from dfah_storage.plans import HashedPlan

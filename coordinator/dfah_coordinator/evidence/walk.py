@@ -31,7 +31,7 @@ async def list_packs(run: Store, plan: Plan) -> tuple[list[list[str]], list[str]
     return list(by_folder.values()), strays
 
 
-def _interrupted(history: History, attempt: Attempt) -> Outcome:
+def interrupted_outcome(history: History, attempt: Attempt) -> Outcome:
     reservation_usd = to_usd(history.release_of(attempt)[1])
     status = EpisodeStatus.INTERRUPTED
     return Outcome(*attempt, status, 0, 0, reservation_usd, False, error_kind=INTERRUPTED)
@@ -61,9 +61,7 @@ def _counted(attempts: list[Outcome]) -> Outcome:
     return next((outcome for outcome in attempts if not outcome.lost), attempts[-1])
 
 
-def _groups_of_block(
-    plan: Plan, episodes: range, merged: dict[tuple[int, int], Outcome]
-) -> list[Group]:
+def groups_of(plan: Plan, episodes: range, merged: dict[tuple[int, int], Outcome]) -> list[Group]:
     replays = plan.design.replays
     counted: list[Outcome | None] = [None] * len(episodes)
     refilled: defaultdict[int, list[Outcome]] = defaultdict(list)
@@ -108,5 +106,5 @@ async def walk_groups(
         merged = _merge(await read_packs(run, run_id, packs[block]), episodes, history)
         for attempt in interrupted[block]:
             # A real result beats `interrupted`.
-            merged.setdefault(attempt, _interrupted(history, attempt))
-        yield _groups_of_block(plan, episodes, merged)
+            merged.setdefault(attempt, interrupted_outcome(history, attempt))
+        yield groups_of(plan, episodes, merged)

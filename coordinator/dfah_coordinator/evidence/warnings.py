@@ -13,9 +13,9 @@ from dfah_protocol.formats.journal import Stop
 from dfah_protocol.formats.pack import SETUP_FAILED
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.recording import UNLISTED_TOOL
+from dfah_protocol.records.report import played_cases
 from dfah_protocol.request_parts import REMEDIES
 from dfah_protocol.scores import SCORE_DOUBTS
-from dfah_protocol.stopping import played_cases
 from dfah_protocol.wording import counted
 from dfah_tracing.runs import Unavailable
 

@@ -9,9 +9,8 @@ from dfah_coordinator.measures.intervals import measure_interval
 from dfah_coordinator.measures.tally import Tally
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
 from dfah_protocol.records.limits import task_prefix
-from dfah_protocol.records.report import CaseReport, ReportRecord
+from dfah_protocol.records.report import CaseReport, ReportRecord, has_stopped_early
 from dfah_protocol.states import ReportStatus
-from dfah_protocol.stopping import has_stopped_early
 
 SOME_CALLS = "some calls match"
 _NO_GROUPS = "undefined (zero observed groups)"

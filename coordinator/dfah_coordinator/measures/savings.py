@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from dfah_protocol.records.report import ReportRecord
-from dfah_protocol.stopping import played_cases
+from dfah_protocol.records.report import ReportRecord, played_cases
 
 
 @dataclass(frozen=True)

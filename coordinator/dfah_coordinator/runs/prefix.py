@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from dfah_coordinator.evidence.history import History
-from dfah_coordinator.evidence.walk import _groups_of_block as groups_of
-from dfah_coordinator.evidence.walk import _interrupted as interrupted_outcome
+from dfah_coordinator.evidence.walk import groups_of, interrupted_outcome
 from dfah_coordinator.gates.early import EarlyVerdict
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.formats.plan import Attempt

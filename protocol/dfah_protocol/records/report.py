@@ -20,6 +20,8 @@ from dfah_protocol.states import (
 )
 
 _ROUNDING = 1e-12
+# The `partial_reason` of such a run. It is stored, so a change of wording needs a new format.
+STOPPED_EARLY = "the run stopped early, since its verdict was settled"
 
 
 class Eligibility(Record, frozen=True, kw_only=True):
@@ -188,11 +190,29 @@ class ReportRecord(Record, frozen=True, kw_only=True, dict=True):
 
     @property
     def eligible_fraction(self) -> float:
-        return self.episodes_eligible / self.episodes_planned if self.episodes_planned else 0.0
+        episodes = played_episodes(self)
+        return self.episodes_eligible / episodes if episodes else 0.0
 
     @property
     def case_sampling_fraction(self) -> float:
         return self.cases_selected / self.suite_cases_total if self.suite_cases_total else 0.0
+
+
+def has_stopped_early(report: ReportRecord) -> bool:
+    return report.partial_reason == STOPPED_EARLY
+
+
+def played_cases(report: ReportRecord) -> int:
+    """The cases that the report answers for. Those that an early stop spared are not missing."""
+    if has_stopped_early(report):
+        return report.observed_groups + report.ineligible_groups
+    return report.cases_selected
+
+
+def played_episodes(report: ReportRecord) -> int:
+    if has_stopped_early(report):
+        return played_cases(report) * report.replays_requested
+    return report.episodes_planned
 
 
 def mark_verified(report: ReportRecord) -> None:
