@@ -45,7 +45,7 @@ def test_a_local_run_stops_says_what_it_saved_and_can_be_finished(tmp_path):
     assert "its figures are of those cases alone" in done.stderr
 
     # The figure so far keeps the stricter limit, but the whole suite's might not.
-    unsettled = command("gate", "run", "--policy", "strict.yaml", expect=1)
+    unsettled = command("gate", "run", "strict.yaml", expect=1)
     assert "do not settle dar" in unsettled.stdout + unsettled.stderr
 
     assert "status=complete" in command("resume", "run").stdout
