@@ -51,6 +51,9 @@ def _check_headers(document: Document, settings: ServiceSettings) -> None:
     for name, text in settings.headers.items():
         if not _HEADER_NAME.fullmatch(name) or CONTROL_CHARACTER.search(text):
             raise document.error(("headers", name), "a header is one word, and one line of text")
+        if not text.isascii():
+            cause = "a header is ASCII; look for a no-break space or a curly quote"
+            raise document.error(("headers", name), cause)
         if name.lower() in _OUR_HEADERS:
             raise document.error(("headers", name), "dfah sends this header itself; remove it")
     # A hash of them is stored, and the file is usually under version control.

@@ -60,6 +60,7 @@ def test_each_kind_passes_its_check_its_run_and_its_gate(
         checked, ran, gated = (command(*step) for step in steps)
     assert "PASS deterministic_tool_outputs" in checked.stdout
     assert "DAR=1.000 TARseq=1.000" in ran.stdout
+    assert kind == "program" or "Warning" not in gated.stderr
     assert "PASS tar_seq" in gated.stdout
 
 

@@ -72,6 +72,7 @@ def test_the_request_is_filled_in_and_secrets_stay_out_of_the_evidence(service, 
         ({"url": "http://127.0.0.1/?api_key=hunter22"}, "take api_key from a variable"),
         ({"headers": {"X-Api-Key": "hunter22"}}, "take X-Api-Key from a variable"),
         ({"headers": {"X-Api-Key": "${NO_SUCH_KEY}"}}, "NO_SUCH_KEY is not set"),
+        ({"headers": {"Authorization": "Bearer\xa0${KEY}"}}, "no-break space"),
         ({"headers": {"Traceparent": "x"}}, "sends this header itself"),
         ({"request": {"q": "{{input}}"}}, r"put \$\{input\} in it"),
         ({"request": {"q": "${inptu}"}}, r"\$\{inptu\} is unknown"),
@@ -306,7 +307,7 @@ def test_shadow_replay_is_refused_unless_every_tool_is_read_only(service, comman
 def test_no_shadow_replay_follows_one_that_ran_an_unlisted_tool(service, command, tmp_path):
     service.respond = lambda _: reply_with("lookup", *["refund"] * (len(service.requests) == 2))
     suite = shadow_suite(command, tmp_path, "lookup")
-    done = command("run", "--agent", service.describe(), *suite, expect=None)
+    done = command("run", "--agent", service.describe(), *suite, expect=3)
     kinds = sorted(str(each.error_kind) for each in outcomes_of(tmp_path / "run"))
     assert kinds == ["AgentContractError", "AgentContractError", "None", "unlisted_tool"]
     assert len(service.requests) == 2
