@@ -9,7 +9,7 @@ from dfah._loading.shared_keys import api_key_of, suite_of
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
 from dfah_worker.agents.program import environment
-from dfah_worker.agents.program.agent import ProgramAgent, Secrets
+from dfah_worker.agents.program.agent import Access, ProgramAgent
 from dfah_worker.agents.program.settings import CONVERSATION_ID, MODEL, ProgramSettings
 from dfah_worker.agents.templates import names_in
 
@@ -20,11 +20,11 @@ def agent_from(document: Document, *, to_run: bool) -> ProgramAgent:
     for name in settings.env.keys() & ours.keys():
         raise document.error(("env", name), f"{name} is set to reach the gateway; remove it")
     suite = suite_of(document, settings)
-    secrets = _secrets(document, settings, {MODEL, CONVERSATION_ID, *ours}) if to_run else None
+    access = _access(document, settings, {MODEL, CONVERSATION_ID, *ours}) if to_run else None
     if to_run:
         _require_program(document, settings, folder)
     try:
-        agent = ProgramAgent(settings, folder, suite, secrets)
+        agent = ProgramAgent(settings, folder, suite, access)
     except (ValueError, ConfigurationError) as error:
         raise document.error((), str(error).removeprefix("Manifest: ")) from None
     if not agent.files.hashes:
@@ -36,7 +36,9 @@ def agent_from(document: Document, *, to_run: bool) -> ProgramAgent:
     return agent
 
 
-def _secrets(document: Document, settings: ProgramSettings, given: set[str]) -> Secrets:
+def _access(document: Document, settings: ProgramSettings, given: set[str]) -> Access:
+    from dfah_worker.agents.program.gateway import Upstream
+
     key, named = api_key_of(document, settings), {}
     for name, text in settings.env.items():
         used = {each: os.environ.get(each) for each in names_in(text) if each not in given}
@@ -57,7 +59,7 @@ def _secrets(document: Document, settings: ProgramSettings, given: set[str]) -> 
             variables=", ".join(names),
             hint="if the program needs one, add NAME: ${NAME} under `env`",
         )
-    return Secrets(key, named)
+    return Access(Upstream(settings.base_url, key), named)
 
 
 def _require_program(document: Document, settings: ProgramSettings, folder: Path) -> None:

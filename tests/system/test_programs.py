@@ -1,5 +1,6 @@
 """Unchanged programs on the real SDKs, locally and on a fleet."""
 
+import json
 import shutil
 import signal
 import sys
@@ -8,16 +9,20 @@ from threading import Lock
 
 import pytest
 
+import dfah
 from support.chat_server import Reply, usage
 from support.model_server import ModelServer
-from support.processes import DATA, dfah_json, eventually, link_node_packages, start_dfah
-from support.programs import KEY, is_running, write_agent_file
+from support.processes import DATA, eventually, link_node_packages, start_dfah
+from support.programs import KEY, is_running, replay_file, write_agent_file
 from support.runs import outcomes_of
 
 COMMANDS = {
     "chat": ["node", "on_chat.mjs"],
     **{api: [sys.executable, f"on_{api}.py"] for api in ("responses", "anthropic", "gemini")},
 }
+# Importing an SDK takes seconds, so each streams in one of the two tests.
+LOCALLY = {"chat": "whole", "responses": "streamed", "anthropic": "whole", "gemini": "streamed"}
+ON_A_FLEET = {"chat": "streamed", "responses": "whole", "anthropic": "streamed", "gemini": "whole"}
 ENV = {"DESK_KEY": KEY, "NO_GCE_CHECK": "true"}
 USAGE = usage(prompt=100, completion=20, cached=40, reasoning=5)
 # 60 fresh and 40 cached tokens in, and 20 out.
@@ -41,52 +46,54 @@ def skips_the_screening_once():
 
 
 @pytest.fixture
-def server(tmp_path):
-    shutil.copytree(DATA / "programs", tmp_path, dirs_exist_ok=True)
-    link_node_packages(tmp_path)
+def server():
     with ModelServer(skips_the_screening_once()) as running:
         yield running
 
 
 def write(folder, server, api, manner):
-    cases = [{"input": f"Pay p1, by {api}, {manner}"}]
+    (folder := folder / api).mkdir()
+    shutil.copytree(DATA / "programs", folder, dirs_exist_ok=True)
+    link_node_packages(folder)
     keys = {"command": COMMANDS[api], "api_key_env": "DESK_KEY", "files": ["desk.py"]}
-    write_agent_file(folder, server.url, cases, **keys)
-    return "--agent", "agent.yaml", "--replays", 2, "--prices", "prices.yaml"
+    return write_agent_file(folder, server.url, [{"input": f"Pay p1 by {api}, {manner}"}], **keys)
 
 
-def check(report, outcomes, server, manner):
-    assert (report["dar"], report["tar"]["seq"]) == (1, 0.5)
-    assert sorted((each.tool_names, each.cost_usd, each.cost_known) for each in outcomes) == [
+def check(run, server, api, manner):
+    report = dfah.Report.from_json(run)
+    assert (report.dar, report.tar.seq) == (1, 0.5)
+    assert sorted(
+        (each.tool_names, each.cost_usd, each.cost_known) for each in outcomes_of(run)
+    ) == [
         (("lookup",), pytest.approx(2 * COST), True),
         (("lookup", "screen"), pytest.approx(3 * COST), True),
     ]
-    assert len(server.requests) == 5
-    for request in server.requests:
+    assert len(requests := [each for each in server.requests if api in each.user_text]) == 5
+    for request in requests:
         assert bool(request.body.get("stream")) == (manner == "streamed")
         assert KEY in str(request.headers) and "sk-dfah" not in str(request.headers)
 
 
-# Importing an SDK takes seconds, so each plays once streamed and once whole, over both tests.
-@pytest.mark.parametrize(
-    ("api", "manner"),
-    [("chat", "whole"), ("responses", "streamed"), ("anthropic", "whole"), ("gemini", "streamed")],
-)
-def test_a_local_run_shows_the_skipped_tool_and_the_exact_cost(tmp_path, server, api, manner):
-    arguments = write(tmp_path, server, api, manner)
-    report = dfah_json("run", *arguments, "--out", "run", cwd=tmp_path, env=ENV)
-    check(report, outcomes_of(tmp_path / "run"), server, manner)
+@pytest.mark.parametrize(("api", "manner"), LOCALLY.items())
+def test_a_local_run_shows_the_skipped_tool_and_the_exact_cost(
+    tmp_path, monkeypatch, server, api, manner
+):
+    for name, value in ENV.items():
+        monkeypatch.setenv(name, value)
+    replay_file(write(tmp_path, server, api, manner))
+    check(tmp_path / api / "run", server, api, manner)
 
 
-@pytest.mark.parametrize(
-    ("api", "manner"),
-    [("chat", "streamed"), ("responses", "whole"), ("anthropic", "streamed"), ("gemini", "whole")],
-)
-def test_so_does_a_fleet_on_which_only_the_worker_has_the_key(fleet, server, api, manner):
-    arguments = write(fleet.folder, server, api, manner)
-    fleet.ready(fleet.coordinator(), fleet.worker(agent="agent.yaml", env=ENV))
-    run = fleet.json("submit", *arguments, "--max-episode-cost-usd", 1)["run"]
-    check(fleet.report(run), outcomes_of(run), server, manner)
+def test_so_does_a_fleet_on_which_only_the_worker_has_the_key(fleet, server, command):
+    files = {api: write(fleet.folder, server, api, manner) for api, manner in ON_A_FLEET.items()}
+    first, *others = files.values()
+    served = [word for file in others for word in ("--agent", file)]
+    fleet.ready(fleet.coordinator(), fleet.worker(*served, agent=first, env=ENV))
+    where = ("--nats", fleet.env["DFAH_NATS"], "--store", fleet.store, "--json")
+    for api, file in files.items():
+        costs = ("--prices", file.parent / "prices.yaml", "--max-episode-cost-usd", 1)
+        submitted = command("submit", "--agent", file, "--replays", 2, *costs, *where, "--wait")
+        check(json.loads(submitted.stdout)["run"], server, api, ON_A_FLEET[api])
 
 
 @pytest.mark.parametrize("isolation", ["none", "process"])

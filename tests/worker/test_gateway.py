@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
-from dfah_worker.agents.program.gateway import Gateway, upstream_at
+from dfah_worker.agents.program.gateway import Gateway, Upstream
 from dfah_worker.agents.program.routes import Purpose, target_of
 from dfah_worker.provider_errors import provider_failure
 from support.http_stub import http_stub
@@ -33,9 +33,9 @@ EVENTS = [
 @asynccontextmanager
 async def gateway_to(url):
     """Yields a function that posts with the episode's key, and the gateway."""
-    upstream = upstream_at(f"{url}/api/v1", KEY)
+    upstream = Upstream(f"{url}/api/v1", KEY)
     gateway = Gateway(upstream, None, lambda call: None)
-    async with upstream.session, aiohttp.ClientSession() as client, gateway.serving() as own:
+    async with upstream.get(), aiohttp.ClientSession() as client, gateway.serving() as own:
 
         def post(path="/chat/completions", key=gateway.key.text):
             headers = {"Authorization": f"Bearer {key}", "X-Own": "kept"} if key else {}

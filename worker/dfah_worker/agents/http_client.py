@@ -1,7 +1,9 @@
 """The HTTP client of agents. aiohttp is slow to import, so import this only to run one."""
 
+import asyncio
 import os
 import ssl
+from collections import Counter
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -34,6 +36,30 @@ def open_session(url: str, **options: Any) -> aiohttp.ClientSession:
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S),
         **options,
     )
+
+
+class SharedSession:
+    """An agent's session in each event loop, kept open while a run there holds it."""
+
+    def __init__(self, url: str, **options: Any) -> None:
+        self._url = url
+        self._options = options
+        self._holders: Counter[asyncio.AbstractEventLoop] = Counter()
+        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
+
+    def get(self) -> aiohttp.ClientSession:
+        if (loop := asyncio.get_running_loop()) not in self._sessions:
+            self._sessions[loop] = open_session(self._url, **self._options)
+        return self._sessions[loop]
+
+    def hold(self) -> None:
+        self.get()  # Wrong settings are found before any episode is claimed.
+        self._holders[asyncio.get_running_loop()] += 1
+
+    async def release(self) -> None:
+        self._holders -= Counter([loop := asyncio.get_running_loop()])
+        if loop not in self._holders and (session := self._sessions.pop(loop, None)):
+            await session.close()
 
 
 def _certificates() -> ssl.SSLContext:

@@ -1,6 +1,5 @@
 """The program agent: a fresh process for each episode, whose model calls pass the gateway."""
 
-import asyncio
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +14,7 @@ from dfah_protocol import __version__
 from dfah_protocol.agent_kinds import PROGRAM, Abilities
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.conversations import as_text
-from dfah_protocol.errors import AgentContractError
+from dfah_protocol.errors import AgentContractError, SetupError
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
 from dfah_tracing.replays import current_run
@@ -42,10 +41,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Secrets:
+class Access:
     """What only an agent that is to run needs."""
 
-    key: str | None
+    upstream: "Upstream"
     # The worker's variables that `env` names.
     named: Mapping[str, str]
 
@@ -61,13 +60,12 @@ class ProgramAgent(BaseAgent):
     )
 
     def __init__(
-        self, settings: ProgramSettings, folder: Path, suite: Suite | None, secrets: Secrets | None
+        self, settings: ProgramSettings, folder: Path, suite: Suite | None, access: Access | None
     ) -> None:
         self._settings = settings
         self._folder = folder
-        self._secrets = secrets
-        self._holders = 0
-        self._upstreams: dict[asyncio.AbstractEventLoop, Upstream] = {}
+        self._access = access
+        self._inherited: dict[str, str] = {}
         self.suite = suite
         self.files = ProgramFiles(folder, settings.words, settings.files)
         behaviour = [settings.words, settings.env, settings.stdin, self.files.hashes]
@@ -102,40 +100,36 @@ class ProgramAgent(BaseAgent):
         return next(iter(self.files.named), self._settings.words[0])
 
     async def start(self) -> None:
-        if self._secrets is not None:
-            self._upstream(self._secrets)
-        self._holders += 1
+        if self._access is not None:
+            self._access.upstream.hold()
+            self._inherited = {}
 
     async def stop(self) -> None:
-        self._holders -= 1
-        if not self._holders and (held := self._upstreams.pop(asyncio.get_running_loop(), None)):
-            await held.session.close()
-
-    def _upstream(self, secrets: Secrets) -> "Upstream":
-        if (loop := asyncio.get_running_loop()) not in self._upstreams:
-            from dfah_worker.agents.program.gateway import upstream_at
-
-            self._upstreams[loop] = upstream_at(self._settings.base_url, secrets.key)
-        return self._upstreams[loop]
+        if self._access is not None:
+            await self._access.upstream.release()
 
     async def arun(self, case: Case, context: RunContext) -> DetailedResult:
         from dfah_worker.agents.program.gateway import Gateway
 
-        if (secrets := self._secrets) is None:
+        if (access := self._access) is None:
             raise AgentContractError("a program needs its endpoint's key to run")
         self._require_same_files()
-        gateway = Gateway(
-            self._upstream(secrets), context._cost_limit, partial(self._count, context)
-        )
+        gateway = Gateway(access.upstream, context._cost_limit, partial(self._count, context))
         traffic, conversation = gateway.traffic, context._conversation
         watch_calls(partial(calls_so_far, traffic))
         session_id = conversation.id if conversation else context.idempotency_key[:32]
         placeholders = {MODEL: self._settings.model, CONVERSATION_ID: session_id}
         command = self._settings.command_with(placeholders)
         async with gateway.serving() as url:
-            variables = self._variables(secrets, url, gateway.key.text, placeholders)
+            variables = self._variables(access, url, gateway.key.text, placeholders)
             given = self._given(case, context)
-            ended = await run_process(command, self._folder, variables, given, gateway.stop)
+            try:
+                ended = await run_process(command, self._folder, variables, given, gateway.stop)
+            except OSError as error:
+                # SetupError would write off what earlier turns have cost.
+                is_first = conversation is None or not conversation.played
+                failure = SetupError if is_first else AgentContractError
+                raise failure(f"{command[0]} could not be started: {error.strerror}") from None
         self._require_same_files()
         if not traffic.reached_cost_limit and (error := traffic.lost_to()):
             raise error
@@ -152,12 +146,13 @@ class ProgramAgent(BaseAgent):
             )
 
     def _variables(
-        self, secrets: Secrets, url: str, key: str, placeholders: Mapping[str, str]
+        self, access: Access, url: str, key: str, placeholders: Mapping[str, str]
     ) -> dict[str, str]:
         gateway = environment.gateway_variables(url, key, self._settings.api_key_env)
-        known = {**secrets.named, **gateway, **placeholders}
+        known = {**access.named, **gateway, **placeholders}
         own = {name: filled_text(text, known.get) for name, text in self._settings.env.items()}
-        variables = environment.inherited(os.environ, secrets.key) | own | state_variables()
+        self._inherited = self._inherited or environment.inherited(os.environ, access.upstream.key)
+        variables = self._inherited | own | state_variables()
         variables["PWD"] = str(self._folder)
         return environment.for_replay(variables | gateway, current_run.get() or "replay")
 

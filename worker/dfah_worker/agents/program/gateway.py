@@ -5,7 +5,6 @@ import json
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from time import time_ns
 
 import aiohttp
@@ -15,7 +14,7 @@ from yarl import URL
 from dfah_protocol.errors import ProviderUnavailableError
 from dfah_tracing.apis import Api, api_of
 from dfah_worker.agents.cost_limit import CostLimit
-from dfah_worker.agents.http_client import open_session
+from dfah_worker.agents.http_client import SharedSession
 from dfah_worker.agents.program.keys import EpisodeKey, Headers
 from dfah_worker.agents.program.routes import Purpose, purpose_of, target_of
 from dfah_worker.agents.program.traffic import EndpointError, Forwarded, Traffic
@@ -36,16 +35,13 @@ _NOT_PASSED_ON = frozenset(
 _UNLOGGED = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
-@dataclass(frozen=True)
-class Upstream:
-    endpoint: str
-    key: str | None
-    session: aiohttp.ClientSession
+class Upstream(SharedSession):
+    """The endpoint and its real key."""
 
-
-def upstream_at(endpoint: str, key: str | None) -> Upstream:
-    session = open_session(endpoint, skip_auto_headers=("Accept", "Content-Type", "User-Agent"))
-    return Upstream(str(URL(endpoint)).rstrip("/"), key, session)
+    def __init__(self, endpoint: str, key: str | None) -> None:
+        super().__init__(endpoint, skip_auto_headers=("Accept", "Content-Type", "User-Agent"))
+        self.endpoint = str(URL(endpoint)).rstrip("/")
+        self.key = key
 
 
 class Gateway:
@@ -54,7 +50,7 @@ class Gateway:
     def __init__(
         self, upstream: Upstream, limit: CostLimit | None, on_reply: Callable[[Forwarded], None]
     ) -> None:
-        self._session = upstream.session
+        self._session = upstream.get()
         self._endpoint = upstream.endpoint
         self._limit = limit
         self._on_reply = on_reply
@@ -159,6 +155,8 @@ class Gateway:
         answer: aiohttp.ClientResponse,
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=answer.status, headers=self._headers(answer))
+        if "Content-Encoding" not in answer.headers and request.method != "HEAD":
+            response.content_length = answer.content_length
         is_stream = answer.content_type == "text/event-stream"
         reply = call.reply = api and api.reply(is_stream=is_stream)
         if transport := request.transport:

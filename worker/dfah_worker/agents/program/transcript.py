@@ -14,15 +14,20 @@ def messages_of(exchanges: Iterable[Exchange]) -> list[Any]:
     """As the program sent them. A reply that it did not send back has the shape of Chat's."""
     messages: list[Any] = []
     before: Sequence[Any] = ()
-    unechoed: list[Any] = []
+    last: Reply | None = None
     for request, reply, *_ in exchanges:
         sent = _sent(request)
         same = _in_common(before, sent)
         news = sent[same:]
-        is_echo = same == len(before) and any(read_message(m).role == "assistant" for m in news)
-        messages += news if is_echo else [*unechoed, *news]
-        before, unechoed = sent, _answered(reply) if reply else []
-    return [*messages, *unechoed]
+        is_echo = same == len(before) and any(map(_is_models, news))
+        messages += news if is_echo else [*_answered(last), *news]
+        before, last = sent, reply
+    return [*messages, *_answered(last)]
+
+
+def _is_models(raw: Any) -> bool:
+    role = raw.get("role") if isinstance(raw, dict) else None
+    return (role or read_message(raw).role) in ("assistant", "model")
 
 
 def _sent(request: Request) -> list[Any]:
@@ -42,11 +47,12 @@ def _in_common(before: Sequence[Any], sent: Sequence[Any]) -> int:
     return min(len(before), len(sent))
 
 
-def _answered(reply: Reply) -> list[Any]:
+def _answered(reply: Reply | None) -> list[Any]:
+    if reply is None or not reply.has_output:
+        return []
     calls = [
         {"id": call.call_id, "function": {"name": call.name, "arguments": call.arguments}}
         for message in reply.messages
         for call in message.requests
     ]
-    said = {"role": "assistant", "content": reply.text} | ({"tool_calls": calls} if calls else {})
-    return [said] if reply.has_output else []
+    return [{"role": "assistant", "content": reply.text} | ({"tool_calls": calls} if calls else {})]

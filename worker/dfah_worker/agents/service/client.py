@@ -1,17 +1,15 @@
 """Sends a request to a service, once."""
 
-import asyncio
 import json
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-import aiohttp
 from aiohttp.client import URL  # type: ignore[attr-defined]
 
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.redaction import mask
-from dfah_worker.agents.http_client import open_session
+from dfah_worker.agents.http_client import SharedSession
 from dfah_worker.agents.service.requests import ServiceRequest
 
 _LARGEST_REPLY_BYTES = 32 * 2**20
@@ -28,28 +26,12 @@ class ServiceError(Exception):
         self.status_code, self.headers = status, headers
 
 
-class ServiceClient:
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
-        self._holders = 0
-
-    def hold(self) -> None:
-        self._holders += 1
-
-    async def release(self) -> None:
-        """Close the connections, unless another run is still using them."""
-        self._holders -= 1
-        if not self._holders and (session := self._sessions.pop(asyncio.get_running_loop(), None)):
-            await session.close()
-
+class ServiceClient(SharedSession):
     async def post(self, request: ServiceRequest, tracing: Mapping[str, str]) -> Any:
         """The reply's JSON value, or its text if it is not JSON."""
-        if (loop := asyncio.get_running_loop()) not in self._sessions:
-            self._sessions[loop] = open_session(self._url)
         own = {name.lower(): text for name, text in request.headers.items()}
         headers = {"content-type": "application/json", **own, **tracing}
-        async with self._sessions[loop].post(
+        async with self.get().post(
             _exactly(request.url), data=request.body, headers=headers, allow_redirects=False
         ) as reply:
             body = bytearray()
