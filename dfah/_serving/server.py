@@ -68,6 +68,15 @@ class Server(uvicorn.Server):
         """The command handles signals itself."""
         yield
 
+    async def serve_until(self, stop: asyncio.Event, listener: socket.socket) -> None:
+        """Once `stop` is set, requests under way may finish."""
+        stopping = asyncio.ensure_future(stop.wait())
+        stopping.add_done_callback(lambda _done: setattr(self, "should_exit", True))
+        try:
+            await self.serve([listener])
+        finally:
+            stopping.cancel()
+
     @contextmanager
     def in_thread(self, listener: socket.socket) -> Iterator[None]:
         thread = threading.Thread(

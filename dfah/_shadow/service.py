@@ -59,18 +59,12 @@ async def serve(
         scheduler = Scheduler(store, settings, sources)
         monitor = StreamMonitor(store, scheduler, intake, settings.window_s)
         app = build_app(stream, receiver, ShadowCollector(name, intake, receiver, monitor))
-        server = Server(app)
-
-        async def stop_when_told() -> None:
-            await stop.wait()
-            server.should_exit = True
-
         async with task_group() as tasks:
-            for job in (intake.run, monitor.run, stop_when_told):
+            for job in (intake.run, monitor.run):
                 tasks.start_soon(job)
             host, port = listener.getsockname()[:2]
             timing = {"window_s": settings.window_s, "settle_s": settings.settle_s}
             log.info("shadow_ready", host=host, port=port, stream=name, store=store.url, **timing)
-            await server.serve([listener])
+            await Server(app).serve_until(stop, listener)
             tasks.cancel_scope.cancel()
     log.info("shadow_stopped", spans_stored=intake.spans["stored"])

@@ -37,6 +37,7 @@ _COMMANDS = {
     "resume": ("_operate", "Continue a run, with new limits if given."),
     "delete": ("_operate", "Cancel a run, wait for its episodes, and remove it."),
     "shadow": ("_shadow", "Replay production traffic from its traces."),
+    "console": ("_console", "Service: show the runs in a browser, and serve the HTTP API."),
     "coordinator": ("_services", "Service: drive every open run in a store."),
     "worker": ("_services", "Service: play episodes of the given agents."),
     "doctor": ("_doctor", "Show versions, and which optional parts are installed."),

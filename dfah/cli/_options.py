@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 import click
 
 from dfah.cli._output import keep_stdout_for_json
+from dfah_protocol.addresses import parse_address
 from dfah_protocol.tool_patterns import tool_patterns
 
+Address = tuple[str, int]
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
 
@@ -34,6 +36,17 @@ def _on_patterns(
         return tool_patterns(given) if given else ()
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def _on_address(_context: click.Context, _option: object, text: str | None) -> Address | None:
+    try:
+        return None if text is None else parse_address(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def address_option(*names: str, **details: Any) -> Callable[[_Command], _Command]:
+    return click.option(*names, metavar="HOST:PORT", callback=_on_address, **details)
 
 
 only_tools_option = click.option(

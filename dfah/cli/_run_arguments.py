@@ -20,6 +20,16 @@ from dfah_storage.locations import open_store, split_run
 LOCAL_STORE = ".dfah/runs"
 _STORE = "dfah.store"
 
+local_store_option = click.option(
+    "--store",
+    envvar="DFAH_STORE",
+    show_envvar=True,
+    default=LOCAL_STORE,
+    show_default=True,
+    metavar="DIR|URL",
+    help="Where runs are kept.",
+)
+
 
 def _remember_store(context: click.Context, _option: click.Parameter, store: str | None) -> None:
     context.meta[_STORE] = store

@@ -8,7 +8,7 @@ from dfah._loops import run_blocking
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._progress import spending
-from dfah.cli._run_arguments import LOCAL_STORE
+from dfah.cli._run_arguments import local_store_option
 from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.status import Detail, RunState, Status
 from dfah_coordinator.runs.summary import Summary
@@ -54,15 +54,7 @@ def _row(status: Status) -> tuple[str, ...]:
 
 
 @click.command("runs")
-@click.option(
-    "--store",
-    envvar="DFAH_STORE",
-    show_envvar=True,
-    default=LOCAL_STORE,
-    show_default=True,
-    metavar="DIR|URL",
-    help="Where runs are kept.",
-)
+@local_store_option
 @click.option("--agent", default="", metavar="TEXT", help="Only if its adapter or model has this.")
 @click.option("--suite", default="", metavar="TEXT", help="Only if its suite's name has this.")
 @click.option(

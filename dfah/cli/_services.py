@@ -12,12 +12,11 @@ from dfah._loops import run_until_stopped, unless_stopped
 from dfah._runtime.workers import child_command
 from dfah.cli._nats_options import nats_options
 from dfah.cli._numbers import FiniteRange
-from dfah.cli._options import store_option
+from dfah.cli._options import Address, address_option, store_option
 from dfah.cli._run_flags import run_flag
 from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.driver import DriverSettings
 from dfah_coordinator.shadow.expiry import keep_expiring
-from dfah_protocol.addresses import parse_address
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
 from dfah_protocol.queue.jetstream import open_jetstream
@@ -28,20 +27,8 @@ from dfah_storage.store import probe
 from dfah_worker.service.hosting import DEFAULT_CONCURRENCY, WorkerHost, new_worker_id
 from dfah_worker.service.worker import WorkerSettings
 
-_Address = tuple[str, int]
-
-
-def _parse_address(_context: click.Context, _option: object, text: str | None) -> _Address | None:
-    try:
-        return None if text is None else parse_address(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
-_listen_option = click.option(
+_listen_option = address_option(
     "--listen",
-    metavar="HOST:PORT",
-    callback=_parse_address,
     help="Answer /healthz, /readyz and /metrics here, to anyone. With port 0, the log names one.",
 )
 
@@ -57,10 +44,8 @@ _listen_option = click.option(
     help="How long after its timeout an episode with no result counts as interrupted.",
 )
 @_listen_option
-@click.option(
+@address_option(
     "--spans-listen",
-    metavar="HOST:PORT",
-    callback=_parse_address,
     help="Take the spans of deployed services here, over OTLP/HTTP, and pass them to the workers.",
 )
 @store_option
@@ -68,8 +53,8 @@ _listen_option = click.option(
 def coordinator_command(
     *,
     grace_s: float,
-    listen: _Address | None,
-    spans_listen: _Address | None,
+    listen: Address | None,
+    spans_listen: Address | None,
     store: str,
     nats: NatsSettings,
 ) -> None:
@@ -144,7 +129,7 @@ def worker_command(
     scorers: tuple[str, ...],
     concurrency: int,
     isolation: str,
-    listen: _Address | None,
+    listen: Address | None,
     store: str,
     nats: NatsSettings,
 ) -> None:
