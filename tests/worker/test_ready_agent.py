@@ -246,3 +246,16 @@ def test_a_call_asked_for_beside_another_did_not_wait_for_it(write_agent, server
 
     policy = dfah.GatePolicy(rules=[{"require": "screen", "before": "account"}])
     assert "without waiting for screen" in dfah.Gate(policy).evaluate(report).checks[-1].detail
+
+
+def test_a_runaway_passes_its_reservation_by_one_request_at_most(tmp_path, server, write_agent):
+    server.script = turns(Reply(calls=[("screen", {"name": "x"})], usage=usage(100, 50)))
+    (tmp_path / "prices.yaml").write_text("small: {input: 1000, output: 2000}")
+    agent = dfah.load_agent(write_agent(suite="suite.yaml"))
+    limits = {"prices": tmp_path / "prices.yaml", "estimated_max_episode_cost_usd": 0.5}
+    dfah.Replay(suite=agent.suite, replays=2, out=tmp_path / "run", **limits).run(agent)
+
+    assert len(server.requests) == 2 * 3
+    assert [(each.error_kind, each.cost_usd) for each in outcomes_of(tmp_path / "run")] == [
+        ("cost_limit", pytest.approx(0.6))
+    ] * 2
