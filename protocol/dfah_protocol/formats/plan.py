@@ -78,7 +78,8 @@ class Price(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class ProductionRun(Struct, frozen=True, forbid_unknown_fields=True):
-    decision: str
+    # None for an answer in free text.
+    decision: str | None
     tool_names: tuple[str, ...]
     calls_sha256: str
 
