@@ -78,7 +78,10 @@ def test_the_named_turn_is_the_first_that_differs_and_rows_keep_every_path():
     for _ in range(200):
         usual = [random.choices("ab", k=random.randrange(3)) for _ in range(4)]
         paths = [
-            [t if random.random() < 0.8 else random.choices("ab", k=random.randrange(3)) for t in usual]
+            [
+                t if random.random() < 0.8 else random.choices("ab", k=random.randrange(3))
+                for t in usual
+            ]
             for _ in range(3)
         ]
         outcomes = list(map(outcome_of, paths))
@@ -190,10 +193,11 @@ def make(window):
         return state["reads"]
 
     async def talk(case, context, history):
-        text = " ".join(each["content"] for each in history[-2 * window :] if each["role"] == "user")
+        kept = history[-2 * window :]
+        text = " ".join(each["content"] for each in kept if each["role"] == "user") or "ok"
         if case.input in ("turn 2", "and now?"):
             text += f" read {await context.tools.call('lookup')}"
-        return answer(case, context, model=f"w{window}").model_copy(update={"output_text": text or "ok"})
+        return answer(case, context, model=f"w{window}").model_copy(update={"output_text": text})
 
     return make_agent(talk, lookup=lookup, model=f"w{window}")
 """
@@ -221,7 +225,7 @@ def test_a_study_shows_what_twenty_turns_retain_and_its_snapshot_keeps_their_ord
     (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite))
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
 
-    whole, short = json.loads(command("study", "run", "study.yaml", "--json").stdout)["variants"]
+    whole, short = json.loads(command("study", "study.yaml", "--json").stdout)["variants"]
 
     assert [each["scores"]["retention"]["mean"]["point"] for each in (whole, short)] == [1, 0.5]
     assert short["differences"]["scores"]["retention"]["verdict"] == "worse"
