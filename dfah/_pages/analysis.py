@@ -132,7 +132,7 @@ async def analyze(
     require_calls(reading)
     report = reading.report
     analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
-    analysis.sections = await extra_sections(reading.whole)
+    analysis.sections = await extra_sections(reading)
     verdicts = await verdicts_of(open_store(run), reading.whole)
     analysis.gates, analysis.other_gates, damaged, analysis.own_gate = verdicts
     analysis.warnings += analysis.gate.result.warnings if analysis.gate else []

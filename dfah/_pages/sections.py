@@ -6,11 +6,13 @@ from dfah._pages.text import format_metric, shortened
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.savings import savings_of
 from dfah_coordinator.measures.scores import ScoreTally, described, described_pass_k
+from dfah_coordinator.measures.turns import divergent_turns
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.wording import counted
 
 __all__ = ["ExtraSection", "extra_sections"]
+_MOST_TURNS_NAMED = 8
 
 
 async def _production(reading: Reading) -> ExtraSection | None:
@@ -25,7 +27,7 @@ async def _production(reading: Reading) -> ExtraSection | None:
     rows: list[tuple[str, ...]] = [
         (
             case.case_id,
-            case.production_decision,
+            case.production_decision or "free text",
             shortened(" → ".join(case.production_path) or "no calls", 200),
             *map(format_metric, (case.decision, case.path, case.calls)),
         )
@@ -78,7 +80,21 @@ def _savings(reading: Reading) -> ExtraSection | None:
     return ExtraSection("stopped_early", saved, line, "Stopped early", facts)
 
 
+def _turns(reading: Reading) -> ExtraSection | None:
+    if not (turns := divergent_turns(reading.report.case_reports)):
+        return None
+    facts = [(f"turn {turn}", counted(cases, "case")) for turn, cases in turns.items()]
+    named = ", ".join(f"{turn} ({cases})" for turn, cases in facts[:_MOST_TURNS_NAMED])
+    if (more := len(facts) - _MOST_TURNS_NAMED) > 0:
+        named += f" and {counted(more, 'later turn')}"
+    value = [{"turn": turn, "cases": cases} for turn, cases in turns.items()]
+    title = "Where replays first part"
+    return ExtraSection("turns", value, f"Replays first part in {named}", title, facts[:MOST_ROWS])
+
+
 async def extra_sections(reading: Reading) -> list[ExtraSection]:
-    found = [_savings(reading), await _production(reading), await _scores(reading)]
+    """`reading` may hold only some tools. Only the turns follow that, as TAR does."""
+    turns, reading = _turns(reading), reading.whole
+    found = [_savings(reading), turns, await _production(reading), await _scores(reading)]
     found += [await confusion_section(reading), await slices_section(reading)]
     return [each for each in found if each is not None]

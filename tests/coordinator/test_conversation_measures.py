@@ -164,7 +164,7 @@ def test_free_text_has_paths_and_never_a_dar(command, policy_file, tmp_path):
     policy = lenient | {"max_flags_per_100_cases": 100, "by_task": [lenient | {"task": "default"}]}
     checks = dfah.Gate(dfah.GatePolicy(**policy)).evaluate(report).checks
     assert [each.passed for each in checks if "free text" in str(each.observed)] == [False] * 11
-    command("gate", "run", "--policy", policy_file("min_tar_seq: 0.7"))
+    command("gate", "run", policy_file("min_tar_seq: 0.7"))
 
 
 def test_in_a_mixed_suite_dar_and_the_gap_are_of_the_cases_that_decide(tmp_path):

@@ -198,7 +198,26 @@ def _differing_requests(reading: Reading) -> Iterator[str]:
     if not (parts := reading.tally.differing_parts):
         yield f"{start}; keep clocks, random ids and fallback models out of the first request"
     for part, count in parts.most_common():
-        yield f"{start}: the {part} differed in {count:,}; {REMEDIES[part]}"
+        otherwise = "" if part == "model" else "; if it is meant to, give --varying-requests"
+        yield f"{start}: the {part} differed in {count:,}; {REMEDIES[part]}{otherwise}"
+
+
+def _varied_input(reading: Reading) -> Iterator[str]:
+    # Also when all first requests were equal, since later ones are not compared.
+    if reading.plan.design.varying_requests and (cases := reading.report.observed_groups):
+        yield (
+            "requests were expected to differ between replays, so the variation includes that of "
+            f"the input; the first request differed in {reading.tally.varied_inputs:,} of "
+            f"{counted(cases, 'eligible case')}"
+        )
+
+
+def _free_text(reading: Reading) -> Iterator[str]:
+    if 0 < (decided := reading.report.decided_groups) < (cases := reading.report.observed_groups):
+        yield (
+            f"DAR, the gap, flips and flags cover only {decided:,} of {cases:,} eligible cases; "
+            "the others are answered in free text"
+        )
 
 
 def _costs(reading: Reading) -> Iterator[str]:
@@ -304,6 +323,8 @@ _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
     _lost_attempts,
     _state,
     _differing_requests,
+    _varied_input,
+    _free_text,
     small_sample,
     _task_weights,
     _costs,
