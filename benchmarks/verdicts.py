@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from dfah_coordinator.measures.comparison import ComparedRun, compare
+from dfah_coordinator.measures.compared_run import ComparedRun
+from dfah_coordinator.measures.comparison import compare
 from dfah_coordinator.measures.groups import Group, measure_group
 from dfah_coordinator.measures.intervals import Verdict, measure_interval, student_quantile
 from dfah_coordinator.studies.differences import add_differences

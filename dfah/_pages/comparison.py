@@ -1,29 +1,33 @@
 """Reads two runs, and words their comparison for the terminal and the page."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dfah._pages.charts import ChartRow
+from dfah._pages.comparison_text import (
+    changed_behaviour,
+    comparison_warnings,
+    figure_name,
+    pairing_notes,
+    said_margin,
+    said_verdict,
+    suite_changes,
+)
 from dfah._pages.templating import render
 from dfah._pages.text import contrasted
-from dfah._pages.wording import MEASURE_NAMES, Said, coverage
+from dfah._pages.wording import Said, coverage
 from dfah_coordinator.evidence.filtered import read_filtered, require_calls
 from dfah_coordinator.evidence.locations import Location
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.evidence.warnings import gathered_warnings, warnings_of
-from dfah_coordinator.measures.comparison import (
-    ELIGIBLE,
-    ChangedCase,
-    ComparedRun,
-    Comparison,
-    compare,
-)
+from dfah_coordinator.measures.compared_run import ComparedRun
+from dfah_coordinator.measures.comparison import ChangedCase, Comparison, compare
 from dfah_coordinator.measures.intervals import Verdict
 from dfah_coordinator.measures.tool_calls import FailedCalls
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.records.report import ReportRecord
-from dfah_protocol.wording import counted
 
-NAMES = {**MEASURE_NAMES, ELIGIBLE: "Share of cases eligible"}
 _TONES = {Verdict.BETTER: "good", Verdict.WORSE: "bad", Verdict.INCONCLUSIVE: "plain"}
 _SUMMARY = (
     "report_id",
@@ -44,47 +48,32 @@ class Compared:
     warnings: list[str]
     # Of the runs "a" and "b".
     failed_tool_calls: dict[str, list[FailedCalls]]
+    only_tools: tuple[str, ...]
 
     def as_json(self) -> dict[str, Any]:
         runs = {"a": self.a, "b": self.b}
         return {
             **vars(self.result),
             **{side: {n: getattr(run, n) for n in _SUMMARY} for side, run in runs.items()},
+            "only_tools": self.only_tools or None,
             "failed_tool_calls": self.failed_tool_calls,
             "warnings": self.warnings,
         }
 
     def verdict(self) -> Said:
-        result = self.result
-        if result.verdict is Verdict.INCONCLUSIVE and result.decisions_changed:
-            changed = counted(result.decisions_changed, "decision")
-            return Said(f"Inconclusive on repeatability, but {changed} changed", "warn")
-        if result.verdict is Verdict.INCONCLUSIVE:
-            return Said("Inconclusive: neither run is shown to be more repeatable", "plain")
-        if result.decided_by == [ELIGIBLE]:
-            amount = "more" if result.verdict is Verdict.BETTER else "fewer"
-            finding = f"B has {amount} eligible cases than A"
-        else:
-            finding = (
-                f"B is {'more' if result.verdict is Verdict.BETTER else 'less'} repeatable than A"
-            )
-        if result.verdict is Verdict.WORSE:
-            return Said(f"Worse: {finding}", "bad")
-        # A run whose tool has died is more repeatable too.
-        if self.warnings:
-            return Said(f"Better: {finding}, with {counted(len(self.warnings), 'warning')}", "warn")
-        return Said(f"Better: {finding}", "good")
+        """The answer to what was asked, which is the margin if one was given."""
+        if self.result.margin is not None:
+            return said_margin(self.result.margin, self.warnings)
+        return said_verdict(self.result, self.warnings)
 
     def changes(self) -> str:
-        result = self.result
-        if "dar" not in result.differences:
-            cases = counted(result.cases_paired, "paired case")
-            return f"The usual path changed in {result.paths_changed:,} of {cases}."
-        return (
-            f"The usual decision changed in {result.decisions_changed:,} of "
-            f"{counted(result.cases_paired, 'paired case')}, "
-            f"and the usual path in {result.paths_changed:,}."
-        )
+        return changed_behaviour(self.result)
+
+    def notes(self) -> list[str]:
+        notes = list(pairing_notes(self.result))
+        if self.result.margin is not None and self.result.verdict is not Verdict.INCONCLUSIVE:
+            notes.insert(0, f"With no margin: {said_verdict(self.result, ()).text}.")
+        return notes
 
     def settings(self) -> list[tuple[str, str, str]]:
         """The fields of the manifest and the design that differ."""
@@ -119,24 +108,26 @@ def usual_paths(case: ChangedCase, most: int) -> list[str]:
     ]
 
 
+async def _read(run: Location, only_tools: tuple[str, ...]) -> tuple[Reading, ComparedRun]:
+    reading = await read_filtered(run, only_tools, [side := ComparedRun()])
+    if scorers := reading.plan.design.scorers:
+        await reading.whole.observe([partial(side.add_scores, scorers)])
+    return reading, side
+
+
 async def compare_runs(
-    run_a: Location, run_b: Location, only_tools: tuple[str, ...] = ()
+    run_a: Location, run_b: Location, only_tools: tuple[str, ...] = (), margin: float | None = None
 ) -> Compared:
-    side_a, side_b = ComparedRun(), ComparedRun()
-    a = await read_filtered(run_a, only_tools, [side_a])
-    b = await read_filtered(run_b, only_tools, [side_b])
+    (a, side_a), (b, side_b) = await _read(run_a, only_tools), await _read(run_b, only_tools)
     require_calls(a, b)
-    result = compare(a.plan, side_a, b.plan, side_b)
+    result = compare(a.plan, side_a, b.plan, side_b, margin)
     warnings = gathered_warnings({"A": warnings_of(a), "B": warnings_of(b)}, everyone="both runs")
-    unpaired = {"A": result.eligible_only_in_a, "B": result.eligible_only_in_b}
-    if left_out := [f"{n:,} eligible only in {name}" for name, n in unpaired.items() if n]:
-        paired = counted(result.cases_paired, "case")
-        warnings.append(f"agreement is compared on {paired}, without {' and '.join(left_out)}")
+    warnings += comparison_warnings(result, a.plan, b.plan)
     failed_calls = {
         "a": a.whole.tally.tool_calls.failing(),
         "b": b.whole.tally.tool_calls.failing(),
     }
-    return Compared(a.report, b.report, result, warnings, failed_calls)
+    return Compared(a.report, b.report, result, warnings, failed_calls, only_tools)
 
 
 def comparison_page(compared: Compared) -> str:
@@ -145,9 +136,15 @@ def comparison_page(compared: Compared) -> str:
         "comparison.html",
         compared=compared,
         result=compared.result,
-        names=NAMES,
+        names={name: figure_name(name) for name in differences},
+        suite_changes=list(suite_changes(compared.result.suite_changes, _MOST_CASES)),
         tones=_TONES,
-        rows=[ChartRow(NAMES[n], [d], tone=_TONES[d.verdict]) for n, d in differences.items()],
+        # A score on a larger scale would flatten the rest.
+        rows=[
+            ChartRow(figure_name(n), [d], tone=_TONES[d.verdict])
+            for n, d in differences.items()
+            if max(abs(d.a), abs(d.b)) <= 1
+        ],
         cases=compared.result.changed_cases[:_MOST_CASES],
         coverage=coverage,
         usual_decisions=usual_decisions,

@@ -4,15 +4,18 @@ import click
 
 from dfah._loops import run_blocking
 from dfah._pages.comparison import (
-    NAMES,
     Compared,
     compare_runs,
     comparison_page,
     usual_decisions,
     usual_paths,
 )
+from dfah._pages.comparison_text import figure_name, suite_changes
 from dfah._pages.text import format_change, format_metric
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
+from dfah.cli._errors import as_click_error
+from dfah.cli._exit_codes import EXIT_USAGE
+from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
@@ -26,7 +29,7 @@ _MOST_CASES = 20
 def _print_differences(result: Comparison) -> None:
     rows = [
         (
-            NAMES[name],
+            figure_name(name),
             format_metric(each.a),
             format_metric(each.b),
             format_change(each.point),
@@ -38,7 +41,7 @@ def _print_differences(result: Comparison) -> None:
     print_table(("Measure", "A", "B", "B − A", "95% interval", "Verdict"), rows)
     if result.verdict is Verdict.INCONCLUSIVE and any(row[-1] != result.verdict for row in rows):
         say(
-            "The overall verdict needs DAR, TARseq, TARstrong or the eligible share "
+            "The overall verdict needs DAR, TARseq, TARstrong, a score or the eligible share "
             f"to differ at {100 * result.verdict_level:.3g}%."
         )
 
@@ -52,7 +55,10 @@ def _case_row(case: ChangedCase) -> tuple[str, ...]:
 def _print_comparison(compared: Compared) -> None:
     cases = compared.result.changed_cases
     say(f"{compared.verdict().text}.")
-    say(compared.changes())
+    for line in (compared.changes(), *compared.notes()):
+        say(line)
+    for kind, listed in suite_changes(compared.result.suite_changes, _MOST_CASES):
+        say(f"{kind}: {listed}")
     say("")
     _print_differences(compared.result)
     if cases:
@@ -73,6 +79,12 @@ def _print_comparison(compared: Compared) -> None:
     "--report", "page", metavar="FILE", help="Write the comparison as a page; - is stdout."
 )
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 if the verdict is worse.")
+@click.option(
+    "--margin",
+    type=FiniteRange(0, 1, min_open=True, max_open=True),
+    metavar="LOSS",
+    help="Exit 1 unless B is shown to have lost no more than this, such as 0.03, in every figure.",
+)
 @only_tools_option
 @json_option
 def compare_command(
@@ -80,14 +92,25 @@ def compare_command(
     run_b: str,
     page: str | None,
     fail_on_regression: bool,
+    margin: float | None,
     only_tools: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Compare run B with the baseline A, on the cases that both have."""
-    refuse_evidence_folders([page], [run_a, run_b], as_json=as_json)
-    compared = run_blocking(compare_runs(run_a, run_b, only_tools))
-    if page:
-        write_document(page, comparison_page(compared))
+    """Compare run B with the baseline A, on the cases that are the same in both.
+
+    The exit code is 1 only for a verdict, and 2 if the runs could not be compared.
+    """
+    try:
+        refuse_evidence_folders([page], [run_a, run_b], as_json=as_json)
+        compared = run_blocking(compare_runs(run_a, run_b, only_tools, margin))
+        if page:
+            write_document(page, comparison_page(compared))
+    except Exception as error:
+        refusal = error if isinstance(error, click.ClickException) else as_click_error(error)
+        if refusal is None:
+            raise
+        refusal.exit_code = EXIT_USAGE
+        raise refusal from None
     if as_json:
         print_json(compared.as_json())
     else:
@@ -95,5 +118,9 @@ def compare_command(
             _print_comparison(compared)
     for warning in compared.warnings:
         warn(warning)
-    if fail_on_regression and compared.result.verdict is Verdict.WORSE:
+    if (checked := compared.result.margin) is not None:
+        has_failed = checked.verdict != "no_worse"
+    else:
+        has_failed = fail_on_regression and compared.result.verdict is Verdict.WORSE
+    if has_failed:
         raise click.exceptions.Exit(1)

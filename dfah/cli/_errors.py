@@ -3,6 +3,7 @@
 import click
 
 from dfah._loading.modules import AgentImportError
+from dfah.cli._exit_codes import EXIT_USAGE
 from dfah.cli._output import printable
 from dfah_coordinator.evidence.reading import NoRunError
 from dfah_protocol.errors import DFAHError, ValidationError
@@ -12,7 +13,7 @@ _MOST_NOTES = 3
 
 
 class _UsageError(click.ClickException):
-    exit_code = 2
+    exit_code = EXIT_USAGE
 
 
 def _one_line(error: Exception) -> str:

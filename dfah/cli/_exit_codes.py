@@ -1,6 +1,5 @@
 """Exit codes that several commands share."""
 
-EXIT_INTERRUPTED = 130
-
-
+EXIT_USAGE = 2
 EXIT_NO_USABLE_GROUP = 3
+EXIT_INTERRUPTED = 130

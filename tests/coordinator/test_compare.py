@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from dfah_coordinator.measures.comparison import ComparedRun, Modes, compare
+from dfah_coordinator.measures.compared_run import ComparedRun, Modes
+from dfah_coordinator.measures.comparison import compare
 from support.tabled import command, run_table
 
 STEADY = [("yes", "ab")] * 3
@@ -120,14 +121,13 @@ def test_a_case_that_strayed_in_every_replay_of_both_runs_has_not_changed(tmp_pa
     ("table", "settings", "named"),
     [
         (cases(*[STEADY] * 20), {"suite": {"suite_id": "other"}}, "suite_id is tabled in A"),
-        (cases(*[STEADY] * 20), {"suite": {"suite_version": "2.0.0"}}, "suite_version is 1.0.0"),
-        (cases(*[STEADY] * 19), {}, "fixture_hash is"),
+        (cases(*[STEADY] * 20), {"task": lambda _: "new"}, "same in both runs (20 edited"),
         (cases(*[STEADY[:2]] * 20), {}, "replays is 3 in A and 2 in B"),
         (cases(*[STEADY] * 20), {"ignore_arguments": ["at"]}, "ignore_arguments is"),
-        (cases(*[FAILING] * 20), {}, "no case is eligible in both"),
+        (cases(*[FAILING] * 2), {}, "no case is eligible in both"),
     ],
 )
 def test_runs_that_cannot_be_compared_are_refused_by_name(steady, tmp_path, table, settings, named):
     run_table(tmp_path, table, **settings)
-    refusal = command("compare", steady, tmp_path, expect=1)
+    refusal = command("compare", steady, tmp_path, "--fail-on-regression", expect=2)
     assert named in refusal.stderr and not refusal.stdout

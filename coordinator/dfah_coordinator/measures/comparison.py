@@ -1,35 +1,37 @@
 """Compares two runs of one suite, case by case. A is the baseline: differences are B minus A."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, Literal
 
 from msgspec.structs import asdict
 
-from dfah_coordinator.measures.groups import Group
-from dfah_coordinator.measures.intervals import (
-    LEVEL,
-    MEASURES,
-    SHARE,
-    Difference,
-    Verdict,
-    distinct_tests,
-    paired_difference,
-    scale_of_measure,
-    small_tasks_merged,
-    weighted_mean,
+from dfah_coordinator.measures.compared_run import FEWEST_CASES, ComparedRun, Modes
+from dfah_coordinator.measures.figures import (
+    Figure,
+    MarginCheck,
+    Measured,
+    check_margin,
+    overall,
+    shared_level,
 )
-from dfah_coordinator.measures.turns import names_by_turn
+from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.intervals import Verdict
+from dfah_coordinator.measures.paired_figures import (
+    ELIGIBLE,
+    agreement_over_cases,
+    agreement_over_replays,
+    score_figure,
+    score_figure_name,
+)
+from dfah_coordinator.measures.pairing import SuiteChanges, pair_cases
 from dfah_protocol.canonical import differing_fields, to_plain
-from dfah_protocol.errors import EligibilityError, ManifestMismatchError, SuiteVersionMismatchError
+from dfah_protocol.errors import EligibilityError, ManifestMismatchError
 from dfah_protocol.plan import Plan
 from dfah_protocol.records.report import CaseReport
 
-ELIGIBLE = "eligible"
-# The gap also narrows when decisions get less stable. So it is left out of the overall verdict,
-# and has one of its own only when TARseq has the same.
+# With the scores, these give the verdict. The gap also narrows when decisions get less stable. So
+# it is left out, and has a verdict of its own only when TARseq has the same.
 DECIDING = ("dar", "tar_seq", "tar_strong", ELIGIBLE)
 _SHARED_DESIGN = (
     "replays",
@@ -38,57 +40,11 @@ _SHARED_DESIGN = (
     "varying_requests",
     "max_tool_calls",
 )
-_Value = TypeVar("_Value", str, tuple[str, ...])
-# How many cases of each task had each value in A and in B.
-_Pairs = Counter[tuple[str, float, float]]
-
-
-@dataclass(frozen=True, slots=True)
-class Modes:
-    """What a case did most often. A tie gives several. If every replay strayed, no decision."""
-
-    decisions: tuple[str, ...]
-    paths: tuple[tuple[str, ...], ...]
-
-
-def _modes(values: list[_Value]) -> tuple[_Value, ...]:
-    if not values or values.count(values[0]) == len(values):
-        return tuple(values[:1])
-    counts = Counter(values)
-    top = max(counts.values())
-    return tuple(sorted(value for value, count in counts.items() if count == top))
-
-
-class ComparedRun:
-    """An observer that keeps what a comparison needs of one run."""
-
-    def __init__(self) -> None:
-        self.eligible: dict[str, tuple[CaseReport, Modes]] = {}
-        # The cases that are ineligible although all of their replays ran.
-        self.failed: set[str] = set()
-        self._shared: dict[Modes, Modes] = {}
-
-    def __call__(self, group: Group) -> None:
-        if group.report is not None:
-            modes = Modes(
-                _modes([each.decision for each in group.replays if each and each.decision]),
-                _modes([names_by_turn(each) for each in group.replays if each]),
-            )
-            self.eligible[group.case_id] = group.report, self._shared.setdefault(modes, modes)
-        elif all(group.replays):
-            self.failed.add(group.case_id)
-
-
-@dataclass(frozen=True)
-class Measured(Difference):
-    """A difference, with each run's mean over the paired cases."""
-
-    a: float
-    b: float
 
 
 @dataclass(frozen=True, slots=True)
 class ChangedCase:
+    # Its id in B.
     case_id: str
     task: str
     decision_changed: bool
@@ -102,13 +58,19 @@ class ChangedCase:
 @dataclass(frozen=True)
 class Comparison:
     verdict: Verdict
-    # The measures that gave the verdict, and the level at which they were judged.
+    # The figures that gave the verdict, and the level at which they were judged.
     decided_by: list[str]
     verdict_level: float
+    judged_over: Literal["cases", "replays"]
+    margin: MarginCheck | None
+    suite_changes: SuiteChanges
     cases_paired: int
+    # Neither counts a case that is listed as added, removed or edited.
     eligible_only_in_a: int
     eligible_only_in_b: int
     differences: dict[str, Measured]
+    # Why, by the name of the score.
+    scores_not_compared: dict[str, str]
     decisions_changed: int
     paths_changed: int
     changed_cases: list[ChangedCase]
@@ -117,14 +79,11 @@ class Comparison:
 
 
 def require_comparable(a: Plan, b: Plan) -> None:
-    for name in ("suite_id", "suite_version", "fixture_hash"):
-        ours, theirs = getattr(a.manifest, name), getattr(b.manifest, name)
-        if ours != theirs:
-            error = SuiteVersionMismatchError if name == "suite_version" else ManifestMismatchError
-            raise error(
-                f"the runs are of different suites: {name} is {ours} in A and {theirs} in B; "
-                "run both agents on one suite"
-            )
+    if a.manifest.suite_id != b.manifest.suite_id:
+        raise ManifestMismatchError(
+            f"the runs are of different suites: suite_id is {a.manifest.suite_id} in A and "
+            f"{b.manifest.suite_id} in B; run both agents on one suite"
+        )
     for name in _SHARED_DESIGN:
         ours, theirs = to_plain(getattr(a.design, name)), to_plain(getattr(b.design, name))
         if ours != theirs:
@@ -134,75 +93,25 @@ def require_comparable(a: Plan, b: Plan) -> None:
             )
 
 
-def _pairs(a: ComparedRun, b: ComparedRun, paired: list[str]) -> dict[str, _Pairs]:
-    cases = [(a.eligible[case_id][0], b.eligible[case_id][0]) for case_id in paired]
-    pairs = {}
-    for name, field in MEASURES.items():
-        value = attrgetter(field)
-        each = ((ours.task, value(ours), value(theirs)) for ours, theirs in cases)
-        # Free text has no DAR and no gap.
-        if found := Counter(pair for pair in each if None not in pair):
-            pairs[name] = found
-    # Otherwise a run that fails on its hard cases would look no worse. It is a plain share of the
-    # cases that both runs tried, so it has no tasks.
-    tried = (a.eligible.keys() | a.failed) & (b.eligible.keys() | b.failed)
-    pairs[ELIGIBLE] = Counter(("", case in a.eligible, case in b.eligible) for case in tried)
-    return pairs
-
-
-def _sample(pairs: _Pairs, of_a: int, of_b: int) -> Counter[tuple[str, float]]:
-    sample: Counter[tuple[str, float]] = Counter()
-    for (task, a, b), count in pairs.items():
-        # Rounded, so that 1 - 2/3 and 2/3 - 1/3 are one value.
-        sample[task, round(of_a * a + of_b * b, 14)] += count
-    return small_tasks_merged(sample)
-
-
-def _difference(name: str, pairs: _Pairs, replays: int, level: float) -> Difference:
-    scale = SHARE if name == ELIGIBLE else scale_of_measure(name, replays)
-    sample = _sample(pairs, -1, 1)
-    return paired_difference(sample, scale, higher_is_better=name != "gap", level=level)
-
-
-def _measured(name: str, pairs: _Pairs, replays: int) -> Measured:
-    a, b = weighted_mean(_sample(pairs, 1, 0)), weighted_mean(_sample(pairs, 0, 1))
-    return Measured(**vars(_difference(name, pairs, replays, LEVEL)), a=a, b=b)
-
-
-def _overall(
-    pairs: dict[str, _Pairs], measured: dict[str, Measured], replays: int
-) -> tuple[Verdict, list[str], float]:
-    """The measures share one 5% risk of a false verdict. Worse in any one of them is worse."""
-    deciding = [name for name in DECIDING if name in pairs]
-    tests = distinct_tests(_sample(pairs[name], -1, 1) for name in deciding)
-    level = 1 - (1 - LEVEL) / max(1, tests)
-    verdicts = {
-        name: _difference(name, pairs[name], replays, level).verdict
-        for name in deciding
-        if measured[name].verdict is not Verdict.INCONCLUSIVE
-    }
-    for verdict in (Verdict.WORSE, Verdict.BETTER):
-        if names := [name for name in verdicts if verdicts[name] is verdict]:
-            return verdict, names, level
-    return Verdict.INCONCLUSIVE, [], level
-
-
-def _changed(ours: tuple[_Value, ...], theirs: tuple[_Value, ...]) -> bool:
+def _changed(ours: Collection[object], theirs: Collection[object]) -> bool:
     """A tie has changed only if none of its modes is a mode of the other run."""
     return ours != theirs and set(ours).isdisjoint(theirs)
 
 
-def _changed_cases(a: ComparedRun, b: ComparedRun, paired: list[str]) -> list[ChangedCase]:
+def _changed_cases(
+    paired: list[tuple[tuple[CaseReport, Modes], tuple[CaseReport, Modes]]],
+) -> list[ChangedCase]:
     changed = []
-    for case_id in paired:
-        (case, ours), (other, theirs) = a.eligible[case_id], b.eligible[case_id]
+    for (before, ours), (case, theirs) in paired:
         decision = _changed(ours.decisions, theirs.decisions)
         path = _changed(ours.paths, theirs.paths)
         if decision or path:
             unanimous = (
-                case.dar == other.dar == 1 if decision else case.tar.seq == other.tar.seq == 1
+                before.dar == case.dar == 1 if decision else before.tar.seq == case.tar.seq == 1
             )
-            changed.append(ChangedCase(case_id, case.task, decision, path, unanimous, ours, theirs))
+            changed.append(
+                ChangedCase(case.case_id, case.task, decision, path, unanimous, ours, theirs)
+            )
     return sorted(
         changed, key=lambda c: (not c.decision_changed, not c.unanimous, c.task, c.case_id)
     )
@@ -212,25 +121,89 @@ def _differing(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, dict[str
     return {name: {"a": a[name], "b": b[name]} for name in differing_fields(a, b)}
 
 
-def compare(plan_a: Plan, a: ComparedRun, plan_b: Plan, b: ComparedRun) -> Comparison:
-    require_comparable(plan_a, plan_b)
-    paired = [case_id for case_id in a.eligible if case_id in b.eligible]
-    if not paired:
-        raise EligibilityError(
-            f"no case is eligible in both runs (A has {len(a.eligible)}, B has {len(b.eligible)}); "
-            "`dfah analyze` gives each run's coverage"
+def _scores(
+    plans: tuple[Plan, Plan],
+    sides: tuple[ComparedRun, ComparedRun],
+    same: Mapping[str, str],
+    lone: tuple[Group, Group] | None,
+) -> Iterator[tuple[str, Figure | str]]:
+    """Each score's figure, or why it has none."""
+    in_a, in_b = ({each.name: each for each in plan.design.scorers} for plan in plans)
+    for name in in_a | in_b:
+        ours, theirs = in_a.get(name), in_b.get(name)
+        if ours is None or theirs is None:
+            yield name, f"only {'A' if ours else 'B'} has it"
+        elif ours.version != theirs.version:
+            yield name, f"its version is {ours.version} in A and {theirs.version} in B"
+        elif ours.higher_is_better != theirs.higher_is_better:
+            yield name, "higher is better in one run, and worse in the other"
+        else:
+            figure = score_figure(*sides, same, (ours, theirs), lone)
+            yield name, figure or "no case has it in both runs"
+
+
+def _nothing_paired(
+    a: ComparedRun, b: ComparedRun, same: Mapping[str, str], changes: SuiteChanges
+) -> EligibilityError:
+    if not same:
+        return EligibilityError(
+            f"no case is the same in both runs ({len(changes.edited):,} edited, "
+            f"{len(changes.added):,} added, {len(changes.removed):,} removed); "
+            "run the baseline again on B's cases"
         )
-    pairs, changed = _pairs(a, b, paired), _changed_cases(a, b, paired)
+    return EligibilityError(
+        f"no case is eligible in both runs (A has {len(a.eligible)}, B has {len(b.eligible)}); "
+        "`dfah analyze` gives each run's coverage"
+    )
+
+
+def compare(
+    plan_a: Plan, a: ComparedRun, plan_b: Plan, b: ComparedRun, margin: float | None = None
+) -> Comparison:
+    require_comparable(plan_a, plan_b)
+    same, changes = pair_cases(plan_a, plan_b)
+    paired = [
+        (a.eligible[ours], b.eligible[theirs])
+        for ours, theirs in same.items()
+        if ours in a.eligible and theirs in b.eligible
+    ]
+    # One case that is left of a large suite must not speak for it.
+    lone = None
+    if len(same) == 1 and max(plan_a.groups, plan_b.groups) < FEWEST_CASES:
+        [(ours, theirs)] = same.items()
+        if ours in a.first_groups and theirs in b.first_groups:
+            lone = a.first_groups[ours], b.first_groups[theirs]
     replays = plan_a.design.replays
-    measured = {name: _measured(name, each, replays) for name, each in pairs.items()}
+    measures = [
+        *(agreement_over_replays(*lone) if lone else agreement_over_cases(a, b, same, replays))
+    ]
+    scores = dict(_scores((plan_a, plan_b), (a, b), same, lone))
+    scored = [each for each in scores.values() if isinstance(each, Figure)]
+    unscored = {name: why for name, why in scores.items() if isinstance(why, str)}
+    deciding = [each for each in measures if each.name in DECIDING] + scored
+    verdict, decided_by = overall(deciding)
+    # An agent that now fails on every case has regressed, and that is no ground for a refusal.
+    if not paired and verdict is not Verdict.WORSE:
+        raise _nothing_paired(a, b, same, changes)
+    measured = {each.name: each.measured for each in measures + scored}
     if "gap" in measured and measured["gap"].verdict is not measured["tar_seq"].verdict:
         measured["gap"] = replace(measured["gap"], verdict=Verdict.INCONCLUSIVE)
+    lacking = [score_figure_name(name) for name in unscored if name in a.scores]
+    lacking += [] if paired else ["tar_seq"]
+    changed = _changed_cases(paired)
     return Comparison(
-        *_overall(pairs, measured, replays),
+        verdict,
+        decided_by,
+        shared_level(deciding),
+        judged_over="replays" if lone else "cases",
+        margin=None if margin is None else check_margin(deciding, margin, lacking),
+        suite_changes=changes,
         cases_paired=len(paired),
-        eligible_only_in_a=len(a.eligible) - len(paired),
-        eligible_only_in_b=len(b.eligible) - len(paired),
+        eligible_only_in_a=len(a.eligible.keys() - {*changes.removed, *changes.edited})
+        - len(paired),
+        eligible_only_in_b=len(b.eligible.keys() - {*changes.added, *changes.edited}) - len(paired),
         differences=measured,
+        scores_not_compared=unscored,
         decisions_changed=sum(case.decision_changed for case in changed),
         paths_changed=sum(case.path_changed for case in changed),
         changed_cases=changed,

@@ -29,26 +29,31 @@ _RISK_OVER_REPLAYS = 0.6
 
 @dataclass(frozen=True)
 class Measured(Difference):
-    """A difference, with each run's mean over the paired cases."""
+    """A difference, with each run's mean over the paired cases that have the figure."""
 
     a: float
     b: float
+    cases: int
 
 
 @dataclass(frozen=True)
 class Figure:
     name: str
-    # What a margin of 1 stands for. It is not finite for a score with no declared range.
-    unit: float
+    cases: int
     higher_is_better: bool
     means: tuple[float, float]
     difference_at: Callable[[float], Difference]
     # Figures that moved alike are one test. None if it never moved, which adds no risk.
     movement: Hashable
+    # What a margin of 1 stands for. It is not finite for a score with no declared range.
+    unit: float = 1.0
+    # The most that B can have gained by leaving more episodes out of the figure than A.
+    hidden_loss: float = 0.0
 
     @cached_property
     def measured(self) -> Measured:
-        return Measured(**vars(self.difference_at(LEVEL)), a=self.means[0], b=self.means[1])
+        a, b = self.means
+        return Measured(**vars(self.difference_at(LEVEL)), a=a, b=b, cases=self.cases)
 
     def losses(self, found: Interval) -> tuple[float, float]:
         """The least and the most that B may have lost."""
@@ -63,13 +68,11 @@ def _sample(pairs: Pairs, of_a: int, of_b: int) -> Counter[tuple[str, float]]:
     return small_tasks_merged(sample)
 
 
-def over_cases(
-    name: str, pairs: Pairs, scale: Scale, *, higher_is_better: bool = True, unit: float = 1.0
-) -> Figure:
+def over_cases(name: str, pairs: Pairs, scale: Scale, *, higher_is_better: bool = True) -> Figure:
     changes = _sample(pairs, -1, 1)
     return Figure(
         name,
-        unit,
+        pairs.total(),
         higher_is_better,
         (weighted_mean(_sample(pairs, 1, 0)), weighted_mean(_sample(pairs, 0, 1))),
         lambda level: paired_difference(
@@ -86,7 +89,6 @@ def over_replays(
     scale: Scale,
     *,
     higher_is_better: bool = True,
-    unit: float = 1.0,
 ) -> Figure:
     """Two runs' replays are independent, so the margins of their means add as in Newcombe's."""
     is_share = (scale.lowest, scale.highest) == (0, 1) and {*a, *b} <= {0, 1}
@@ -105,7 +107,7 @@ def over_replays(
 
     values = tuple(sorted(a)), tuple(sorted(b))
     movement = values if len({*a, *b}) > 1 else None
-    return Figure(name, unit, higher_is_better, (fmean(a), fmean(b)), difference_at, movement)
+    return Figure(name, 1, higher_is_better, (fmean(a), fmean(b)), difference_at, movement)
 
 
 def shared_level(figures: Sequence[Figure]) -> float:
@@ -130,20 +132,25 @@ class MarginCheck:
     verdict: Literal["no_worse", "worse", "inconclusive"]
     # The figures that lost more than the margin or, if none is shown to have, that may have.
     decided_by: list[str]
+    # Scores with no declared range. A margin has no unit for them, so any loss that is shown fails.
+    without_range: list[str]
 
 
-def check_margin(figures: Sequence[Figure], margin: float) -> MarginCheck:
-    """Every figure must clear the margin, so passing needs no correction for their number."""
+def check_margin(figures: Sequence[Figure], margin: float, lacking: Sequence[str]) -> MarginCheck:
+    """Every figure must clear the margin, so passing needs no correction for their number.
+
+    `lacking` names figures of A that could not be compared. They may have lost anything.
+    """
     level = shared_level(figures)
-    unclear, worse = [], []
+    unclear, worse = list(lacking), []
     for each in figures:
-        # A score with no range has no unit for a margin, so it may lose nothing that is shown.
         allowed = margin * each.unit if isfinite(each.unit) else 0.0
-        if each.losses(each.measured)[1] <= allowed:
+        if each.losses(each.measured)[1] + each.hidden_loss <= allowed:
             continue
         if each.losses(each.difference_at(level))[0] > allowed:
             worse.append(each.name)
         elif isfinite(each.unit):
             unclear.append(each.name)
     verdict: Literal["no_worse", "inconclusive"] = "inconclusive" if unclear else "no_worse"
-    return MarginCheck(margin, "worse" if worse else verdict, worse or unclear)
+    without_range = [each.name for each in figures if not isfinite(each.unit)]
+    return MarginCheck(margin, "worse" if worse else verdict, worse or unclear, without_range)

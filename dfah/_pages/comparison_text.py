@@ -1,0 +1,140 @@
+"""The sentences that describe a comparison, in the terminal and on the page."""
+
+from collections.abc import Iterator, Sequence
+
+from dfah._pages.text import shortened
+from dfah._pages.wording import MEASURE_NAMES, Said
+from dfah_coordinator.measures.compared_run import FEWEST_CASES
+from dfah_coordinator.measures.comparison import Comparison
+from dfah_coordinator.measures.figures import MarginCheck
+from dfah_coordinator.measures.intervals import Verdict
+from dfah_coordinator.measures.paired_figures import ELIGIBLE, score_figure_name
+from dfah_coordinator.measures.pairing import SuiteChanges
+from dfah_protocol.plan import Plan
+from dfah_protocol.wording import counted
+
+_NAMES = {**MEASURE_NAMES, ELIGIBLE: "Eligible share"}
+
+
+def is_score(figure: str) -> bool:
+    return figure not in _NAMES
+
+
+def figure_name(figure: str) -> str:
+    return _NAMES.get(figure, figure)
+
+
+def _listed(figures: Sequence[str]) -> str:
+    return ", ".join("the eligible share" if n == ELIGIBLE else figure_name(n) for n in figures)
+
+
+def _passing(text: str, warnings: Sequence[str]) -> Said:
+    """A run whose tool has died is more repeatable too."""
+    if warnings:
+        return Said(f"{text}, with {counted(len(warnings), 'warning')}", "warn")
+    return Said(text, "good")
+
+
+def said_verdict(result: Comparison, warnings: Sequence[str]) -> Said:
+    if result.verdict is Verdict.INCONCLUSIVE:
+        has_scores = any(map(is_score, result.differences))
+        if result.decisions_changed:
+            about = "repeatability and scores" if has_scores else "repeatability"
+            changed = counted(result.decisions_changed, "decision")
+            return Said(f"Inconclusive on {about}, but {changed} changed", "warn")
+        better = "more repeatable" + " or to score better" * has_scores
+        return Said(f"Inconclusive: neither run is shown to be {better}", "plain")
+    is_better, findings = result.verdict is Verdict.BETTER, []
+    if any(name in MEASURE_NAMES for name in result.decided_by):
+        findings.append(f"is {'more' if is_better else 'less'} repeatable than A")
+    elif ELIGIBLE in result.decided_by:
+        findings.append(
+            f"has {'more' if is_better else 'fewer'} eligible {result.judged_over} than A"
+        )
+    if scores := [name for name in result.decided_by if is_score(name)]:
+        findings.append(f"does {result.verdict} than A in {_listed(scores)}")
+    finding = f"B {' and '.join(findings)}"
+    return (
+        _passing(f"Better: {finding}", warnings) if is_better else Said(f"Worse: {finding}", "bad")
+    )
+
+
+def said_margin(check: MarginCheck, warnings: Sequence[str]) -> Said:
+    lost = f"lost more than {check.margin:g}"
+    if check.verdict == "worse":
+        return Said(f"Worse: B {lost} in {_listed(check.decided_by)}", "bad")
+    if check.verdict == "inconclusive":
+        return Said(
+            f"Not shown to be no worse: B may have {lost} in {_listed(check.decided_by)}", "bad"
+        )
+    return _passing(f"No worse: in no figure has B {lost}", warnings)
+
+
+def changed_behaviour(result: Comparison) -> str:
+    cases = counted(result.cases_paired, "paired case")
+    if not result.cases_paired:
+        return "No case is eligible in both runs, so agreement is not compared."
+    if "dar" not in result.differences:
+        return f"The usual path changed in {result.paths_changed:,} of {cases}."
+    if (decided := result.differences["dar"].cases) < result.cases_paired:
+        return (
+            f"The usual decision changed in {result.decisions_changed:,} of the {decided:,} that "
+            f"have one, and the usual path in {result.paths_changed:,} of {cases}."
+        )
+    return (
+        f"The usual decision changed in {result.decisions_changed:,} of {cases}, "
+        f"and the usual path in {result.paths_changed:,}."
+    )
+
+
+def pairing_notes(result: Comparison) -> Iterator[str]:
+    if result.judged_over == "replays":
+        yield "The runs share one case. The verdict is over its replays, and is of that case alone."
+    if result.suite_changes.paired_by == "id":
+        yield "Cases are paired by id, since a run is imported or holds no hashes of its cases."
+
+
+def suite_changes(changes: SuiteChanges, most: int) -> Iterator[tuple[str, str]]:
+    """Each kind of change, with the first of its cases."""
+    renamed = [f"{before} → {after}" for before, after in changes.renamed.items()]
+    kinds = {"Added": changes.added, "Removed": changes.removed, "Edited": changes.edited}
+    for kind, cases in (kinds | {"Paired under a new id": renamed}).items():
+        if cases:
+            more = f" and {len(cases) - most:,} more" if len(cases) > most else ""
+            listed = ", ".join(shortened(case, 80) for case in cases[:most])
+            yield f"{kind} ({len(cases):,})", listed + more
+
+
+def comparison_warnings(result: Comparison, a: Plan, b: Plan) -> Iterator[str]:
+    """What makes the comparison doubtful, beyond the warnings of each run."""
+    changes = result.suite_changes
+    left_out = {
+        "eligible only in A": result.eligible_only_in_a,
+        "eligible only in B": result.eligible_only_in_b,
+        "edited": len(changes.edited),
+        "added": len(changes.added),
+        "removed": len(changes.removed),
+    }
+    if parts := [f"{count:,} {kind}" for kind, count in left_out.items() if count]:
+        paired = counted(result.cases_paired, "case")
+        yield f"agreement is compared on {paired}, without {' and '.join(parts)}"
+    has_changed = a.manifest.fixture_hash != b.manifest.fixture_hash
+    if changes.paired_by == "id" and has_changed:
+        yield (
+            "the suites differ and their cases are paired by id, so an edited case may be compared "
+            "as if it were the same; two runs of this release pair by content"
+        )
+    labels = [sorted(plan.manifest.decision_ontology) for plan in (a, b)]
+    if labels[0] != labels[1] and not (a.imported or b.imported):
+        yield "the suites have different decisions to choose from, which alone can change DAR"
+    for name, why in result.scores_not_compared.items():
+        yield f"the score {name} is not compared: {why}"
+    for scorer in b.design.scorers if b.imported else ():
+        found = result.differences.get(score_figure_name(scorer.name))
+        if found and found.verdict is not Verdict.INCONCLUSIVE:
+            yield f"logs do not say which way the score {scorer.name} is better; higher is assumed"
+    for name in result.margin.without_range if result.margin else ():
+        yield f"{name} declares no range, so it has no margin, and fails only if shown worse"
+    is_few = result.judged_over == "cases" and result.cases_paired < FEWEST_CASES
+    if is_few and result.verdict is Verdict.INCONCLUSIVE:
+        yield f"fewer than {FEWEST_CASES} paired cases never show a regression in agreement"
