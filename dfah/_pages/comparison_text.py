@@ -14,6 +14,12 @@ from dfah_protocol.plan import Plan
 from dfah_protocol.wording import counted
 
 _NAMES = {**MEASURE_NAMES, ELIGIBLE: "Eligible share"}
+_IN_A_SENTENCE = {
+    "dar": "DAR",
+    "tar_seq": "TARseq",
+    "tar_strong": "TARstrong",
+    ELIGIBLE: "the eligible share",
+}
 
 
 def is_score(figure: str) -> bool:
@@ -25,7 +31,7 @@ def figure_name(figure: str) -> str:
 
 
 def _listed(figures: Sequence[str]) -> str:
-    return ", ".join("the eligible share" if n == ELIGIBLE else figure_name(n) for n in figures)
+    return ", ".join(_IN_A_SENTENCE.get(name, name) for name in figures)
 
 
 def _passing(text: str, warnings: Sequence[str]) -> Said:

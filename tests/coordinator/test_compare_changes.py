@@ -118,7 +118,7 @@ def test_imported_runs_pair_by_id_also_with_a_run_that_was_played(tmp_path):
     )
     assert warns(result, "paired by id") and warns(result, "higher is assumed")
     table = {f"c{n}": [("yes", "a")] * 2 for n in range(12)}
-    run_table(tmp_path / "played", table, suite={"suite_id": "logs"}, tool_errors_as_steps=True)
+    run_table(tmp_path / "played", table, suite={"suite_id": "episodes"}, tool_errors_as_steps=True)
     assert compared(before, tmp_path / "played")["cases_paired"] == 12
 
 
@@ -154,12 +154,12 @@ def test_a_score_that_b_lacks_clears_no_margin(right, tmp_path):
 
 @pytest.mark.parametrize("has_raised", [True, False])
 def test_answers_that_the_scorer_could_not_take_clear_no_margin(tmp_path, has_raised):
-    @dfah.scorer(lowest=0, highest=1)
     def picky(given):
         if "no" in given.text:
             return 1 / 0 if has_raised else None
         return 1
 
+    picky.lowest, picky.highest = 0, 1
     a = run(tmp_path / "a", CASES, scorers=[picky])
     b = run(tmp_path / "b", CASES, wrong_below(15), scorers=[picky])
     result = compared(a, b, "--margin", 0.2, expect=1)
@@ -168,10 +168,10 @@ def test_answers_that_the_scorer_could_not_take_clear_no_margin(tmp_path, has_ra
 
 
 def test_a_score_has_its_own_direction_and_may_have_no_range(tmp_path):
-    @dfah.scorer(higher_is_better=False)
     def length(given):
         return len(given.text)
 
+    length.higher_is_better = False
     short = run(tmp_path / "a", CASES[:12], wrong_below(60), scorers=[length])
     long = run(tmp_path / "b", CASES[:12], scorers=[length])
     result = compared(short, long, "--margin", 0.9, "--report", tmp_path / "page.html", expect=1)
