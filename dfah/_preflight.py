@@ -23,6 +23,7 @@ from dfah_coordinator.gates.conformance import (
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.planning.plans import select_cases
 from dfah_coordinator.planning.prepare import suite_as_replayed
+from dfah_protocol.agent_kinds import Abilities
 from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.records.conformance import ConformanceCheck, ConformanceReport
 from dfah_protocol.records.suite import Suite
@@ -41,6 +42,7 @@ def run_preflight(
     max_cases: int,
     expected_tools: Mapping[str, Iterable[str]] | None,
     out: str | os.PathLike[str] | None,
+    prices: str | None = None,
     announce: Callable[[ConformanceReport], None] = lambda planned: None,
     **limits: float | None,
 ) -> ConformanceReport:
@@ -56,28 +58,29 @@ def run_preflight(
     _require_same_tools(served.tools, loaded)
     rate = min(1.0, max_cases / len(loaded.cases))
     selected = tuple(case.effective_case_id for case in select_cases(loaded, rate, _SEED))
-    expected = (
-        {} if expected_tools is None else checked_expectations(expected_tools, selected, loaded)
-    )
+    abilities = served.agent.abilities
+    expected: Expectations = {}
+    if expected_tools is not None:
+        expected = checked_expectations(expected_tools, selected, loaded, abilities)
     planned = planned_preflight(selected, limits["estimated_max_episode_cost_usd"])
     announce(planned)
     with TemporaryDirectory(prefix="dfah-") if out is None else nullcontext(out) as folder:
-        checks, warnings = _checks(
-            candidate, loaded, expected, out=os.path.abspath(folder), sample_rate=rate, **limits
-        )
+        settings = {"out": os.path.abspath(folder), "sample_rate": rate, "prices": prices}
+        checks, warnings = _checks(candidate, abilities, loaded, expected, **settings, **limits)
     report = planned.model_copy(update={"checks": checks})
     report.__dict__["_warnings"] = warnings
     return report
 
 
 def _checks(
-    candidate: Agent, suite: Suite, expected: Expectations, **settings: Any
+    candidate: Agent, abilities: Abilities, suite: Suite, expected: Expectations, **settings: Any
 ) -> tuple[list[ConformanceCheck], list[str]]:
     detail = f"{suite.suite_id}@{suite.suite_version} has {len(suite.cases)} case(s)"
     loaded = ConformanceCheck(name="suite_load", status=ConformanceStatus.PASS, detail=detail)
     try:
         replay = Replay(suite=suite, replays=PREFLIGHT_REPLAYS, seed=_SEED, **settings)
-        checks, warnings = run_blocking(_run_twice(replay, candidate, expected), keep_loop=True)
+        playing = _run_twice(replay, candidate, abilities, expected)
+        checks, warnings = run_blocking(playing, keep_loop=True)
     except (DFAHError, OSError) as error:
         return [loaded, failed_check("execution", error)], []
     return [loaded, *checks], warnings
@@ -91,7 +94,7 @@ def _require_same_tools(tools: ToolRegistry | None, suite: Suite) -> None:
 
 
 async def _run_twice(
-    replay: Replay, candidate: Agent, expected: Expectations
+    replay: Replay, candidate: Agent, abilities: Abilities, expected: Expectations
 ) -> tuple[list[ConformanceCheck], list[str]]:
     async def run_once() -> tuple[list[Group], list[str]]:
         # Not `arun`, which would log that the second run played nothing. That is its purpose.
@@ -103,5 +106,5 @@ async def _run_twice(
         return groups, [each for each in played.report.warnings if each not in intended]
 
     (first, warnings), (again, _) = await run_once(), await run_once()
-    checks = judge(first, again, expected, declares_tools=bool(replay.suite.tools))
+    checks = judge(first, again, expected, abilities, declares_tools=bool(replay.suite.tools))
     return checks, warnings

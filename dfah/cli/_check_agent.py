@@ -49,6 +49,7 @@ def _announce(planned: ConformanceReport) -> None:
     type=click.FloatRange(min=0),
     help="What is reserved for each episode.",
 )
+@click.option("--prices", metavar="FILE", help="Your own table of model prices.")
 @click.option(
     "--episode-timeout-s",
     type=click.FloatRange(min=0, min_open=True),

@@ -19,6 +19,8 @@ class Abilities(Struct, frozen=True, kw_only=True):
     reads_decorated_answers: bool = False
     # Its tools run in another process, where no recording can answer them or stop them.
     runs_tools_elsewhere: bool = False
+    # Only its model requests are seen, so no span can say more of its tool calls.
+    shows_only_requests: bool = False
     # It can be given earlier messages, so it plays turns and fixed histories.
     takes_history: bool = False
     # It remembers a conversation by its id, so it plays turns.
@@ -71,6 +73,7 @@ PROGRAM = AgentKind(
         is_observed=True,
         reads_decorated_answers=True,
         runs_tools_elsewhere=True,
+        shows_only_requests=True,
     ),
 )
 SERVICE = AgentKind(

@@ -53,6 +53,8 @@ def why_unpriced(price: Price | None, outcome: Outcome) -> str:
             "a model call's token counts were missing or did not add up to their total; "
             "have the provider report its usage, in streams too"
         )
+    if not any(outcome.tokens) and outcome.error_kind:
+        return "the episode failed, and showed neither tokens nor a cost"
     if not any(outcome.tokens):
         return "the agent reported neither tokens nor a cost; return `usage` or `cost_usd`"
     if price is None:

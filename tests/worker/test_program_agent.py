@@ -95,6 +95,21 @@ def test_no_real_key_reaches_the_program_the_log_or_the_evidence(
     assert "real-" not in f"{first}{logged}{stored_text(tmp_path / 'run')}"
 
 
+def test_check_agent_speaks_of_what_a_program_can_show(tmp_path, server, command):
+    check = ("check-agent", "--agent", write_program(tmp_path, server.url), "--expect-tools")
+    passed = command(*check, "c0=lookup", "--prices", "prices.yaml")
+    assert "PASS expected_tool_capture" in passed.stdout
+    assert "SKIP wire_manifest_echo" in passed.stdout
+    (warning,) = (line for line in passed.stderr.splitlines() if line.startswith("Warning"))
+    assert "the model requests do not show whether 2 tool calls failed" in warning
+
+    write_program(tmp_path, server.url, "print('pay')")
+    failed = command(*check, "c0=lookup", expect=1).output
+    assert "c0/replay-1:lookup; dfah sees only the calls that are in a program's" in failed
+    assert "contract_error(trace_no_requests)=2" in failed
+    assert "the episode failed, and showed neither tokens nor a cost" in failed
+
+
 def test_what_the_gateway_cannot_read_or_price_is_never_guessed(tmp_path, server):
     server.script = lambda request: Reply(ANSWER, usage=None if "bare" in request.body else usage())
     behaviours = {

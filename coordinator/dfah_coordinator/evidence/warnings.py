@@ -7,7 +7,7 @@ from dfah_coordinator.evidence.filtered import keeps_no_call, unmatched_patterns
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.eligibility import PAYLOAD_MISMATCH
 from dfah_coordinator.measures.task_sizes import look_alikes, lopsided
-from dfah_protocol.agent_kinds import kind_of_adapter
+from dfah_protocol.agent_kinds import Abilities, kind_of_adapter
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.formats.pack import SETUP_FAILED
@@ -135,21 +135,28 @@ def _unseen_tools(reading: Reading) -> Iterator[str]:
     report, tally = reading.report, reading.tally
     if tally.tool_calls.total or not report.metrics_available:
         return
+    abilities = kind_of_adapter(report.manifest.adapter).abilities
     if tally.trace_gaps.were_tools_offered:
         yield (
             "the model was offered tools, but no trace shows a call, so TAR compares empty paths; "
             "if the agent does call them, its instrumentation does not record that"
         )
-    elif kind_of_adapter(report.manifest.adapter).abilities.runs_tools_elsewhere:
-        yield (
-            "no tool call was seen, so TAR compares empty paths; dfah sees only the calls that "
-            "are in a program's model requests, or in a service's messages or spans"
-        )
+    elif abilities.runs_tools_elsewhere:
+        yield f"no tool call was seen, so TAR compares empty paths; {how_calls_are_seen(abilities)}"
     elif report.manifest.tool_schema_hash != content_hash([]):
         yield (
             "the suite declares tools, but no tool call was captured, so TAR compares empty paths; "
-            "call tools through context.tools, or use dfah.traced_agent"
+            + how_calls_are_seen(abilities)
         )
+
+
+def how_calls_are_seen(abilities: Abilities) -> str:
+    if abilities.runs_tools_elsewhere:
+        return (
+            "dfah sees only the calls that are in a program's model requests, "
+            "or in a service's messages or spans"
+        )
+    return "call tools through context.tools, or use dfah.traced_agent"
 
 
 def _failed_episodes(reading: Reading) -> Iterator[str]:
@@ -157,7 +164,7 @@ def _failed_episodes(reading: Reading) -> Iterator[str]:
         return
     yield f"{failures.total()} of {reading.tally.episodes} episodes failed ({_causes(failures)})"
     remedies = {f"trace_{gap}": gap.remedy for gap in Unavailable}
-    remedies["trace_other_model"] = "The spans show another model than traced_agent was given."
+    remedies["trace_other_model"] = "The agent never called the `model` that dfah was given."
     remedies["trace_other_version"] = "The spans show another service.version than `version`."
     remedies[UNLISTED_TOOL] = "A tool that is not listed as read-only really ran; the log names it."
     for kind, count in sorted(failures.items()):
@@ -242,10 +249,12 @@ def _costs(reading: Reading) -> Iterator[str]:
 def _trace_gaps(reading: Reading) -> Iterator[str]:
     gaps = reading.tally.trace_gaps
     if gaps.unflagged_results:
+        source, remedy = "traces", "run each tool in a span that has the attribute gen_ai.tool.name"
+        if kind_of_adapter(reading.report.manifest.adapter).abilities.shows_only_requests:
+            source, remedy = "model requests", "read some results with --transcripts"
         yield (
-            f"the traces do not show whether {counted(gaps.unflagged_results, 'tool call')} "
-            "failed, so a dead tool would look steady; run each tool in a span that has the "
-            "attribute gen_ai.tool.name"
+            f"the {source} do not show whether {counted(gaps.unflagged_results, 'tool call')} "
+            f"failed, so a dead tool would look steady; {remedy}"
         )
     if gaps.unseen_results:
         yield (

@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
+from dfah_coordinator.evidence.warnings import how_calls_are_seen
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.turns import turn_of_each_call
+from dfah_protocol.agent_kinds import Abilities
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.money import cost_micros, to_usd
@@ -19,22 +21,26 @@ PREFLIGHT_REPLAYS = 2
 WARNING = "WARNING: "
 _PASS, _FAIL, _SKIP = ConformanceStatus.PASS, ConformanceStatus.FAIL, ConformanceStatus.SKIP
 _Finding = tuple[ConformanceStatus, str]
-_CALL_THROUGH = "call tools through context.tools, or use dfah.traced_agent"
 
 
 def judge(
-    first: Sequence[Group], again: Sequence[Group], expected: Expectations, *, declares_tools: bool
+    first: Sequence[Group],
+    again: Sequence[Group],
+    expected: Expectations,
+    abilities: Abilities,
+    *,
+    declares_tools: bool,
 ) -> list[ConformanceCheck]:
     """`first` and `again` are the groups of one run, before and after it was resumed."""
     outcomes = [outcome for group in again for outcome in group.replays if outcome is not None]
     findings = {
         "resumability_idempotence": _resumption(first, again),
         "parse_provenance": _provenance(outcomes),
-        "wire_manifest_echo": _echo(outcomes),
+        "wire_manifest_echo": _echo(outcomes, abilities),
         "deterministic_tool_outputs": _tool_outputs(outcomes),
-        "expected_tool_capture": _capture(again, expected)
+        "expected_tool_capture": _capture(again, expected, abilities)
         if expected
-        else _no_expectations(outcomes, declares_tools),
+        else _no_expectations(outcomes, declares_tools, abilities),
         "replay_stability_smoke": _stability(again),
         "eligible_capture": _eligibility(again, outcomes),
     }
@@ -65,7 +71,9 @@ def _provenance(outcomes: list[Outcome]) -> _Finding:
     return _PASS, f"{parsed} of {len(outcomes)} episodes gave a decision, and none was guessed"
 
 
-def _echo(outcomes: list[Outcome]) -> _Finding:
+def _echo(outcomes: list[Outcome], abilities: Abilities) -> _Finding:
+    if abilities.runs_tools_elsewhere:
+        return _SKIP, "an agent in another process reports no request to compare"
     answers = [outcome for outcome in outcomes if outcome.tokens is not None]
     if not answers:
         return _FAIL, "no episode returned a result, so there is no request to compare"
@@ -90,7 +98,7 @@ def _tool_outputs(outcomes: list[Outcome]) -> _Finding:
     return _PASS, "the same arguments always gave the same result"
 
 
-def _capture(groups: Sequence[Group], expected: Expectations) -> _Finding:
+def _capture(groups: Sequence[Group], expected: Expectations, abilities: Abilities) -> _Finding:
     missing = sorted(
         f"{group.case_id}/replay-{replay}:{tool}"
         for group in groups
@@ -99,15 +107,17 @@ def _capture(groups: Sequence[Group], expected: Expectations) -> _Finding:
         if outcome is None or tool not in outcome.tool_names
     )
     if missing:
-        return _FAIL, f"not captured: {', '.join(missing)}; {_CALL_THROUGH}"
+        return _FAIL, f"not captured: {', '.join(missing)}; {how_calls_are_seen(abilities)}"
     return _PASS, f"each expected tool was captured in each replay of {len(expected)} case(s)"
 
 
-def _no_expectations(outcomes: list[Outcome], declares_tools: bool) -> _Finding:
+def _no_expectations(
+    outcomes: list[Outcome], declares_tools: bool, abilities: Abilities
+) -> _Finding:
     if declares_tools and not any(outcome.tool_names for outcome in outcomes):
         return _SKIP, (
             f"{WARNING}the suite declares tools, but no tool call was captured, so TAR would "
-            f"compare empty paths; {_CALL_THROUGH}"
+            f"compare empty paths; {how_calls_are_seen(abilities)}"
         )
     return _SKIP, "no expected tools were given"
 
@@ -146,7 +156,10 @@ def failed_check(name: str, error: Exception) -> ConformanceCheck:
 
 
 def checked_expectations(
-    given: Mapping[str, Iterable[str]], selected: tuple[str, ...], suite: Suite
+    given: Mapping[str, Iterable[str]],
+    selected: tuple[str, ...],
+    suite: Suite,
+    abilities: Abilities,
 ) -> Expectations:
     if not given:
         raise ConfigurationError("expected_tools names no case; name one, or leave it out")
@@ -163,6 +176,8 @@ def checked_expectations(
             )
         if not tools:
             raise ConfigurationError(f"name at least one tool that is expected of {case_id!r}")
+        if abilities.is_observed and not declared:
+            continue  # Such an agent has tools of its own, which its suite need not list.
         for unknown in sorted(tools.difference(declared)):
             raise ConfigurationError(
                 f"{unknown!r} is expected of {case_id!r}, but the suite declares "

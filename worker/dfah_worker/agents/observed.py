@@ -114,7 +114,7 @@ def _problem(manifest: Manifest, run: AgentRun | Unavailable) -> tuple[str, str]
     named = [call for call in run.model_calls if call.model] if isinstance(run, AgentRun) else []
     if manifest.model != UNSPECIFIED and named and not any(_is(manifest, c) for c in named):
         return "trace_other_model", (
-            f"the spans show the model {named[0].model!r}, but traced_agent was given "
+            f"the agent called the model {named[0].model!r}, but dfah was given "
             f"model={manifest.model!r}; name the model that the agent calls"
         )
     return None
