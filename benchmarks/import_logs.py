@@ -30,6 +30,16 @@ def tau_bench(case: int, replay: int, random: Random) -> dict[str, Any]:
     return {"task_id": case, "trial": replay, "reward": random.randrange(2), "traj": messages}
 
 
+def tau2_bench(case: int, replay: int, random: Random) -> dict[str, Any]:
+    messages: list[dict[str, Any]] = [{"role": "user", "content": "policy " * 1000}]
+    for call_id, name, result in _turns(random):
+        call = {"id": call_id, "name": name, "arguments": {}, "requestor": "assistant"}
+        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        messages.append({"role": "tool", "id": call_id, "content": result})
+    reward = {"reward": random.randrange(2)}
+    return {"task_id": case, "trial": replay, "reward_info": reward, "messages": messages}
+
+
 def inspect(case: int, replay: int, random: Random) -> dict[str, Any]:
     messages: list[dict[str, Any]] = [{"role": "user", "content": "policy " * 1000}]
     for call_id, name, result in _turns(random):
@@ -40,9 +50,26 @@ def inspect(case: int, replay: int, random: Random) -> dict[str, Any]:
     return {"id": case, "epoch": replay + 1, "messages": messages, "scores": scores}
 
 
+def with_messages(case: int, replay: int, random: Random) -> dict[str, Any]:
+    messages = tau_bench(case, replay, random)["traj"]
+    return {"case": case, "replay": replay, "decision": "approve", "messages": messages}
+
+
 def names_only(case: int, replay: int, random: Random) -> dict[str, Any]:
     calls = [f"look_up_record_{random.randrange(12)}" for _ in range(random.randint(4, 10))]
     return {"case": f"case-{case}", "replay": replay, "decision": "approve", "calls": calls}
+
+
+_INSPECT_HEADER = '{"status": "success", "eval": {"task": "t"}'
+# What stands before, between and after the records of each kind of log. None is an archive.
+KINDS: dict[str, tuple[_Record, tuple[str, str, str] | None]] = {
+    "tau_bench": (tau_bench, ("[", ",", "]")),
+    "tau2_bench": (tau2_bench, ('{"info": {}, "tasks": [], "simulations": [', ",", "]}")),
+    "inspect_eval": (inspect, None),
+    "inspect_json": (inspect, (_INSPECT_HEADER + ', "samples": [', ",", "]}")),
+    "with_messages": (with_messages, ("", "\n", "\n")),
+    "names_only": (names_only, ("", "\n", "\n")),
+}
 
 
 def _texts(record: _Record, size: int) -> Iterator[str]:
@@ -53,14 +80,15 @@ def _texts(record: _Record, size: int) -> Iterator[str]:
             yield json.dumps(record(case, replay, random))
 
 
-def _write(path: Path, record: _Record, size: int) -> None:
-    if record is inspect:
+def _write(path: Path, kind: str, size: int) -> None:
+    record, frame = KINDS[kind]
+    if frame is None:
         with zipfile.ZipFile(path, "w") as archive:
-            archive.writestr("header.json", '{"status": "success", "eval": {"task": "t"}}')
+            archive.writestr("header.json", _INSPECT_HEADER + "}")
             for number, text in enumerate(_texts(record, size)):
                 archive.writestr(f"samples/{number}_epoch_1.json", text)
         return
-    start, between, end = "[,]" if record is tau_bench else ("", "\n", "\n")
+    start, between, end = frame
     with path.open("w") as file:
         for number, text in enumerate(_texts(record, size)):
             file.write((between if number else start) + text)
@@ -68,14 +96,13 @@ def _write(path: Path, record: _Record, size: int) -> None:
 
 
 def main() -> None:
-    kinds = {each.__name__: each for each in (tau_bench, inspect, names_only)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
-    parser.add_argument("--kind", choices=kinds, action="append")
+    parser.add_argument("--kind", choices=KINDS, action="append")
     options = parser.parse_args()
-    for kind in options.kind or kinds:
+    for kind in options.kind or KINDS:
         with TemporaryDirectory() as folder:
-            _write(log := Path(folder, "log"), kinds[kind], options.megabytes * 10**6)
+            _write(log := Path(folder, "log"), kind, options.megabytes * 10**6)
             command = [sys.executable, "-m", "dfah", "import", str(log), "--out", f"{folder}/run"]
             child = subprocess.Popen(command)
             _, status, usage = os.wait4(child.pid, 0)
