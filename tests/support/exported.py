@@ -26,6 +26,7 @@ FLATTENED = [
     ("gen_ai.prompt.", "gen_ai.completion."),
     ("llm.input_messages.", "llm.output_messages."),
 ]
+DETAILS = "gen_ai.client.inference.operation.details"
 TYPES = {SpanKind.MODEL: "GENERATION", SpanKind.TOOL: "TOOL", SpanKind.AGENT: "AGENT"}
 
 
@@ -61,7 +62,8 @@ def _content(span):
     ]
     chosen = [dict(each.attributes) for each in span.events if each.name == "gen_ai.choice"]
     found = [(said or None, chosen[0] if chosen else None)]
-    found += [[span.attributes.get(key) for key in pair] for pair in MOVED]
+    details = {k: v for e in span.events if e.name == DETAILS for k, v in e.attributes.items()}
+    found += [[(details | span.attributes).get(key) for key in pair] for pair in MOVED]
     found += [[unflatten(span.attributes, key) or None for key in pair] for pair in FLATTENED]
     return next(
         (pair for pair in found if any(each not in (None, "{}") for each in pair)), found[0]
@@ -77,6 +79,7 @@ def observation(span, *, moves_content=True):
         if not key.startswith(moved)
     }
     given, made = _content(span)
+    raised = [each.attributes for each in span.events if each.name == "exception"]
     return {
         "id": span.span_id,
         "traceId": span.trace_id,
@@ -86,6 +89,7 @@ def observation(span, *, moves_content=True):
         "startTime": _time(span.start_ns),
         "endTime": _time(span.end_ns),
         "level": "ERROR" if span.failed else "DEFAULT",
+        "statusMessage": raised[-1].get("exception.message") if raised else None,
         "input": given,
         "output": made,
         "metadata": {"attributes": attributes, "scope": {"name": span.scope}},

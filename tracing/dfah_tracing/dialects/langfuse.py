@@ -72,6 +72,10 @@ class Langfuse(Dialect):
                 arguments=first(members(asked), "content"),
                 result=unwrap_blocks(decoded(made["message"])),
             )
+        told = items(decoded(found.result)) if TYPE in span.attributes else []
+        if any(message.responses for message in _messages(told, "tool")):
+            # Events again. They are whole messages, which the model's spans hold too.
+            return found._replace(arguments=UNSET, result=UNSET)
         # The `observe` decorator writes a function's arguments as it received them.
         given = members(found.arguments) if INPUT in span.attributes else {}
         if given.keys() != {"args", "kwargs"}:

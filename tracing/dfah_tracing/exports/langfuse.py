@@ -122,6 +122,8 @@ def _attributes(observation: _Record, metadata: Mapping[str, Any]) -> _Record:
     )
     added = {TYPE: kind, INPUT: given, OUTPUT: made, MODEL: observation.get("model")}
     added[CALLS] = _as_text(observation.get("tool_call_names") or None)
+    if observation.get("level") == "ERROR":  # Langfuse keeps no events, and so no exception.
+        added["exception.message"] = _as_text(observation.get("status_message"))
     for mark, *keys in _ORIGINS + (() if kind == "generation" else _ORIGINS_OF_STEPS):
         if mark in attributes:
             added |= {key: value for key, value in zip(keys, (given, made), strict=True) if key}

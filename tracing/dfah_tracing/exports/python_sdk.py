@@ -16,6 +16,7 @@ _SCOPES = {
     "gcp.vertex.agent.": "gcp.vertex.agent",
     "logfire.": "pydantic-ai",
     "traceloop.": "traceloop",
+    "anthropic.message.": "com.anthropic.sdk.python",
 }
 
 
