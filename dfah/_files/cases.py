@@ -45,7 +45,7 @@ class _CaseKeys(Struct):
 
 
 def read_suite(path: Path, shape: type[AnySuite]) -> AnySuite:
-    if _kind(path) in (*_TABLES[:3], *_JSON[1:]) and "suite_id" not in read_text(path):
+    if _holds_only_cases(path):
         cause = f"this is a file of cases; write a suite file with `cases: {path.name}`"
         raise FileError(path, None, cause)
     document = Document.read(path)
@@ -82,6 +82,12 @@ def read_suite(path: Path, shape: type[AnySuite]) -> AnySuite:
 
 def _kind(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _holds_only_cases(path: Path) -> bool:
+    if _kind(path) not in (*_TABLES[:3], *_JSON) or "suite_id" in (text := read_text(path)):
+        return False
+    return _kind(path) != ".json" or bool(_OBJECT_LINES.match(text) or re.match(r"\s*\[", text))
 
 
 def _layout(path: Path, entries: list[_Entry], columns: Columns, is_table: bool) -> Layout:

@@ -78,7 +78,8 @@ def _unknown(path: Path, first: Any) -> FileError:
 
 def _json_log(path: Path, stream: JsonStream, score: str | None) -> Log:
     if (start := stream.peek()) not in ("{", "["):
-        raise FileError(path, None, f"{'this is not JSON' if start else 'it is empty'}; {_KNOWN}")
+        cause = f"this is not JSON, since it starts with {start!r}" if start else "it is empty"
+        raise FileError(path, stream.line if start else None, f"{cause}; {_KNOWN}")
     if start == "{":
         with _stream(path) as ahead:
             header = _outline(ahead)

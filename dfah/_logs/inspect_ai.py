@@ -36,12 +36,13 @@ from dfah_tracing.runs import TracedCall
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_AVERAGES = {"accuracy", "mean"}
 _ATTACHMENT = "attachment://"
 _Exchanges = list[dict[str, Any]]
 
 
 def _score(value: Any) -> float | None:
-    """As Inspect reads a score's value, except that what is no number does not count as 0."""
+    """As Inspect reads a score's value. None for what is neither a grade nor a number."""
     if isinstance(value, str):
         value = _GRADES.get(value, _WORDS.get(value.lower(), value))
     with suppress(BadRecord):
@@ -156,6 +157,12 @@ class _Reader:
         scorers = [each.get("name") for each in objects_of(self._spec, "scorers")]
         scorers += [each.get("scorer") for each in self._results]
         self._chosen = score or next((str(each) for each in scorers if each), None)
+        self._averaged = {
+            name
+            for each in self._results
+            if part_of(each, "metrics", dict).keys() & _AVERAGES
+            for name in (str(each.get("name")), f"{each.get('scorer')}.{each.get('name')}")
+        }
         # By score and then by sample, to hold their mean against Inspect's own.
         self._given: defaultdict[str, dict[str, list[float]]] = defaultdict(dict)
 
@@ -172,7 +179,11 @@ class _Reader:
             episode.identity = ascii((task_id, case_id, epoch))
         values = _values(sample)
         for name, value in values.items():
-            if (number := _score(value)) is not None:
+            number = _score(value)
+            if number is None and isinstance(value, str) and name in self._averaged:
+                number = 0.0
+                episode.doubt = "have a score that is no grade, which counts as 0 as in Inspect"
+            if number is not None:
                 episode.scores[name] = number
                 self._given[name].setdefault(case_id, []).append(number)
         if sample.get("error"):
@@ -200,7 +211,7 @@ class _Reader:
             scorer, name = str(each.get("scorer")), str(each.get("name"))
             name = f"{scorer}.{name}" if f"{scorer}.{name}" in self._given else name
             metrics = part_of(each, "metrics", dict)
-            for metric in sorted(metrics.keys() & {"accuracy", "mean"}):
+            for metric in sorted(metrics.keys() & _AVERAGES):
                 stated = _score(part_of(metrics, metric, dict).get("value"))
                 if stated is None or name not in self._given:
                     continue

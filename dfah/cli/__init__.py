@@ -27,7 +27,7 @@ _COMMANDS = {
     "study": ("_study", "Compare variants of an agent with a baseline, against ground truth."),
     "grades": ("_grades", "Measure agreement between graders, and between a judge and them."),
     "pull": ("_pull", "Copy a run's evidence to a directory, and verify it."),
-    "export": ("_export", "Write a run in the Every Eval Ever format."),
+    "export": ("_export", "Write a run as flat tables, or as Every Eval Ever."),
     "suites": ("_suites", "List the built-in suites, or check a suite file."),
     "plan": ("_submit", "Freeze a run spec, and print its size and worst-case cost."),
     "submit": ("_submit", "Hand a run to the fleet."),

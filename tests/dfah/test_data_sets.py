@@ -7,6 +7,7 @@ import pytest
 from dfah import ConfigurationError, Suite
 from dfah._files.answer_columns import is_answer_name
 from dfah_worker.scoring.truth import check_truth, expected_answer
+from support.processes import shared
 
 QA = "columns: {input: question, expected: answer}"
 
@@ -54,6 +55,31 @@ def test_a_published_layout_gives_the_case_of_our_own(load, capsys, name, conten
     ours = load("ours.csv", "case_id,input,expected\n7,Q,pay\n")
     assert load(name, content, keys).fixture_hash == ours.fixture_hash
     assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("file", "keys", "count", "case_id", "truth"),
+    [
+        ("inspect-biology.jsonl", QA, 20, "q1", "Leprosy"),
+        ("inspect-samples.csv", "", 1, "case-", "Hello, World"),
+        ("bfcl.json", "", 16, "live_parallel_0-0-0", None),
+    ],
+)
+def test_published_data_sets(load, capsys, file, keys, count, case_id, truth):
+    cases = load(
+        file, shared(f"data/public/{file}").read_bytes(), f"answer_type: text\n{keys}"
+    ).cases
+
+    assert len(cases) == count and cases[0].case_id.startswith(case_id)
+    assert cases[0].metadata.get("expected") == truth
+    assert "answer_reaches_agent" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("content", [lines(ROW, ROW), json.dumps([ROW])], ids=["lines", "list"])
+def test_a_data_set_given_as_a_suite_is_told_what_to_write(tmp_path, content):
+    (tmp_path / "rows.json").write_text(content)
+    with pytest.raises(ConfigurationError, match=r"write a suite file with `cases: rows\.json`"):
+        Suite.load(tmp_path / "rows.json")
 
 
 def test_id_and_target_stay_input_in_a_file_with_case_ids(load, capsys):

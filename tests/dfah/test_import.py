@@ -162,6 +162,62 @@ def test_inspect_says_when_its_own_figure_is_another_and_reads_calls_from_events
     assert by_brevity["scores"] == shown["scores"]
 
 
+def test_text_that_is_no_grade_counts_as_inspect_counts_it():
+    log = json.loads(gzip.decompress((LOGS / "inspect.json.gz").read_bytes()))
+    for sample in log["samples"]:
+        if sample["id"] == "steady":
+            sample["scores"]["includes"]["value"] = "unsure"
+    log["results"]["scores"][0]["metrics"]["accuracy"]["value"] = accuracy = (2 / 3 + 1 / 2) / 3
+
+    shown = imported(document(log))
+    del log["results"]["scores"][0]
+    unaveraged = imported(document(log), out="other")
+
+    assert shown["scores"]["includes"]["mean"]["point"] == pytest.approx(accuracy)
+    assert warns(shown, "3 of the episodes have a score that is no grade")
+    assert not warns(shown, "Inspect gives")
+    assert unaveraged["scores"]["includes"]["scored"] == 5
+
+
+def test_tau_bench_as_its_agent_loop_ends_a_conversation():
+    def asks(name):
+        call = {"id": "reused", "type": "function", "function": {"name": name, "arguments": "{}"}}
+        return {"role": "assistant", "content": None, "tool_calls": [call], "function_call": None}
+
+    def told(content):
+        return {"role": "tool", "tool_call_id": "reused", "name": "any", "content": content}
+
+    user, words = {"role": "user", "content": ""}, {"role": "assistant", "tool_calls": None}
+    trajectories = [
+        [asks("think"), told(""), asks("transfer"), told("Transfer successful")],
+        [asks("respond"), user, asks("book"), told("Error: no seat")],
+        [words | {"content": None}, user, words | {"content": "Bye"}, user],
+    ]
+    info = {"task": {"instruction": "x"}, "reward_info": None}  # It ran out of steps.
+    trials = [
+        {"task_id": 0, "trial": number, "reward": 0.0, "info": info, "traj": [user, *each]}
+        for number, each in enumerate(trajectories)
+    ]
+
+    shown = imported(document(trials))
+
+    paths = [json.loads(each["path"]) for each in dfah.read_rows("run", "episodes")]
+    assert paths == [["think", "transfer"], ["respond", "book"], []]
+    assert (shown["observed_groups"], shown["failed_tool_calls"]) == (1, [])
+
+
+def test_a_policy_and_the_tables_take_an_imported_run():
+    imported(lines([row("a", 0, calls=["look", "pay"]), row("a", 1, calls=["pay"])]))
+    Path("all.yaml").write_text("min_tar_seq: 1")
+    Path("paying.yaml").write_text("min_tar_seq: 1\nonly_tools: [pay]")
+
+    command("gate", "run", "all.yaml", code=1)
+    assert "not observed" in command("gate", "run", "paying.yaml").output
+    assert [each["tool"] for each in dfah.read_rows("run", "calls")] == ["look", "pay", "pay"]
+    for episode in dfah.read_rows("run", "episodes"):
+        assert episode["cost_usd"] is episode["latency_ms"] is episode["started_at"] is None
+
+
 def test_tau_bench_errors_are_failed_episodes_and_text_actions_are_calls():
     def trial(task, number, tool):
         action = f'Thought: hm\nAction:\n{{"name": "{tool}", "arguments": {{}}}}'
@@ -270,7 +326,7 @@ GOOD = json.dumps(row("a", 0)) + "\n"
     ("text", "cause"),
     [
         ("", "it is empty"),
-        ("case,replay\n", "this is not JSON"),
+        ("case,replay\n", "line 1: this is not JSON, since it starts with 'c'"),
         ('{"resourceSpans": []}', "seems to be a trace"),
         (GOOD, "no case was run more than once"),
         (GOOD + "\n" + GOOD, "line 3: case 'a' has replay 0 twice"),
