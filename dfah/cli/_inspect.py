@@ -11,22 +11,27 @@ from dfah._pages import wording
 from dfah._pages.analysis import Analysis
 from dfah._pages.text import format_metric, shortened
 from dfah.cli._inspect_scores import RunScores, case_json, case_means, replay_scores, score_cell
+from dfah.cli._inspect_transcripts import print_side_by_side
 from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.evidence.filtered import read_filtered, require_calls
-from dfah_coordinator.evidence.locations import read_case
+from dfah_coordinator.evidence.locations import locate, read_case
 from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.evidence.transcripts import read_side_by_side, usual_pair
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.measures.alignment import AlignedStep, Alignment, Cell, Change, Lane
 from dfah_coordinator.measures.episodes import explain
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import Finding, ReviewQueue, decision_counts, finding_of
+from dfah_coordinator.measures.side_by_side import SideBySide
 from dfah_coordinator.measures.similarity import path_similarity
 from dfah_coordinator.measures.tool_filter import filtered_group
+from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.records.report import CaseExplanation, CaseReport
 from dfah_protocol.wording import counted
+from dfah_storage.locations import open_store
 
 _MOST_LANES = 16
 _MOST_STEPS = 500
@@ -94,7 +99,27 @@ def _print_alignment(alignment: Alignment) -> None:
         say("Some replays or steps are left out here; `episodes` in --json has them all.")
 
 
-def _show_case(run: str, case_id: str, only_tools: tuple[str, ...], as_json: bool) -> None:
+def _transcripts(
+    run: str, reading: Reading, group: Group, replays: tuple[int, int] | None, *, is_asked: bool
+) -> SideBySide | None:
+    design = reading.plan.design
+    if is_asked and not design.transcripts:
+        raise ConfigurationError("--pair needs transcripts; play the case again with --transcripts")
+    if replays is None or not design.transcripts:
+        return None
+    pair = run_blocking(read_side_by_side(open_store(locate(run)[0]), design, group, replays))
+    if pair is None:
+        warn(f"the run does not hold the transcripts of both replays {replays[0]} and {replays[1]}")
+    return pair
+
+
+def _show_case(
+    run: str,
+    case_id: str,
+    only_tools: tuple[str, ...],
+    asked: tuple[int, int] | None,
+    as_json: bool,
+) -> None:
     reading = run_blocking(read_filtered(run, only_tools))
     require_calls(reading)
     report = reading.report
@@ -105,13 +130,18 @@ def _show_case(run: str, case_id: str, only_tools: tuple[str, ...], as_json: boo
     case, analysis = explain(report.manifest, group), Analysis(report, reading=reading)
     alignment = analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
     warnings = warnings_of(reading)
+    pair = _transcripts(run, reading, group, asked or usual_pair(alignment), is_asked=bool(asked))
     if as_json:
         print_json(
             {**asdict(case), "alignment": alignment, "reasons": group.reasons, "warnings": warnings}
             | case_json(group, reading.plan)
+            | ({"side_by_side": pair} if pair else {})
         )
     else:
         _print_case(case, group, alignment, reading)
+        if pair is not None:
+            say("")
+            print_side_by_side(pair)
     for warning in warnings:
         warn(warning)
 
@@ -129,6 +159,8 @@ def _print_case(
     changes = {cell.change for row in alignment.rows for cell in row.cells if not cell.arguments}
     if Change.ARGUMENTS in changes and not reading.plan.design.capture_tool_arguments:
         say("A run with --capture-tool-arguments shows which argument differed.")
+    if alignment.lanes[1:] and not reading.plan.design.transcripts and not reading.plan.imported:
+        say("A run with --transcripts shows what the model saw and said there.")
     if group.reasons:
         say(f"The case is ineligible: {', '.join(group.reasons)}")
 
@@ -211,13 +243,26 @@ def _show_queue(run: str, limit: int, only_tools: tuple[str, ...], as_json: bool
 @click.option(
     "--limit", type=click.IntRange(min=1), default=50, show_default=True, help="Most cases to list."
 )
+@click.option(
+    "--pair",
+    type=(int, int),
+    metavar="A B",
+    help="The two replays whose transcripts to show.  [default: a usual one and a dissenting one]",
+)
 @only_tools_option
 @json_option
 def inspect_command(
-    run: str, case_id: str | None, limit: int, only_tools: tuple[str, ...], as_json: bool
+    run: str,
+    case_id: str | None,
+    limit: int,
+    pair: tuple[int, int] | None,
+    only_tools: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """List the cases to review, decision flips first, or align the replays of one case."""
-    if case_id is None:
+    if case_id is not None:
+        _show_case(run, case_id, only_tools, pair, as_json)
+    elif pair is None:
         _show_queue(run, limit, only_tools, as_json)
     else:
-        _show_case(run, case_id, only_tools, as_json)
+        raise click.UsageError("--pair names two replays of one case; give --case too")

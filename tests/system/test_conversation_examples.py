@@ -11,7 +11,7 @@ from dfah import Report
 from support.chat_server import ChatServer, Reply
 from support.listeners import ProxyThatRefuses
 from support.processes import REPOSITORY, dfah
-from support.runs import outcomes_of
+from support.runs import outcomes_of, side_by_side_of
 
 EXAMPLES = REPOSITORY / "examples" / "conversations"
 
@@ -78,3 +78,9 @@ def test_a_skip_in_the_second_turn_is_found(example, tmp_path):
         assert (len(each["turns"]), len(each.get("history", ()))) in [(3, 0), (1, 4)]
         assert each["turns"][-1]["calls_so_far"] == len(each["tool_calls"])
     assert len(transcripts) == 6
+    pair, usual, skipping = side_by_side_of(tmp_path / "run", played.case_id)
+    assert [part for part, _ in usual] == [
+        *("instructions", "user", "call", "result", "text"),
+        *("user", "call", "result", "text", "user", "text"),
+    ]
+    assert (pair["source"], pair["first_difference"], skipping[6][0]) == ("model", 6, "text")

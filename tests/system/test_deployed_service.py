@@ -15,6 +15,7 @@ import yaml
 from support.chat_server import ChatServer, Reply, usage
 from support.ports import free_port
 from support.processes import DATA, link_node_packages
+from support.runs import side_by_side_of
 
 TOKEN = "triage-secret-4711"
 LOOKUP = Reply(calls=[("lookup", {"payment": "P-1"})], usage=usage(1000, 20, cached=600))
@@ -96,10 +97,13 @@ def check(report, service):
 
 
 def test_it_shows_the_skipped_tool_and_the_exact_cost_on_one_machine(service, command):
-    done = command("run", "--agent", "agent.yaml", *RUN, "--concurrency", 6, "--out", "run")
+    more = ("--concurrency", 6, "--transcripts", "--out", "run")
+    done = command("run", "--agent", "agent.yaml", *RUN, *more)
     assert "Warning" not in done.output
     check(json.loads(command("analyze", "run", "--json").stdout), service)
-    assert "screen" in command("inspect", "run", "--case", "shaky").stdout
+    pair, usual, _ = side_by_side_of("run", "shaky")
+    assert (pair["source"], usual[pair["first_difference"]]) == ("model", ("call", "screen"))
+    assert ("user", "A shaky one") in usual
 
 
 def test_check_agent_passes_it(service, command):

@@ -14,7 +14,7 @@ from support.chat_server import Reply, usage
 from support.model_server import ModelServer
 from support.processes import DATA, eventually, link_node_packages, start_dfah
 from support.programs import KEY, is_running, replay_file, write_agent_file
-from support.runs import outcomes_of
+from support.runs import outcomes_of, side_by_side_of
 
 COMMANDS = {
     "chat": ["node", "on_chat.mjs"],
@@ -80,8 +80,15 @@ def test_a_local_run_shows_the_skipped_tool_and_the_exact_cost(
 ):
     for name, value in ENV.items():
         monkeypatch.setenv(name, value)
-    replay_file(write(tmp_path, server, api, manner))
+    report, _ = replay_file(write(tmp_path, server, api, manner), transcripts=True)
     check(tmp_path / api / "run", server, api, manner)
+    pair, *sides = side_by_side_of(tmp_path / api / "run", report.case_reports[0].case_id)
+    assert (pair["source"], pair["has_messages"]) == ("model", True)
+    assert max(sides, key=len)[-6:] == [
+        ("user", f"Pay p1 by {api}, {manner}"),
+        *[(part, tool) for tool in ("lookup", "screen") for part in ("call", "result")],
+        ("text", "DECISION: pay"),
+    ]
 
 
 def test_so_does_a_fleet_on_which_only_the_worker_has_the_key(fleet, server, command):

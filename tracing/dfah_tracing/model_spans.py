@@ -187,7 +187,7 @@ def _first_turns(turns: list[ModelSpan]) -> list[ModelSpan]:
 def request_hash(turns: list[ModelSpan]) -> str | None:
     requests = set()
     for turn in _first_turns(turns):
-        call, system = turn.model_call(), _instructions(turn.span)
+        call, system = turn.model_call(), instructions(turn.span)
         said = [(message.role, message.texts) for message in turn.listed]
         requests.add(ascii((call.model, call.parameters, system, said)))
     return bytes_hash("\n".join(sorted(requests)).encode()) if turns else None
@@ -201,14 +201,14 @@ def request_parts(turns: list[ModelSpan]) -> bytes:
         call = turn.model_call()
         system = [each.texts for each in turn.listed if each.role == "system"]
         said = [(each.role, each.texts) for each in turn.listed if each.role != "system"]
-        seen = (call.model, call.parameters, (_instructions(turn.span), system), said)
+        seen = (call.model, call.parameters, (instructions(turn.span), system), said)
         for values, value in zip(parts.values(), seen, strict=True):
             values.add(ascii(value))
     found = {name: sorted(values) for name, values in parts.items()}
     return part_hashes(**found, tools=None) if turns else b""
 
 
-def _instructions(span: Span) -> Any:
+def instructions(span: Span) -> Any:
     return next((span.attributes[key] for key in KEYS.instructions if key in span.attributes), None)
 
 

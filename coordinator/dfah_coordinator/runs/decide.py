@@ -39,7 +39,8 @@ def next_release(ledger: Ledger, room: int) -> Release | None:
     affordable = affordable_attempts(ledger)
     refills = ledger.wanted_refills(room if affordable is None else min(room, affordable))
     prefix = ledger.finished_prefix()
-    limits = (plan.groups, history.controls.max_groups, prefix and prefix.most_released_groups)
+    ahead = None if prefix is None else prefix.most_released_groups
+    limits = (plan.groups, history.controls.max_groups, ahead)
     left = min(limit for limit in limits if limit is not None) - history.released_groups
     groups = min(-((len(refills) - room) // plan.design.replays), max(0, left))
     if affordable is not None:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import msgspec
-
 from dfah_protocol.canonical import canonical_json, content_hash
 from dfah_protocol.errors import ArtifactError, ConfigurationError
 from dfah_protocol.formats.recording import RecordedCall, RecordedError, Recording
@@ -22,19 +20,16 @@ from dfah_protocol.records.suite import Case, Suite, given_to_agent
 from dfah_protocol.states import ToolExecutionState
 from dfah_storage import keys
 from dfah_storage.store import Store
+from dfah_storage.transcripts import read_transcript
 
 # A call's name and arguments. In a conversation, also its case and how often it had been made.
 _CallKey = tuple[bytes, str, int]
 
 
 async def _transcripts(run: Store) -> list[Transcript]:
-    found = []
-    for key in await run.keys(keys.TRANSCRIPTS):
-        try:
-            found.append(msgspec.json.decode(await run.get(key) or b"", type=Transcript))
-        except ValueError:
-            raise ArtifactError(f"{run.url}/{key} is damaged; record the snapshot anew") from None
-    if not found:
+    stored = await run.keys(keys.TRANSCRIPTS)
+    read = [await read_transcript(run, key, remedy="record the snapshot anew") for key in stored]
+    if not (found := list(filter(None, read))):
         raise ArtifactError(
             f"{run.url} has no transcripts left to make the snapshot of; give the snapshot's "
             "`file`, or start the study anew"

@@ -35,6 +35,7 @@ class Transcript(Struct, frozen=True, omit_defaults=True):
     error_kind: str | None
     input: Any
     tool_calls: list[TranscriptCall] | None
+    # What the model was sent and what it answered, in any API's form. Empty or None if unseen.
     messages: Any
     output_text: str | None
     # Of a conversation: the fixed messages before it, and the turns that were answered.

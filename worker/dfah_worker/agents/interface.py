@@ -18,6 +18,7 @@ from dfah_worker.tools.registry import ToolRegistry
 from dfah_worker.tools.session import ToolSession
 
 if TYPE_CHECKING:
+    from dfah_worker.agents.message_log import MessageLog
     from dfah_worker.agents.span_inbox import SpanInbox
 
 
@@ -40,6 +41,16 @@ class RunContext:
     _cost_limit: CostLimit | None = field(default=None, repr=False, compare=False)
     # None for a case with neither turns nor a history.
     _conversation: Conversation | None = field(default=None, repr=False, compare=False)
+    # None unless the run keeps transcripts.
+    _messages: "MessageLog | None" = field(default=None, repr=False, compare=False)
+
+    def keep_messages(self, messages: list[Any]) -> None:
+        """Name the list of messages that you send to your model, for the episode's transcript.
+
+        The list is read when the episode ends, so call this once and go on appending to it.
+        """
+        if self._messages is not None:
+            self._messages.follow_list(messages)
 
 
 @runtime_checkable

@@ -2,7 +2,6 @@
 
 from typing import Any, Literal
 
-from dfah_protocol.records.base import Json
 from dfah_protocol.records.episode import AgentResult
 
 CutShort = Literal[
@@ -21,7 +20,6 @@ class DetailedResult(AgentResult, frozen=True, kw_only=True):
 
     # Why the model gave no complete answer. Raising instead would lose the tokens it was paid for.
     cut_short: CutShort | None = None
-    messages: Json = ()
     # The ToolExchanges of an agent that runs its own tools. A tool session keeps its own.
     exchanges: Any = None
     # The decision came as a typed value, not from a line of text.

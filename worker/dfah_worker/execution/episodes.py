@@ -3,11 +3,13 @@
 import asyncio
 import sys
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.formats.recording import Recording
+from dfah_protocol.log import log
 from dfah_protocol.recording import recording_of, without_recording
 from dfah_protocol.records.episode import AgentResult, episode_id
 from dfah_protocol.waiting import SYSTEM, Sources
@@ -28,6 +30,9 @@ from dfah_worker.tools.recorded_tool import run_with_lookup
 from dfah_worker.tools.recording_lookup import RecordingLookup
 from dfah_worker.tools.spans import current_tool_spans
 from dfah_worker.tools.watched import WatchedCalls, current_watch
+
+if TYPE_CHECKING:
+    from dfah_worker.agents.message_log import MessageLog
 
 # The highest budget. Far above it, the sums of a report overflow.
 _HIGHEST_COST_USD = 1e9
@@ -57,7 +62,14 @@ def context_for(job: Job, limit: CallLimit) -> RunContext:
         _call_limit=limit,
         _cost_limit=cost_limit_for(setup.price, job.reservation_micros),
         _conversation=conversation_for(job.case, key),
+        _messages=_message_log() if setup.design.transcripts else None,
     )
+
+
+def _message_log() -> "MessageLog":
+    from dfah_worker.agents.message_log import MessageLog  # The readers are slow to import.
+
+    return MessageLog()
 
 
 class InProcessRunner:
@@ -171,10 +183,19 @@ class _Episode:
         if outcome.error_kind is not None:
             self._runner.failures.note(self._job, outcome, error)
         if self._needs_content:
-            content = Content(result, self._exchanges, conversation.played if conversation else ())
+            turns = conversation.played if conversation else ()
+            content = Content(result, self._exchanges, turns, _messages_of(self._context))
             self._runner.scoring.start(self._job, outcome, content, self._finish)
         else:
             self._finish(self._job, outcome)
+
+
+def _messages_of(context: RunContext) -> list[Any] | None:
+    try:
+        return None if context._messages is None else context._messages.messages()
+    except Exception as error:  # An episode must end, whatever the agent handed over.
+        log.warning("messages_lost", case=context.case_id, cause=type(error).__name__)
+        return None
 
 
 def _classify(

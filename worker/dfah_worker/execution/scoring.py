@@ -45,6 +45,8 @@ class Content(NamedTuple):
     # Those of its tool session, if it has one.
     exchanges: Sequence[ToolExchange] | None
     turns: Sequence[PlayedTurn]
+    # What its model was sent and answered, where the run keeps transcripts and that was seen.
+    messages: list[Any] | None
 
 
 def as_shown(job: Job) -> Job:
@@ -65,7 +67,7 @@ class ScoringTasks:
         self._logged: set[tuple[str, str, str]] = set()
 
     def start(self, job: Job, outcome: Outcome, content: Content, finish: Finish) -> None:
-        result, exchanges, turns = content
+        result, exchanges, turns, messages = content
         answered = result if isinstance(result, AgentResult) else None
         if exchanges is None and isinstance(result, DetailedResult):
             exchanges = result.exchanges
@@ -73,9 +75,8 @@ class ScoringTasks:
         async def score_and_finish() -> None:
             extras = outcome.extras or Extras()
             if job.setup.design.transcripts:
-                extras = replace(
-                    extras, transcript=transcript_of(job, outcome, answered, exchanges, turns)
-                )
+                transcript = transcript_of(job, outcome, answered, exchanges, turns, messages)
+                extras = replace(extras, transcript=transcript)
             if answered and outcome.status is not EpisodeStatus.CONTRACT_ERROR:
                 answer = _answer(job, outcome, answered, exchanges)
                 answer = replace_fields(answer, turn_texts=tuple(turn.answer for turn in turns))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from dfah_protocol.canonical import to_plain
 from dfah_protocol.formats.base import as_stored
@@ -16,7 +17,6 @@ from dfah_protocol.log import log
 from dfah_protocol.records.episode import AgentResult
 from dfah_protocol.redaction import redact
 from dfah_worker.agents.conversation import PlayedTurn
-from dfah_worker.agents.results import DetailedResult
 from dfah_worker.execution.jobs import Job
 from dfah_worker.tools.exchanges import ToolExchange
 
@@ -26,7 +26,8 @@ def transcript_of(
     outcome: Outcome,
     result: AgentResult | None,
     exchanges: Sequence[ToolExchange] | None,
-    turns: Sequence[PlayedTurn] = (),
+    turns: Sequence[PlayedTurn],
+    messages: list[Any] | None,
 ) -> bytes | None:
     transcript = Transcript(
         format=TRANSCRIPT_FORMAT,
@@ -37,7 +38,7 @@ def transcript_of(
         error_kind=outcome.error_kind,
         input=job.case.turns or job.case.input,
         tool_calls=None if exchanges is None else [as_stored(e, TranscriptCall) for e in exchanges],
-        messages=result.messages if isinstance(result, DetailedResult) else None,
+        messages=messages,
         output_text=None if result is None else result.output_text,
         history=job.case.history,
         turns=tuple(TranscriptTurn(*turn) for turn in turns),

@@ -17,6 +17,7 @@ from dfah_protocol.conversations import as_text
 from dfah_protocol.errors import AgentContractError, SetupError
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite
+from dfah_tracing.model_turns import turns_of_exchanges
 from dfah_tracing.replays import current_run
 from dfah_tracing.runs import ModelCall
 from dfah_worker.agents.interface import BaseAgent, RunContext
@@ -29,7 +30,6 @@ from dfah_worker.agents.program.process import run_process
 from dfah_worker.agents.program.results import calls_so_far, program_result
 from dfah_worker.agents.program.settings import CONVERSATION_ID, MODEL, ProgramSettings
 from dfah_worker.agents.program.traffic import Forwarded
-from dfah_worker.agents.program.transcript import messages_of
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.agents.templates import filled_text
 from dfah_worker.state.current import state_variables
@@ -117,6 +117,8 @@ class ProgramAgent(BaseAgent):
         gateway = Gateway(access.upstream, context._cost_limit, partial(self._count, context))
         traffic, conversation = gateway.traffic, context._conversation
         watch_calls(partial(calls_so_far, traffic))
+        if context._messages is not None:
+            context._messages.follow(lambda: turns_of_exchanges(traffic.exchanges()))
         session_id = conversation.id if conversation else context.idempotency_key[:32]
         placeholders = {MODEL: self._settings.model, CONVERSATION_ID: session_id}
         command = self._settings.command_with(placeholders)
@@ -131,12 +133,9 @@ class ProgramAgent(BaseAgent):
                 failure = SetupError if is_first else AgentContractError
                 raise failure(f"{command[0]} could not be started: {error.strerror}") from None
         self._require_same_files()
-        if not traffic.reached_cost_limit and (error := traffic.lost_to()):
-            raise error
-        exchanges = conversation.state.setdefault("exchanges", []) if conversation else []
-        exchanges += traffic.exchanges()
-        result = program_result(self.manifest, ended, traffic, needs_decision(case, context))
-        return replace(result, messages=messages_of(exchanges))
+        if not traffic.reached_cost_limit and (lost_to := traffic.lost_to()):
+            raise lost_to
+        return program_result(self.manifest, ended, traffic, needs_decision(case, context))
 
     def _require_same_files(self) -> None:
         if name := self.files.changed():

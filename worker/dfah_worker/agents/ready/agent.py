@@ -106,6 +106,7 @@ class ReadyAgent(BaseAgent):
             raise AgentContractError("a ready agent needs its endpoint and a tool session to run")
         messages = self._messages_before(case, context)
         messages.append({"role": "user", "content": as_text(case.input)})
+        context.keep_messages(messages)
         payload = {**self._options, "messages": messages}
         first_request = self._attest(payload)
         replies: list[Reply] = []
@@ -139,7 +140,6 @@ class ReadyAgent(BaseAgent):
             cost_usd=None if replies else 0.0,
             cut_short=cut_short,
             problem=loss or (_unreadable(problem) if problem else None),
-            messages=messages,
         )
 
     def _messages_before(self, case: Case, context: RunContext) -> list[dict[str, Any]]:

@@ -21,6 +21,8 @@ from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite, tool_schema_hash
 from dfah_protocol.tokens import summed_usage
 from dfah_protocol.trace_notes import TraceNotes
+from dfah_tracing.message_lists import read_message_list
+from dfah_tracing.model_turns import turns_of_spans
 from dfah_tracing.replays import REPLAY_MARK, current_run, new_inbox, new_trace_id
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.manifests import bound_fields
@@ -95,9 +97,12 @@ class ServiceAgent(BaseAgent):
         if self._traces is None or self.span_inbox is None:
             reply = await self._post(request, new_trace_id(new_inbox()), caller_id)
             answer = replies.answer_in(reply, settings.answer, decides)
-            run = replies.run_in(reply, str(settings.messages))
+            context.keep_messages(messages := replies.messages_in(reply, str(settings.messages)))
+            run = read_message_list(messages)
             return self._with_spending(observed_result(self.manifest, answer, run, decides), reply)
         with self.span_inbox.expecting() as trace:
+            if context._messages is not None:
+                context._messages.follow(lambda: turns_of_spans(trace.spans.values()))
             reply = await self._post(request, trace.trace_id, caller_id)
             answer, replied = replies.answer_in(reply, settings.answer, decides), perf_counter()
             read = await self._traces.read(trace, caller_id, partial(replies.came_from, answer))
@@ -171,5 +176,5 @@ def _other_version(seen: str | None, pinned: str | None) -> tuple[str, str] | No
 
 def _waited_in_all_turns(context: RunContext, waited_s: float) -> float:
     state = context._conversation.state if context._conversation else {}
-    state["waited_s"] = waited_s = waited_s + state.get("waited_s", 0.0)
+    state["waited_s"] = waited_s = waited_s + float(state.get("waited_s", 0.0))
     return waited_s

@@ -10,8 +10,6 @@ import jmespath  # type: ignore[import-untyped]
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.tokens import Tokens
 from dfah_tracing.apis.usage import tokens_of
-from dfah_tracing.message_lists import read_message_list
-from dfah_tracing.runs import AgentRun, Unavailable
 from dfah_worker.answers.content import answer_text
 from dfah_worker.answers.labels import typed_label
 
@@ -58,10 +56,10 @@ def answer_in(reply: Any, expression: str, needs_decision: bool) -> Any:
     return answer
 
 
-def run_in(reply: Any, expression: str) -> AgentRun | Unavailable:
+def messages_in(reply: Any, expression: str) -> list[Any]:
     if not isinstance(messages := _at(reply, expression), list) or not messages:
         raise _lacking(reply, "messages", expression, "list of messages")
-    return read_message_list(messages)
+    return messages
 
 
 def tokens_in(reply: Any, expression: str) -> list[Tokens | None]:

@@ -119,6 +119,7 @@ class TracedAgent(BaseAgent):
 
     async def arun(self, case: Case, context: RunContext) -> AgentResult:
         from dfah_tracing.capture import capturing
+        from dfah_tracing.model_turns import turns_of_spans
         from dfah_tracing.partial import calls_shown
         from dfah_tracing.reader import read_episode
         from dfah_tracing.runs import Unavailable
@@ -130,6 +131,10 @@ class TracedAgent(BaseAgent):
         function = partial(self._function, **self._parameters.keywords(context))
         with capturing(self._tracer_provider, ToolCallGuard(context._call_limit)) as capture:
             watch_calls(lambda: calls_shown(capture.spans + capture.unfinished_spans))
+            if context._messages is not None:
+                context._messages.follow(
+                    lambda: turns_of_spans(capture.spans + capture.unfinished_spans)
+                )
             try:
                 if is_async(self._function):
                     answer = await function(given)
