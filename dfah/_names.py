@@ -7,6 +7,7 @@ from dfah._export import (
     validate_every_eval_ever,
 )
 from dfah._loading.agents import load_agent
+from dfah._operating.client import Client
 from dfah.gate import Gate, GatePolicy, GateRecord, GateResult, PathRule, ScoreLimit, TaskGatePolicy
 from dfah.replay import Replay
 from dfah.report import Report
@@ -76,6 +77,7 @@ __all__ = [
     "CaseExplanation",
     "CaseReport",
     "ChannelState",
+    "Client",
     "ConfigurationError",
     "ConformanceReport",
     "ConformanceStatus",

@@ -30,3 +30,16 @@ def read_secret(path: Path | None, variable: str) -> str | None:
         raise ConfigurationError(f"{source} must hold one secret, on one line")
     remember_secret(secret)
     return secret
+
+
+def checked_token(token: str, source: str) -> str:
+    if not (token.isascii() and token.isprintable()):
+        raise ConfigurationError(
+            f"{source} must be printable ASCII, to fit in a header; `openssl rand -hex 32` makes one"
+        )
+    return token
+
+
+def read_token(path: Path | None, variable: str) -> str | None:
+    token = read_secret(path, variable)
+    return token and checked_token(token, str(path or variable))

@@ -12,7 +12,7 @@ from dfah._serving.server import Server, listen
 from dfah.cli._nats_options import nats_options
 from dfah.cli._options import Address, address_option
 from dfah.cli._output import say
-from dfah.cli._run_arguments import local_store_option
+from dfah.cli._run_arguments import LOCAL_STORE
 from dfah_protocol.log import log
 from dfah_protocol.queue.jetstream import open_jetstream
 from dfah_protocol.queue.settings import NatsSettings
@@ -20,7 +20,15 @@ from dfah_storage.locations import open_store
 
 
 @click.command("console", epilog="Any option can be a variable: --listen is DFAH_CONSOLE_LISTEN.")
-@local_store_option
+@click.option(
+    "--store",
+    envvar="DFAH_STORE",
+    show_envvar=True,
+    default=LOCAL_STORE,
+    show_default=True,
+    metavar="DIR|URL",
+    help="Where runs are kept.",
+)
 @address_option(
     "--listen",
     "address",

@@ -1,14 +1,16 @@
 """`dfah status`, `cancel`, `resume` and `delete`."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import click
 from msgspec.structs import asdict
 
 from dfah._loops import run_blocking
+from dfah._operating.interface import Operator
+from dfah._operating.store import LocalRunError
 from dfah._runtime.last_command import recall_command
-from dfah.cli._nats_options import nats_options
 from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
@@ -16,23 +18,17 @@ from dfah.cli._progress import spending
 from dfah.cli._run_arguments import run_arguments
 from dfah.cli._run_flags import run_flag, run_flags
 from dfah.cli._runs import measure, state, verdict
-from dfah.cli._summary import conclude
-from dfah.cli._waiting import run_service, wait_for
-from dfah_coordinator.runs.lifecycle import refuse_imported, resumed_limits
-from dfah_coordinator.runs.reuse import reuse_warning
+from dfah.cli._target import target_options
+from dfah.cli._waiting import wait_and_conclude, watch
+from dfah_coordinator.runs.lifecycle import resumed_limits
 from dfah_coordinator.runs.service import RunService
 from dfah_coordinator.runs.status import Status
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.options import Scope
-from dfah_protocol.queue.settings import NatsSettings
 from dfah_storage.locations import open_store
 
 _KEPT_NAMED = 5
-
-
-def _open(run: str) -> RunView:
-    return run_blocking(RunView.open(open_store(run)))
 
 
 def _print_status(status: Status, as_json: bool) -> None:
@@ -62,14 +58,13 @@ def _print_status(status: Status, as_json: bool) -> None:
 
 
 @click.command("status")
-@run_arguments()
-@click.option("--watch", is_flag=True, help="Follow the run until it is sealed.")
-@nats_options(required=False)
+@click.argument("run")
+@click.option("--watch", "watches", is_flag=True, help="Follow the run until it is sealed.")
+@target_options()
 @json_option
-def status_command(*, run: str, watch: bool, nats: NatsSettings | None, as_json: bool) -> None:
+def status_command(*, run: str, watches: bool, operator: Operator, as_json: bool) -> None:
     """Show a run's progress, and what it waits for. With --nats it asks the fleet too."""
-    view = _open(run)
-    status = wait_for(view, nats) if watch else run_blocking(run_service(nats).status(view))
+    status = watch(operator, run) if watches else run_blocking(operator.status(run))
     _print_status(status, as_json)
 
 
@@ -102,22 +97,22 @@ def delete_command(*, run: str, wait_s: float | None, as_json: bool) -> None:
 
 
 @click.command("cancel")
-@run_arguments()
-@nats_options(required=False)
+@click.argument("run")
+@target_options()
 @json_option
-def cancel_command(*, run: str, nats: NatsSettings | None, as_json: bool) -> None:
+def cancel_command(*, run: str, operator: Operator, as_json: bool) -> None:
     """Stop a run for good. Running episodes finish, and what is done is sealed."""
-    view = _open(run)
-    cancelled = run_blocking(run_service(nats).cancel(view))
+    answer = run_blocking(operator.cancel(run))
     if as_json:
-        print_json({"run": view.run.url, "cancelled": view.history.is_cancelled})
+        print_json({"run": answer.run, "cancelled": answer.cancelled})
     else:
-        say(f"cancelled {view.run.url}" if cancelled else f"{view.run.url} had already ended")
+        say(f"{answer.run} had already ended" if answer.had_ended else f"cancelled {answer.run}")
 
 
-def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> None:
+def _repeat_local_run(run: str, limits: dict[str, Any], as_json: bool) -> None:
     from dfah.cli._run import run_command
 
+    view = run_blocking(RunView.open(open_store(run)))
     last = run_blocking(recall_command(view.run))
     if last is None:
         raise ConfigurationError(
@@ -131,17 +126,17 @@ def _repeat_local_run(view: RunView, limits: dict[str, Any], as_json: bool) -> N
 
 
 @click.command("resume")
-@run_arguments()
+@click.argument("run")
 @run_flags(Scope.LIMIT)
 @run_flag("stop_early", help="Go on stopping early.  [default: finish a run that has stopped so]")
 @click.option("--wait", is_flag=True, help="Wait for the run, and print its measures.")
-@nats_options(required=False)
+@target_options()
 @json_option
 def resume_command(
     *,
     run: str,
     wait: bool,
-    nats: NatsSettings | None,
+    operator: Operator,
     as_json: bool,
     **limits: Any,
 ) -> None:
@@ -149,22 +144,19 @@ def resume_command(
 
     For a local run this repeats its last `dfah run`, and so imports the agent that it named.
     """
-    view = _open(run)
-    refuse_imported(view.run, view.plan)
-    if view.journal.opening.local:
-        _repeat_local_run(view, limits, as_json)
+    answer = None
+    with suppress(LocalRunError):
+        answer = run_blocking(operator.resume(run, limits))
+    if answer is None:
+        _repeat_local_run(run, limits, as_json)
         return
-    run_blocking(run_service(nats).resume(view, limits))
-    is_open = view.history.seal is None
-    reuse = run_blocking(reuse_warning(view, remedy="`dfah submit --fresh` plays it again"))
     if not as_json:
-        say(f"run={view.run.url}")
-        if not is_open:
+        say(f"run={answer.run}")
+        if not answer.resumed:
             say("nothing is left to do within these limits")
     elif not wait:
-        print_json({"run": view.run.url, "resumed": is_open})
+        print_json({"run": answer.run, "resumed": answer.resumed})
     if wait:
-        wait_for(view, nats)
-        conclude(view.run.url, as_json=as_json, reuse=reuse)
-    elif reuse:
-        warn(reuse)
+        wait_and_conclude(operator, answer.run, as_json=as_json, reuse=answer.warning)
+    elif answer.warning:
+        warn(answer.warning)

@@ -20,16 +20,6 @@ from dfah_storage.locations import open_store, split_run
 LOCAL_STORE = ".dfah/runs"
 _STORE = "dfah.store"
 
-local_store_option = click.option(
-    "--store",
-    envvar="DFAH_STORE",
-    show_envvar=True,
-    default=LOCAL_STORE,
-    show_default=True,
-    metavar="DIR|URL",
-    help="Where runs are kept.",
-)
-
 
 def _remember_store(context: click.Context, _option: click.Parameter, store: str | None) -> None:
     context.meta[_STORE] = store
@@ -59,18 +49,22 @@ async def _warn_if_played_afresh(run: str) -> None:
             warn(f"{run} has been played afresh since, as {store.child(newest).url}")
 
 
-def _locate(context: click.Context, _argument: click.Parameter, run: str, *, newest: bool) -> str:
-    if context.resilient_parsing:
-        return run
+def locate_run(run: str, store: str | None, *, newest: bool = True) -> str:
     if RUN_NAME.match(run):
         # A store that was typed goes before a folder that happens to have the run's name.
-        is_typed = context.get_parameter_source("store") is ParameterSource.COMMANDLINE
-        store = context.meta[_STORE]
+        source = click.get_current_context().get_parameter_source("store")
+        is_typed = source is ParameterSource.COMMANDLINE
         if location := run_blocking(_in_store(run, store, store_first=is_typed, newest=newest)):
             return location
     if newest:
         run_blocking(_warn_if_played_afresh(run))
     return run
+
+
+def _locate(context: click.Context, _argument: click.Parameter, run: str, *, newest: bool) -> str:
+    return (
+        run if context.resilient_parsing else locate_run(run, context.meta[_STORE], newest=newest)
+    )
 
 
 def run_arguments(*, newest: bool = True, **metavars: str) -> Callable[[Any], Any]:

@@ -1,18 +1,18 @@
 """`dfah runs`."""
 
-from datetime import UTC, datetime
+from datetime import datetime
+from typing import Literal
 
 import click
 
 from dfah._loops import run_blocking
+from dfah._operating.interface import Operator, RunFilter
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._progress import spending
-from dfah.cli._run_arguments import local_store_option
-from dfah_coordinator.runs.service import RunService
+from dfah.cli._target import target_options
 from dfah_coordinator.runs.status import Detail, RunState, Status
 from dfah_coordinator.runs.summary import Summary
-from dfah_storage.locations import open_store
 
 _HEADINGS = (
     *("Run", "Opened (UTC)", "Agent", "Suite", "State", "Episodes"),
@@ -54,7 +54,7 @@ def _row(status: Status) -> tuple[str, ...]:
 
 
 @click.command("runs")
-@local_store_option
+@target_options(nats=False)
 @click.option("--agent", default="", metavar="TEXT", help="Only if its adapter or model has this.")
 @click.option("--suite", default="", metavar="TEXT", help="Only if its suite's name has this.")
 @click.option(
@@ -75,11 +75,11 @@ def _row(status: Status) -> tuple[str, ...]:
 @json_option
 def runs_command(
     *,
-    store: str,
+    operator: Operator,
     agent: str,
     suite: str,
     wanted_state: str | None,
-    wanted_verdict: str | None,
+    wanted_verdict: Literal["passed", "failed", "damaged", "none"] | None,
     since: datetime | None,
     as_json: bool,
 ) -> None:
@@ -88,23 +88,21 @@ def runs_command(
     Coverage is the eligible cases of those planned. A sealed run's figures are those of its seal,
     which `dfah verify` checks.
     """
-
-    def is_wanted(status: Status) -> bool:
-        given = status.summary and status.summary.verdict
-        return (
-            agent.casefold() in status.agent.casefold()
-            and suite.casefold() in status.suite.casefold()
-            and wanted_state in (None, status.state)
-            and wanted_verdict in (None, given or "none")
-            and (since is None or status.opened_at >= since.replace(tzinfo=UTC))
-        )
-
-    detail = Detail.FAILURES if as_json else Detail.SEAL
-    found = run_blocking(RunService().statuses(open_store(store), warn, detail))
-    listed = list(filter(is_wanted, found))
+    wanted = RunFilter(
+        agent=agent,
+        suite=suite,
+        state=RunState(wanted_state) if wanted_state else None,
+        verdict=wanted_verdict,
+        since=since,
+    )
+    listing = run_blocking(operator.runs(wanted, Detail.FAILURES if as_json else Detail.SEAL))
+    for warning in listing.warnings:
+        warn(warning)
     if as_json:
-        print_json(listed)
-    elif listed:
-        print_table(_HEADINGS, list(map(_row, listed)))
+        print_json(listing.runs)
+    elif listing.runs:
+        print_table(_HEADINGS, list(map(_row, listing.runs)))
+    elif listing.total:
+        say(f"none of the {listing.total} runs in {operator.url} matches")
     else:
-        say(f"none of the {len(found)} runs in {store} matches" if found else f"no runs in {store}")
+        say(f"no runs in {operator.url}")

@@ -10,22 +10,17 @@ import click
 
 from dfah._loading.runs import FleetRun, load_fleet_run
 from dfah._loops import run_blocking
-from dfah.cli._nats_options import nats_options
-from dfah.cli._options import json_option, store_option
+from dfah._operating.interface import Operator
+from dfah.cli._options import json_option
 from dfah.cli._outlook import outlook_fields, say_outlook, warn_of_late_pass
 from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_flags import PLAN_SCOPES, run_flag, run_flags
-from dfah.cli._summary import conclude
-from dfah.cli._waiting import run_service, wait_for
-from dfah_coordinator.evidence.named_runs import fresh_name, newest_name
-from dfah_coordinator.planning.names import new_run_name
+from dfah.cli._target import target_options
+from dfah.cli._waiting import wait_and_conclude
 from dfah_coordinator.planning.settings import worst_case_micros
-from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.money import format_usd, to_usd
-from dfah_protocol.queue.settings import NatsSettings
 from dfah_storage.frozen_plans import encode_frozen_plan, plan_hash
-from dfah_storage.locations import open_store
 
 _file_argument = click.argument("file", required=False, type=click.Path(path_type=Path))
 
@@ -89,8 +84,7 @@ def plan_command(file: Path | None, output: Path | None, as_json: bool, **flags:
 @click.option("--name", help="The run's folder in the store. The same name again resumes it.")
 @run_flag("fresh", default=False)
 @click.option("--wait", is_flag=True, help="Wait for the run, and print its measures.")
-@store_option
-@nats_options()
+@target_options(needs_fleet=True)
 @json_option
 def submit_command(
     *,
@@ -98,28 +92,22 @@ def submit_command(
     name: str | None,
     fresh: bool,
     wait: bool,
-    store: str,
-    nats: NatsSettings,
+    operator: Operator,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Hand a run to the fleet. FILE is a run spec, or a plan from `dfah plan`."""
     prepared, fresh_in_spec = _prepare(file, flags)
     warn_of_late_pass(prepared)
-    runs = open_store(store)
-    if name:
-        name = run_blocking((fresh_name if fresh or fresh_in_spec else newest_name)(runs, name))
-    name = name or new_run_name(prepared.suite.suite_id)
-    view = run_blocking(run_service(nats).submit(runs, name, prepared))
-    reuse = run_blocking(reuse_warning(view))
+    submitted = run_blocking(operator.submit(prepared, name, fresh=fresh or fresh_in_spec))
+    run, reuse = submitted.run, submitted.warning
     if not as_json:
-        say(f"run={view.run.url}")
+        say(f"run={run}")
     elif wait:
-        click.echo(f"run={view.run.url}", err=True)
+        click.echo(f"run={run}", err=True)
     else:
-        print_json({"run": view.run.url, "plan_sha256": view.stored.sha256})
+        print_json({"run": run, "plan_sha256": submitted.plan_sha256})
     if wait:
-        wait_for(view, nats, prepared.suite)
-        conclude(view.run.url, as_json=as_json, reuse=reuse)
+        wait_and_conclude(operator, run, as_json=as_json, reuse=reuse, submitted=prepared)
     elif reuse:
         warn(reuse)

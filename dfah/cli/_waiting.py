@@ -2,19 +2,21 @@
 
 import shlex
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
 from dfah._loops import run_blocking
+from dfah._operating.interface import OnStatus, Operator
 from dfah.cli._output import warn
 from dfah.cli._progress import showing_progress
-from dfah_coordinator.runs.service import RunService
-from dfah_coordinator.runs.status import Status, progress_of
-from dfah_coordinator.runs.view import RunView
+from dfah.cli._summary import print_result
+from dfah.cli._target import words_for
+from dfah_coordinator.runs.status import Progress, Status
 from dfah_protocol.log import log
-from dfah_protocol.queue.jetstream import open_jetstream
-from dfah_protocol.queue.settings import NatsSettings
-from dfah_protocol.records.suite import Suite
+from dfah_protocol.plan import PreparedRun
 
+_End = TypeVar("_End")
 # A healthy run also waits for its coordinator, but only for a moment.
 _WORTH_TELLING_S = 2.0
 
@@ -36,18 +38,37 @@ class WaitLogger:
             self._told = self._reason
 
 
-def wait_for(view: RunView, nats: NatsSettings | None, inputs: Suite | None = None) -> Status:
-    async def wait() -> Status:
-        async with showing_progress(lambda: progress_of(view)):
-            return await run_service(nats).follow(view, WaitLogger().note, inputs)
+def _waiting(operator: Operator, run: str, wait: Callable[[OnStatus], Awaitable[_End]]) -> _End:
+    logger, seen = WaitLogger(), dict[str, Progress]()
+
+    def on_status(status: Status) -> None:
+        seen["last"] = status.progress
+        logger.note(status)
+
+    async def show() -> _End:
+        async with showing_progress(lambda: seen.get("last")):
+            return await wait(on_status)
 
     try:
-        return run_blocking(wait())
+        return run_blocking(show())
     except KeyboardInterrupt:
-        cancel = shlex.join(["dfah", "cancel", view.run.url])
+        cancel = shlex.join(["dfah", "cancel", *words_for(operator, run)])
         warn(f"only the wait was interrupted, not the run; to stop that: {cancel}")
         raise
 
 
-def run_service(nats: NatsSettings | None) -> RunService:
-    return RunService(None if nats is None else partial(open_jetstream, nats))
+def watch(operator: Operator, run: str) -> Status:
+    return _waiting(operator, run, partial(operator.follow, run))
+
+
+def wait_and_conclude(
+    operator: Operator,
+    run: str,
+    *,
+    as_json: bool,
+    reuse: str | None,
+    submitted: PreparedRun | None = None,
+) -> None:
+    result = _waiting(operator, run, partial(operator.final_result, run, submitted=submitted))
+    again = ["dfah", "resume", *words_for(operator, run)]
+    print_result(result, run, as_json=as_json, again=again, reuse=reuse)

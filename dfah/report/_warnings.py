@@ -1,5 +1,7 @@
 """The warnings of a report, for programs."""
 
+from collections.abc import Sequence
+
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_protocol.log import log
 from dfah_protocol.records.gate import GateResult
@@ -8,7 +10,14 @@ from dfah_protocol.records.report import ReportRecord
 _APART = "this report is apart from its run, so failed tool calls and unknown costs do not show"
 
 
+def attach_warnings(report: ReportRecord, warnings: Sequence[str]) -> None:
+    """For a report that comes from a console, which has read its run."""
+    report.__dict__["_warnings"] = tuple(warnings)
+
+
 def report_warnings(report: ReportRecord) -> list[str]:
+    if (attached := report.__dict__.get("_warnings")) is not None:
+        return list(attached)
     reading = report.__dict__.get("_reading")
     if reading is None:
         return [*filter(None, [report.partial_reason]), _APART]

@@ -16,10 +16,11 @@ from dfah_coordinator.runs.roll_call import fleet_obstacle, workers_hold_inputs
 from dfah_coordinator.runs.status import Detail, RunState, Status, status_of
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import ConfigurationError, DFAHError, QueueError, StoreError
+from dfah_protocol.formats.plan import Controls
 from dfah_protocol.log import log
 from dfah_protocol.messages import RUN_NAME, Topic
 from dfah_protocol.obstacles import Obstacle, WaitReason
-from dfah_protocol.plan import PreparedRun
+from dfah_protocol.plan import Plan, PreparedRun
 from dfah_protocol.queue import Queue
 from dfah_protocol.queue.memory import MemoryQueue
 from dfah_protocol.records.suite import Suite
@@ -35,6 +36,8 @@ from dfah_storage.store import Store, for_each_key, probe
 from dfah_storage.unwritten import restore_unwritten
 
 Connect = Callable[[], AbstractAsyncContextManager[Queue]]
+# Raises if a run may not go ahead with this plan and these controls.
+Admit = Callable[[Plan, Controls], None]
 
 _FOLLOW_S = 0.25
 # Each holds its plan in memory while it is read.
@@ -46,6 +49,10 @@ _NO_PROCESS = Obstacle(
     "a process to run it: repeat its `dfah run` command, or use `dfah resume`",
 )
 _DISK_FULL = Obstacle(WaitReason.DISK_FULL, "free space: the disk of its store is full")
+
+
+def admit_all(_plan: Plan, _controls: Controls) -> None:
+    pass
 
 
 class RunService:
@@ -89,9 +96,12 @@ class RunService:
         await restore_unwritten(run, view.journal.opening.run_id)
         return view
 
-    async def resume(self, view: RunView, limits: Mapping[str, Any]) -> None:
+    async def resume(
+        self, view: RunView, limits: Mapping[str, Any], admit: Admit = admit_all
+    ) -> None:
         """Continue a submitted run. A limit that is None stays as it was."""
         controls = with_limits(view.history.controls, lifecycle.resumed_limits(view, limits))
+        admit(view.plan, controls)
         await lifecycle.resume(view, controls, self._sources)
         await self._call_coordinator(view)
 
