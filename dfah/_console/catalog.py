@@ -1,6 +1,7 @@
 """Finds and lists the runs of a store. The local runs are a store like any other."""
 
 import re
+from collections.abc import Callable
 
 from dfah_coordinator.evidence.named_runs import holds_run
 from dfah_coordinator.evidence.reading import NoRunError
@@ -11,6 +12,10 @@ from dfah_storage.store import Store
 
 # One folder of the store. `dfah run --out` allows more names than `dfah submit` does.
 _FOLDER = re.compile(r"(?!\.)[^/\\\x00-\x1f\x7f]{1,255}")
+
+
+def _log_unreadable(cause: str) -> None:
+    log.warning("run_unreadable", cause=cause)
 
 
 class RunCatalog:
@@ -24,10 +29,10 @@ class RunCatalog:
             raise NoRunError(f"there is no run named {name!r}")
         return run
 
-    async def statuses(self) -> list[Status]:
-        """Of every readable run, the oldest first."""
+    def name_of(self, location: str) -> str:
+        """The name under which `find` gives the run at this location."""
+        return location.rpartition("/")[2]
 
-        def warn(cause: str) -> None:
-            log.warning("run_unreadable", cause=cause)
-
+    async def statuses(self, warn: Callable[[str], None] = _log_unreadable) -> list[Status]:
+        """Of every readable run, the oldest first. `warn` is told of each other one."""
         return await self._service.statuses(self.store, warn, Detail.FAILURES)

@@ -10,7 +10,7 @@ import msgspec
 
 from dfah._loading.runs import load_fleet_run
 from dfah._loops import run_blocking
-from dfah._operating.interface import Operator, RunFilter
+from dfah._operating.interface import RESUME_OPTIONS, Operator, RunFilter
 from dfah._operating.problems import TOKEN_VARIABLE
 from dfah._operating.store import StoreOperator
 from dfah._serving.secret_files import checked_token, read_token
@@ -26,7 +26,6 @@ from dfah_storage.locations import open_store
 
 _Path = str | os.PathLike[str]
 _OF_A_PLAN = option_names(Scope.SUBJECT, Scope.DESIGN, Scope.LIMIT, Scope.GATE, Scope.TELEMETRY)
-_OF_A_RESUME = [*option_names(Scope.LIMIT), "stop_early"]
 
 
 def _checked(method: str, options: dict[str, Any], known: list[str]) -> dict[str, Any]:
@@ -126,5 +125,5 @@ class Client:
 
     def resume(self, run: str, **limits: Any) -> bool:
         """Continue a run, with the limits of `dfah resume`. False if they leave nothing to do."""
-        limits = _checked("resume", limits, _OF_A_RESUME)
+        limits = _checked("resume", limits, RESUME_OPTIONS)
         return run_blocking(self._operator.resume(self._locate(run), limits)).resumed

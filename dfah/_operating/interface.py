@@ -9,9 +9,11 @@ from msgspec import Meta, Struct
 
 from dfah._operating.result import RunResult
 from dfah_coordinator.runs.status import Detail, RunState, Status
+from dfah_protocol.options import Scope, option_names
 from dfah_protocol.plan import PreparedRun
 
 OnStatus = Callable[[Status], None]
+RESUME_OPTIONS = [*option_names(Scope.LIMIT), "stop_early"]
 
 
 class RunFilter(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -43,6 +43,7 @@ _STALL_S = 5.0
 # The report of a very large run takes minutes to regenerate.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=900)
 _POLL_TIMEOUT_S = 120.0
+_SMALL_BODY_BYTES = 32 * 1024
 _OUTAGES = (ServerError, StoreError, QueueError)
 
 
@@ -146,7 +147,7 @@ class ServerOperator(Operator):
         query: Mapping[str, Any] | None = None,
         body: bytes | None = None,
     ) -> _Answer:
-        """A request with a body is a POST. No redirect is followed: it could take the token along."""
+        """A request with a body is a POST. No redirect is followed, for the token's sake."""
         given = {name: "true" if v is True else v for name, v in (query or {}).items() if v}
         url = URL(f"{self.url}{path}?{urlencode(given)}".removesuffix("?"), encoded=True)
         try:
@@ -157,6 +158,8 @@ class ServerOperator(Operator):
                     url,
                     data=body,
                     allow_redirects=False,
+                    # Or a refusal that comes during the upload would look like a broken connection.
+                    expect100=len(body or b"") > _SMALL_BODY_BYTES,
                     timeout=_TIMEOUT,
                 ) as response,
             ):

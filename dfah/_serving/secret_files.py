@@ -35,7 +35,7 @@ def read_secret(path: Path | None, variable: str) -> str | None:
 def checked_token(token: str, source: str) -> str:
     if not (token.isascii() and token.isprintable()):
         raise ConfigurationError(
-            f"{source} must be printable ASCII, to fit in a header; `openssl rand -hex 32` makes one"
+            f"{source} must be printable ASCII; `openssl rand -hex 32` makes a token"
         )
     return token
 

@@ -1,7 +1,6 @@
 """`dfah status`, `cancel`, `resume` and `delete`."""
 
 import os
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -144,10 +143,9 @@ def resume_command(
 
     For a local run this repeats its last `dfah run`, and so imports the agent that it named.
     """
-    answer = None
-    with suppress(LocalRunError):
+    try:
         answer = run_blocking(operator.resume(run, limits))
-    if answer is None:
+    except LocalRunError:
         _repeat_local_run(run, limits, as_json)
         return
     if not as_json:

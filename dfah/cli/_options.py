@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -10,6 +11,8 @@ from dfah_protocol.addresses import parse_address
 from dfah_protocol.tool_patterns import tool_patterns
 
 Address = tuple[str, int]
+# Whoever reads it says what is wrong with it.
+SECRET_FILE = click.Path(path_type=Path, readable=False)
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Decorator = Callable[[Any], Any]
 

@@ -3,6 +3,8 @@
 import asyncio
 import secrets
 from contextlib import AsyncExitStack, ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,12 +12,14 @@ from dfah._loading.agents import serve_agents
 from dfah._loading.scorers import load_scorers
 from dfah._loops import run_until_stopped, unless_stopped
 from dfah._runtime.workers import child_command
+from dfah._serving.secret_files import read_secret
 from dfah.cli._nats_options import nats_options
 from dfah.cli._numbers import FiniteRange
-from dfah.cli._options import Address, address_option, store_option
+from dfah.cli._options import SECRET_FILE, Address, address_option, store_option
 from dfah.cli._run_flags import run_flag
 from dfah_coordinator.runs.coordinator import Coordinator
 from dfah_coordinator.runs.driver import DriverSettings
+from dfah_coordinator.runs.outbox import Event, Outbox
 from dfah_coordinator.shadow.expiry import keep_expiring
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.log import log
@@ -26,6 +30,23 @@ from dfah_storage.locations import open_store
 from dfah_storage.store import probe
 from dfah_worker.service.hosting import DEFAULT_CONCURRENCY, WorkerHost, new_worker_id
 from dfah_worker.service.worker import WorkerSettings
+
+if TYPE_CHECKING:
+    from dfah._serving.webhook import Webhook
+
+_WEBHOOK_SECRET = "DFAH_WEBHOOK_SECRET"
+
+
+def _webhook(url: str, secret_file: Path | None) -> "Webhook":
+    from dfah._serving.webhook import Webhook  # aiohttp is slow to import.
+
+    if (secret := read_secret(secret_file, _WEBHOOK_SECRET)) is None:
+        raise ConfigurationError(
+            f"--webhook needs a secret to sign with: set {_WEBHOOK_SECRET} or give "
+            "--webhook-secret-file; `openssl rand -hex 32` makes one"
+        )
+    return Webhook(url, secret)
+
 
 _listen_option = address_option(
     "--listen",
@@ -48,6 +69,24 @@ _listen_option = address_option(
     "--spans-listen",
     help="Take the spans of deployed services here, over OTLP/HTTP, and pass them to the workers.",
 )
+@click.option(
+    "--webhook",
+    "webhook_url",
+    metavar="URL",
+    help="Post a signed message here when a run is sealed, halts or fails its gate.",
+)
+@click.option(
+    "--webhook-secret-file",
+    type=SECRET_FILE,
+    help=f"The secret that signs them. Or put it in {_WEBHOOK_SECRET}.",
+)
+@click.option(
+    "--webhook-event",
+    "webhook_events",
+    type=click.Choice([str(each) for each in Event]),
+    multiple=True,
+    help="Post only these. May be repeated.",
+)
 @store_option
 @nats_options(stream=True)
 def coordinator_command(
@@ -55,11 +94,17 @@ def coordinator_command(
     grace_s: float,
     listen: Address | None,
     spans_listen: Address | None,
+    webhook_url: str | None,
+    webhook_secret_file: Path | None,
+    webhook_events: tuple[str, ...],
     store: str,
     nats: NatsSettings,
 ) -> None:
     """Drive every open run in a store. It keeps no state of its own, and two may run at once."""
     log.as_json = True
+    if not webhook_url and (webhook_secret_file or webhook_events):
+        raise click.UsageError("the webhook's options need --webhook")
+    webhook = _webhook(webhook_url, webhook_secret_file) if webhook_url else None
 
     async def serve(stop: asyncio.Event) -> None:
         runs = open_store(store)
@@ -80,7 +125,11 @@ def coordinator_command(
                         lambda: queue.connection.client.is_connected,
                     )
                 )
-            coordinator = Coordinator(runs, queue, DriverSettings(grace_s=grace_s))
+            outbox = None
+            if webhook is not None:
+                outbox = Outbox(runs, set(map(Event, webhook_events or Event)))
+                tasks.start_soon(webhook.deliver, outbox)
+            coordinator = Coordinator(runs, queue, DriverSettings(grace_s=grace_s), outbox=outbox)
             with ExitStack() as http:
                 if listen is not None:
                     from dfah._serving.coordinator import serving_coordinator

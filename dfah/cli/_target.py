@@ -14,7 +14,7 @@ from dfah._operating.problems import TOKEN_VARIABLE
 from dfah._operating.store import StoreOperator
 from dfah._serving.secret_files import read_token
 from dfah.cli._nats_options import nats_options
-from dfah.cli._options import stacked
+from dfah.cli._options import SECRET_FILE, stacked
 from dfah.cli._output import printable
 from dfah.cli._run_arguments import LOCAL_STORE, locate_run
 from dfah_coordinator.runs.service import Connect, RunService
@@ -104,7 +104,7 @@ def target_options(*, nats: bool = True, needs_fleet: bool = False) -> Callable[
                 f"{TOKEN_VARIABLE}_FILE",
                 "FILE",
                 f"The console's token. Or put it in {TOKEN_VARIABLE}.",
-                type=click.Path(path_type=Path, readable=False),
+                type=SECRET_FILE,
             ),
             *([nats_options(required=False)] if nats else []),
         )(with_operator)

@@ -44,6 +44,7 @@ BENCH_PLAN = "run-plan.json"
 
 # Beside the runs. No run's name starts with a dot.
 OPEN_RUNS = ".open"
+OUTBOX = ".outbox"
 SNAPSHOTS = ".snapshots"
 SPARE_NOTES = ".notes"
 

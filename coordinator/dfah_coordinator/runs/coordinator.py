@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.runs.driver import DriverSettings, RunDriver
 from dfah_coordinator.runs.live_workers import LiveWorkers
+from dfah_coordinator.runs.outbox import Outbox
 from dfah_coordinator.runs.summary import Endings, summarize
 from dfah_coordinator.runs.troubles import NoteKeeper, store_obstacle
 from dfah_coordinator.runs.view import RunView
@@ -34,12 +35,18 @@ DELETED = "deleted"
 
 class Coordinator:
     def __init__(
-        self, store: Store, queue: Queue, settings: DriverSettings, sources: Sources = SYSTEM
+        self,
+        store: Store,
+        queue: Queue,
+        settings: DriverSettings,
+        sources: Sources = SYSTEM,
+        outbox: Outbox | None = None,
     ) -> None:
         self._store = store
         self._queue = queue
         self._settings = settings
         self._sources = sources
+        self._outbox = outbox
         self._wakeup = Wakeup()
         self._serving: set[str] = set()
         self._listed: dict[str, list[str]] = {}
@@ -185,6 +192,9 @@ class Coordinator:
                 await asyncio.sleep(_STORE_RETRY_S)
         self.endings.add(name, summary, is_logged=self._settings.is_gone is None)
         log.info("run_sealed", run=name)
+        # Before the run's markers go, so that a coordinator that dies here leaves it to the next.
+        if self._outbox is not None and summary is not None:
+            await self._outbox.add(name, view, summary)
 
 
 async def _take_back(folder: RunFolder) -> None:
