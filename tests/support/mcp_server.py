@@ -1,10 +1,12 @@
 """A server on the official SDK that pages its tools, prints noise, and dies or hangs on request.
 
-As a program it speaks stdio. `http_app` speaks streamable HTTP, and wants the header `x-key: KEY`.
+As a program it speaks stdio, or HTTP on a socket whose descriptor it is given. `http_app` speaks
+streamable HTTP, and wants the header `x-key: KEY`.
 """
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -84,4 +86,10 @@ def http_app():
 
 
 if __name__ == "__main__":
-    anyio.run(over_stdio)
+    if sys.argv[1:]:
+        import uvicorn
+
+        listening = socket.socket(fileno=int(sys.argv[1]))
+        uvicorn.Server(uvicorn.Config(http_app(), log_level="critical")).run([listening])
+    else:
+        anyio.run(over_stdio)

@@ -1,7 +1,11 @@
 """The ready agent with real MCP servers."""
 
 import json
+import os
+import shlex
+import signal
 import socket
+import subprocess
 import sys
 import threading
 from contextlib import contextmanager
@@ -255,3 +259,29 @@ def test_without_the_sdk_the_error_says_what_to_install(agent_file, monkeypatch)
 
     with pytest.raises(ImportError, match="pip install 'mcp>=2.4'"):
         load_agent(agent_file({"shop": {"command": COMMAND}}))
+
+
+def test_a_remote_server_that_dies_costs_one_episode_and_is_reached_again(
+    agent_file, model, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TOOLS_LOGIN", "open-sesame-1234")
+    # Like a supervisor, this holds the port and starts a second server when the first has died.
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        serve = shlex.join([*COMMAND, str(listening.fileno())])
+        supervisor = subprocess.Popen(
+            ["sh", "-c", f"{serve}; {serve}"], pass_fds=[listening.fileno()], start_new_session=True
+        )
+        url = f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
+    try:
+        agent = load_agent(
+            agent_file({"shop": {"url": url, "headers": {"x-key": "${TOOLS_LOGIN}"}}})
+        )
+        deeds = [Reply(calls=[("die", {})])]
+        model.script = lambda request: deeds.pop() if deeds else obeys(request)
+        report, _ = play(agent, tmp_path / "run", suite_of(a=["echo"]), concurrency=1, refill=1)
+    finally:
+        os.killpg(supervisor.pid, signal.SIGKILL)
+        supervisor.wait()
+
+    assert (report.observed_groups, report.dar, report.tar.strong) == (1, 1, 1)
+    assert any("1 attempts were lost (tool_server_lost=1)" in each for each in report.warnings)
