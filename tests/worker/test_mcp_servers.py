@@ -107,7 +107,7 @@ def remote(monkeypatch, tmp_path):
     monkeypatch.setenv("EDITED", str(tmp_path / "edited"))
     monkeypatch.setenv("SERVER_LOG", str(tmp_path / "log"))
     with http_server() as url:
-        yield {"url": url, "headers": {"x-key": "${TOOLS_LOGIN}"}}
+        yield {"type": "http", "url": url, "headers": {"x-key": "${TOOLS_LOGIN}"}}
 
 
 def test_a_server_that_dies_is_restarted_and_is_not_held_against_the_agent(
@@ -245,6 +245,7 @@ def test_a_wrong_entry_is_refused_with_its_remedy(agent_file, remote, dead_port,
         ({"a": {"command": "sh", "args": ["-c", "exit 4"]}}, "exit code 4"),
         ({"a": silent}, "no answer within its timeout_s of 0.3 s.*\n.*wrong flag"),
         ({"a": remote | {"command": ["x"]}}, "either a command or a url"),
+        ({"a": remote | {"type": "sse"}}, "give the server's streamable HTTP address"),
         ({"a": {"command": ["x", "${case.expected}"]}}, "a placeholder is"),
     ]:
         with pytest.raises(dfah.ConfigurationError, match=remedy):

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from dfah_protocol.records.base import Text
 from dfah_worker.agents.templates import names_in
 
+_OVER_HTTP = ("http", "streamable-http", "streamable_http", "streamablehttp")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _OF_EPISODE = re.compile(r"state\.\w+|folder|case_id")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -19,6 +20,8 @@ class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     command: str | tuple[str, ...] = ()
     # As the configuration files of MCP's desktop clients spell the rest of a command.
     args: tuple[str, ...] = ()
+    # They also name the transport, which `command` or `url` says already.
+    type: Text | None = None
     env: dict[str, str] = {}
     # Part of the build, beside the files that the command names.
     files: tuple[str, ...] = ()
@@ -35,6 +38,11 @@ class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def __post_init__(self) -> None:
         if bool(self.words) == bool(self.url):
             raise ValueError("a server has either a command or a url")
+        if self.type and self.type.lower() not in (("stdio",) if self.words else _OVER_HTTP):
+            raise ValueError(
+                "type is stdio for a command, and http for a url; the older SSE is not spoken, "
+                "so give the server's streamable HTTP address"
+            )
         if self.headers if self.words else self.env:
             raise ValueError("a server with a command takes env, and one with a url takes headers")
         if self.url:
