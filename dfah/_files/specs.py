@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from dfah._files.documents import read_as
-from dfah_protocol.options import OPTIONS, RunOptions
+from dfah_protocol.options import OPTIONS, RunOptions, listed_names
 
 
 def beside(path: Path, name: str) -> str:
@@ -17,11 +17,16 @@ def beside(path: Path, name: str) -> str:
 
 def with_paths_beside(path: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a file's keys that are run options, with paths taken as relative to the file."""
-    return {
+    options = {
         name: beside(path, value) if value and OPTIONS[name].about.is_path else value
         for name, value in keys.items()
         if name in OPTIONS
     }
+    if scorers := options.get("scorers"):  # A rubric is a file, whose name has a dot.
+        options["scorers"] = tuple(
+            beside(path, each) if "." in each else each for each in listed_names(scorers)
+        )
+    return options
 
 
 def read_spec(path: Path) -> dict[str, Any]:

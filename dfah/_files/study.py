@@ -34,6 +34,12 @@ class SnapshotEntry(Struct, frozen=True, forbid_unknown_fields=True):
     live_tools: tuple[str, ...] = ()
 
 
+class PrimaryEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    measure: Text
+    margin: Annotated[float, Meta(ge=0, le=1e15)] = 0.0
+    variants: tuple[str, ...] = ()
+
+
 class _OwnKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     suite: Text
     variants: Annotated[dict[str, str | dict[str, Any] | None], Meta(min_length=1)]
@@ -41,6 +47,7 @@ class _OwnKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     agent: Text | None = None
     baseline: Text | None = None
     snapshot: bool | SnapshotEntry = False
+    primary: PrimaryEntry | None = None
 
     episode_timeout_s: float = FLEET_TIMEOUT_S
 
@@ -86,6 +93,7 @@ class StudyFile:
     baseline: VariantEntry
     snapshot: SnapshotEntry | None
     run: RunOptions
+    primary: PrimaryEntry | None
 
     @property
     def slug(self) -> str:
@@ -127,7 +135,7 @@ def read_study(path: Path, flags: dict[str, Any] | None = None) -> StudyFile:
     except ConfigurationError as error:
         raise document.error((), str(error)) from None
     snapshot = SnapshotEntry() if file.snapshot is True else file.snapshot or None
-    return StudyFile(document, name, variants, baseline[0], snapshot, run)
+    return StudyFile(document, name, variants, baseline[0], snapshot, run, file.primary)
 
 
 def _variants(document: Document, file: _OwnKeys) -> tuple[VariantEntry, ...]:

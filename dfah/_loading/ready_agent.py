@@ -19,7 +19,7 @@ def agent_from(document: Document, *, to_run: bool) -> ReadyAgent:
     find_modules_in(folder)
     tools = [_tool(document, position, entry) for position, entry in enumerate(settings.tools)]
     suite = suite_of(document, settings)
-    endpoint = _client(document, settings) if to_run else None
+    endpoint = client_for(document, settings) if to_run else None
     toolbox = None
     if settings.mcp_servers:
         from dfah._loading.mcp_servers import servers_of
@@ -40,7 +40,7 @@ def _tool(document: Document, position: int, entry: str | ToolEntry) -> Tool:
         raise document.error(("tools", position), str(error)) from None
 
 
-def _client(document: Document, settings: ReadyAgentSettings) -> "ChatClient":
+def client_for(document: Document, settings: ReadyAgentSettings) -> "ChatClient":
     key = api_key_of(document, settings)
     try:
         from dfah_worker.agents.ready.chat import ChatClient

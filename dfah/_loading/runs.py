@@ -9,6 +9,7 @@ from dfah._loading.agents import find_suite, serve_agent
 from dfah._loading.scorers import load_scorers
 from dfah.gate import GatePolicy
 from dfah_coordinator.planning.prepare import prepare_run
+from dfah_coordinator.planning.prices import price_of_model
 from dfah_coordinator.planning.settings import (
     FLEET_TIMEOUT_S,
     RunSettings,
@@ -22,6 +23,7 @@ from dfah_protocol.plan import PreparedRun
 from dfah_protocol.records.suite import Suite
 from dfah_storage.frozen_plans import decode_frozen_plan
 from dfah_worker.agents.served import ServedAgent
+from dfah_worker.scoring.judge import judge_among
 from dfah_worker.scoring.scorers import pinned_for
 from dfah_worker.scoring.truth import check_truth
 
@@ -33,19 +35,27 @@ def load_controls(options: RunOptions) -> Controls:
     )
 
 
-def load_design(options: RunOptions, suite: Suite) -> Design:
-    return design_for(options, pinned_for(suite, load_scorers(listed_names(options.scorers))))
+def load_design(options: RunOptions, suite: Suite, *, to_run: bool = False) -> Design:
+    scorers = load_scorers(listed_names(options.scorers), to_run=to_run)
+    return design_for(options, pinned_for(suite, scorers))
 
 
-def load_settings(options: RunOptions, controls: Controls, suite: Suite) -> RunSettings:
+def load_settings(
+    options: RunOptions, controls: Controls, suite: Suite, *, to_run: bool = True
+) -> RunSettings:
     """Call it after the agent is loaded, whose folder may hold the scorers."""
-    design = load_design(options, suite)
+    design = load_design(options, suite, to_run=to_run)
     check_truth(design.scorers, suite)
-    if options.prices is None:
-        return RunSettings(design, controls, {})
-    from dfah._files.prices import read_price_table  # The YAML parser is slow to import.
+    prices = {}
+    if options.prices is not None:
+        from dfah._files.prices import read_price_table  # The YAML parser is slow to import.
 
-    return RunSettings(design, controls, read_price_table(Path(options.prices)))
+        prices = read_price_table(Path(options.prices))
+    if (judge := judge_among(design.scorers)) is None:
+        return RunSettings(design, controls, prices)
+    model = judge.settings
+    judge_price = price_of_model(model.provider, model.model, model.base_url, prices)
+    return RunSettings(design, controls, prices, judge_price)
 
 
 def load_run(options: RunOptions, *, for_fleet: bool) -> tuple[PreparedRun, ServedAgent]:
@@ -56,7 +66,7 @@ def load_run(options: RunOptions, *, for_fleet: bool) -> tuple[PreparedRun, Serv
     controls = load_controls(options)
     served = serve_agent(reference, to_run=not for_fleet)
     suite = find_suite(served.agent, options.suite)
-    settings = load_settings(options, controls, suite)
+    settings = load_settings(options, controls, suite, to_run=not for_fleet)
     return prepare_run(served.describe(), suite, settings, any_suite=for_fleet), served
 
 

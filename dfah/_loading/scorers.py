@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Iterable
 from math import inf
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
-from dfah._loading.modules import import_object
+from dfah._loading.modules import import_object, is_file
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.scores import ACCURACY
-from dfah_worker.scoring.scorers import BUILT_IN, Answer, LoadedScorer, offer
+from dfah_worker.scoring.scorers import BUILT_IN, Answer, LoadedScorer, lacking, offer
 from dfah_worker.sources import source_hash
 
 ScorerFunction = Callable[[Answer], Any]
@@ -48,7 +49,8 @@ def _load(reference: str) -> Scorer:
         return BUILT_IN[reference].pin
     if ":" not in reference:
         raise ConfigurationError(
-            f"there is no scorer {reference!r}; use {', '.join(BUILT_IN)} or module:function"
+            f"there is no scorer {reference!r}; use {', '.join(BUILT_IN)}, module:function "
+            "or a rubric's file"
         )
     function = _handed_over.get(reference) or import_object(reference)
     name = re.split(r"[:.]", reference)[-1]
@@ -71,9 +73,23 @@ def _load(reference: str) -> Scorer:
     return pin
 
 
-def load_scorers(references: Iterable[str]) -> tuple[Scorer, ...]:
-    """Workers in this process can use them from now on."""
-    pins = {pin: reference for reference in references for pin in [_load(reference)]}
+def _load_judge(reference: str, to_run: bool) -> tuple[Scorer, ...]:
+    from dfah._loading.judges import load_judge  # The readers of files are slow to import.
+
+    judge = load_judge(path := Path(reference).expanduser(), to_run=to_run)
+    for pin in judge.pins:
+        if to_run or lacking([pin]):
+            offer(LoadedScorer(pin, judge, str(path.absolute())))
+    return judge.pins
+
+
+def load_scorers(references: Iterable[str], *, to_run: bool = True) -> tuple[Scorer, ...]:
+    """Workers in this process can use them from now on. Only a judge to run needs its key."""
+    pins = dict.fromkeys(
+        pin
+        for each in references
+        for pin in (_load_judge(each, to_run) if is_file(each) else [_load(each)])
+    )
     names = [pin.name for pin in pins]
     for name in names:
         if names.count(name) > 1:

@@ -25,7 +25,7 @@ def load_variants(
 ) -> list[tuple[Agent, ServedAgent]]:
     """Each agent as its author made it, and as a worker holds it."""
     find_modules_in(study.document.path.parent)
-    load_scorers(listed_names(study.run.scorers))
+    load_scorers(listed_names(study.run.scorers), to_run=to_run)
     loaded = []
     first_on_route: dict[str, tuple[VariantEntry, Agent]] = {}
     for variant in variants:

@@ -14,7 +14,11 @@ from dfah_protocol.scores import ACCURACY
 KINDS = ("scores", "agreement", "failures", "usage")
 # As a share of each axis of the chart.
 _NEAR = 0.04
-_TONES = {Verdict.BETTER: "good", Verdict.WORSE: "bad", Verdict.INCONCLUSIVE: "plain"}
+_TONES: dict[str, str] = {
+    Verdict.BETTER: "good",
+    Verdict.WORSE: "bad",
+    Verdict.INCONCLUSIVE: "plain",
+}
 # Each measure's heading, and its decimal places. A score has its own name, and three.
 _SHOWN = {
     "dar": ("DAR", 3),
@@ -55,6 +59,27 @@ def changes(summary: Summary, kind: str) -> dict[str, list[ChangeRow]]:
             if paired := variant.differences.get(kind, {}).get(name):
                 found.setdefault(heading, []).append(ChangeRow(variant.name, paired, digits))
     return found
+
+
+class PrimaryRow(NamedTuple):
+    variant: str
+    verdict: str
+    tone: str
+    change: ChangeRow | None
+
+
+def primary_rows(summary: Summary) -> list[PrimaryRow]:
+    found = {
+        change.variant: change
+        for kind in KINDS
+        for rows in changes(summary, kind).values()
+        for change in rows
+        if change.paired.exploratory is False
+    }
+    return [
+        PrimaryRow(name, verdict.replace("_", " "), _TONES.get(verdict, "plain"), found.get(name))
+        for name, verdict in (summary.primary.results if summary.primary else {}).items()
+    ]
 
 
 def mean_of(variant: VariantResult, name: str) -> float | None:
@@ -101,6 +126,7 @@ def study_page(summary: Summary) -> str:
         label_rows=_label_rows(points),
         agreement_rows=list(map(agreement, summary.variants)),
         changes={kind: changes(summary, kind) for kind in KINDS},
+        primary_rows=primary_rows(summary),
         mean_of=mean_of,
         unscored=unscored,
     )

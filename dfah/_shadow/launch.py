@@ -47,7 +47,9 @@ def _stream_settings(options: dict[str, Any]) -> StreamSettings:
         decisions, options["read_only"], options["service"], first_turns=first_turns
     )
     controls, trial = load_controls(run), trial_suite(options["name"], rules)
-    prepare = partial(prepare_run, agent, settings=load_settings(run, controls, trial))
+    prepare = partial(
+        prepare_run, agent, settings=load_settings(run, controls, trial, to_run=False)
+    )
     prepare(trial)  # Raise now what the first window would raise in an hour.
     shares_the_day = options["window_s"] >= _SHORTEST_SHARING_WINDOW_S and run.budget_usd is None
     return StreamSettings(

@@ -14,7 +14,7 @@ import msgspec
 from dfah._files.study import read_study
 from dfah._loading.studies import load_study
 from dfah._loops import run_blocking, run_until_stopped
-from dfah._pages.study import KINDS, changes, mean_of, study_page
+from dfah._pages.study import KINDS, changes, mean_of, primary_rows, study_page
 from dfah._pages.text import format_metric
 from dfah._runtime.local_study import LocalStudyRuntime
 from dfah.cli._exit_codes import EXIT_INTERRUPTED, EXIT_NO_USABLE_GROUP
@@ -28,6 +28,8 @@ from dfah_coordinator.measures.intervals import Interval, Verdict
 from dfah_coordinator.measures.scores import ScoreSummary
 from dfah_coordinator.runs.status import Progress, progress_of, status_of
 from dfah_coordinator.runs.view import RunView
+from dfah_coordinator.studies.primary import PrimaryVerdict
+from dfah_coordinator.studies.results import Paired
 from dfah_coordinator.studies.running import StudyInterrupted, StudyRunner, StudyRuns
 from dfah_coordinator.studies.runtime import FleetStudyRuntime, StudyRuntime
 from dfah_coordinator.studies.study import Study
@@ -90,6 +92,10 @@ def _score(score: ScoreSummary) -> str:
     return f"{_point(score.mean)} ({score.scored}/{score.episodes}{failed})"
 
 
+def _verdict(paired: Paired) -> str:
+    return f"{paired.verdict} (exploratory)" if paired.exploratory else paired.verdict
+
+
 def _print_tables(summary: Summary) -> None:
     variants = summary.variants
     say(f"cases={summary.cases}/{summary.cases_planned} replays={summary.replays}")
@@ -110,7 +116,7 @@ def _print_tables(summary: Summary) -> None:
     headings = ["DAR", "TARseq", "TARstrong", "usable", "failure rate", "failed calls"]
     print_table(["AGREEMENT", *headings, "cost/episode"], rows)
     rows = [
-        [change.variant, heading, change.point, change.span, change.paired.verdict]
+        [change.variant, heading, change.point, change.span, _verdict(change.paired)]
         for kind in KINDS
         for heading, found in changes(summary, kind).items()
         for change in found
@@ -120,6 +126,14 @@ def _print_tables(summary: Summary) -> None:
     if rows:
         print_table([f"AGAINST {summary.baseline}", "measure", "change", "interval", ""], rows)
     say(f"{summary.comparisons - len(rows)} of {summary.comparisons} comparisons are inconclusive")
+    if primary := summary.primary:
+        rows = [
+            [name, *((change.point, change.span) if change else ("—", "—")), verdict]
+            for name, verdict, _, change in primary_rows(summary)
+        ]
+        say("")
+        print_table([f"PRIMARY {primary.measure}", "change", "interval", ""], rows)
+        say(f"margin={primary.margin:g} registration_sha256={primary.sha256}")
 
 
 @click.command("study")
@@ -131,6 +145,9 @@ def _print_tables(summary: Summary) -> None:
     help="For the page, the JSON and a local study's runs.  [default: .dfah/studies/NAME]",
 )
 @run_flags(Scope.LIMIT, budget_usd={"help": "Cap on the whole study."})
+@click.option(
+    "--fail-on-regression", is_flag=True, help="Exit 1 if a primary result is worse or unavailable."
+)
 @run_flag("transcripts")
 @run_flag(
     "concurrency",
@@ -152,6 +169,7 @@ def study_command(
     out: Path | None,
     store: str | None,
     nats: NatsSettings | None,
+    fail_on_regression: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -164,6 +182,8 @@ def study_command(
     if nats and flags["workers"]:
         raise click.UsageError("--workers is for this machine; a fleet has its own workers")
     file = read_study(spec, flags)
+    if fail_on_regression and file.primary is None:
+        raise file.document.error((), "--fail-on-regression needs a `primary` measure; name one")
     folder = (out or Path(".dfah/studies") / file.slug).expanduser()
     local_store = DirectoryStore(folder.absolute() / "runs")
     with redirect_stdout(sys.stderr):
@@ -176,7 +196,8 @@ def study_command(
         study_runs = _run_study(study, runtime)
     summary = run_blocking(summarise(study, study_runs))
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "study.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+    stored = summary.relative_to(local_store.url.rpartition("/")[0])
+    (folder / "study.json").write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
     (folder / "study.html").write_text(study_page(summary), encoding="utf-8")
     if as_json:
         print_json(summary)
@@ -190,3 +211,6 @@ def study_command(
         raise click.exceptions.Exit(1)
     if not any(variant.eligible_groups for variant in summary.variants):
         raise click.exceptions.Exit(EXIT_NO_USABLE_GROUP)
+    verdicts = set(summary.primary.results.values() if summary.primary else ())
+    if fail_on_regression and verdicts & {PrimaryVerdict.WORSE, PrimaryVerdict.UNAVAILABLE}:
+        raise click.exceptions.Exit(1)

@@ -95,8 +95,8 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         About(
             _DESIGN,
             "Score each episode: accuracy, retention, unsupported_numbers, tool_precision, "
-            "tool_recall, or a function of your own.",
-            "NAME|MODULE:NAME",
+            "tool_recall, a function of your own, or a rubric that names a judge.",
+            "NAME|MODULE:NAME|FILE",
             flag="--scorer",
         ),
     ] = ()

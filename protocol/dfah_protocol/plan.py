@@ -39,6 +39,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # In the order of `case_ids`, with None for a case that has none. Empty if no case has one.
     expected_labels: tuple[str | None, ...] = ()
     slices: tuple[SliceField, ...] = ()
+    # Of the ready judge's model, if it is among the scorers.
+    judge_price: Price | None = None
 
     def __post_init__(self) -> None:
         if len(self.tasks) != len(self.case_ids):

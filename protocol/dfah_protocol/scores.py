@@ -5,6 +5,9 @@ from collections.abc import Mapping
 ACCURACY = "accuracy"
 UNSUPPORTED_NUMBERS = "unsupported_numbers"
 RETENTION = "retention"
+# Every score of the ready judge is named with this, so that none can pass for a person's grade.
+MODEL_JUDGED = "model_judged_"
+UNSUPPORTED_CLAIMS = "unsupported_claims"
 # Keys of a case's metadata. The agent sees the first, and none of the ground truth.
 ANSWER_TYPE = "answer_type"
 VALUE_TYPES = ("number", "text")
@@ -24,7 +27,12 @@ Scores = dict[str, float | None]
 DENSE_RESULTS = "dense_results"
 UNCLEAR_TOLERANCE = "unclear_tolerance"
 MIXED_READERS = "mixed_readers"
+UNPRICED_JUDGE = "unpriced_judge"
 SCORE_DOUBTS = {
+    UNPRICED_JUDGE: (
+        "the judge's cost is unknown, so the total counts the episode's whole reservation, if it "
+        "had one; give the judge's model a price with --prices, and have it report its usage"
+    ),
     MIXED_READERS: (
         "a number was read for a run that release 0.2.0 began. That release read currencies, units "
         "and some scales otherwise, so one answer may count as two; start a new run"

@@ -40,7 +40,7 @@ class UsageTally:
                 continue
             self.attempts += 1
             if outcome.cost_known:
-                self._costs.append(outcome.cost_usd)
+                self._costs.append(outcome.agent_cost_usd)
             if outcome.is_timed:
                 self._latencies.append(outcome.latency_us / 1000)
             # An agent that says nothing of its usage has the default, which is all zeros.

@@ -72,9 +72,12 @@ def design_changes(stored: Plan, wanted: Plan) -> list[str]:
             values = f" (was {before[name]!r}, now {after[name]!r})"
             changes.append(f"{prefix}{name}{values if len(values) < 70 else ''}")
     # A newer price list does not end a run, which goes on at the price that it pinned.
-    sources = {plan.price.source for plan in (stored, wanted) if plan.price}
-    if stored.price != wanted.price and USER_TABLE in sources:
-        changes.append("the model's price (--prices)")
+    for whose, prices in (
+        ("model", {stored.price, wanted.price}),
+        ("judge", {stored.judge_price, wanted.judge_price}),
+    ):
+        if len(prices) > 1 and any(price and price.source == USER_TABLE for price in prices):
+            changes.append(f"the {whose}'s price (--prices)")
     if {each.name for each in stored.slices} != {each.name for each in wanted.slices}:
         changes.append("the suite's slice_by")
     if not changes and (stored.case_ids, stored.tasks) != (wanted.case_ids, wanted.tasks):

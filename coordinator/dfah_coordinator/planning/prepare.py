@@ -36,7 +36,8 @@ def prepare_run(
     plan = freeze(manifest, suite, settings.design)
     if has_recordings(suite):
         plan = _with_production(plan, suite)
-    plan = replace(plan, price=price_of(manifest, settings.prices), hooks_s=agent.hooks_s)
+    price = price_of(manifest, settings.prices)
+    plan = replace(plan, price=price, judge_price=settings.judge_price, hooks_s=agent.hooks_s)
     check_controls(plan, settings.controls)
     return PreparedRun(plan, settings.controls, suite, agent.suite_hash == suite.fixture_hash)
 

@@ -28,10 +28,16 @@ _UNCOUNTED_CHARGES = ("requests_kcount", "output_reasoning_mtok")
 
 
 def price_of(manifest: Manifest, table: Mapping[str, Price]) -> Price | None:
-    for name in (f"{manifest.provider}/{manifest.model}", manifest.model):
+    return price_of_model(manifest.provider, manifest.model, manifest.endpoint, table)
+
+
+def price_of_model(
+    provider: str, model: str, endpoint: str | None, table: Mapping[str, Price]
+) -> Price | None:
+    for name in (f"{provider}/{model}", model):
         if name in table:
             return table[name]
-    return _list_price(_provider_id(manifest.provider), manifest.model, manifest.endpoint)
+    return _list_price(_provider_id(provider), model, endpoint)
 
 
 def _provider_id(provider: str) -> str | None:

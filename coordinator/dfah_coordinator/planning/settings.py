@@ -32,6 +32,7 @@ class RunSettings(NamedTuple):
     controls: Controls
     # By model. They go before the list prices.
     prices: Mapping[str, Price]
+    judge_price: Price | None = None
 
 
 def _fields_named(source: Struct, names: Iterable[str]) -> dict[str, Any]:

@@ -47,8 +47,12 @@ class _Comparison(NamedTuple):
     measure: Measure
     sample: Counter[tuple[str, float]]
 
+    @property
+    def key(self) -> tuple[str, Measure]:
+        return self.result.name, self.measure
 
-def _compared(design: Design) -> dict[Measure, tuple[Scale, bool]]:
+
+def compared_measures(design: Design) -> dict[Measure, tuple[Scale, bool]]:
     """The measures that are compared, each with its scale and whether more is better."""
     compared = {
         ("agreement", name): (scale_of_measure(name, design.replays), True)
@@ -63,14 +67,20 @@ def _compared(design: Design) -> dict[Measure, tuple[Scale, bool]]:
     return compared | {_FAILURES: (SHARE, False)}
 
 
+def primary_measure(design: Design) -> Measure | None:
+    name = design.primary and design.primary.measure
+    return next((each for each in compared_measures(design) if each[1] == name), None)
+
+
 def _comparisons(
     baseline: VariantTally, tally: VariantTally, result: VariantResult
 ) -> Iterator[_Comparison]:
-    for measure in _compared(baseline.plan.design):
+    for measure in compared_measures(baseline.plan.design):
         before, after = baseline.by_case[measure], tally.by_case[measure]
         tasks: Sequence[str] = baseline.plan.tasks
         if measure == _FAILURES:
-            if not any(before.values()) and not any(after.values()):
+            is_primary = measure == primary_measure(baseline.plan.design)
+            if not (is_primary or any(before.values()) or any(after.values())):
                 continue
             tasks = [""] * len(tasks)  # It is a plain share.
         # Rounded, so that the noise of floats is no difference.
@@ -122,18 +132,25 @@ def add_differences(
     baseline: VariantTally, others: Sequence[tuple[VariantTally, VariantResult]]
 ) -> tuple[int, float]:
     """Fill in each variant's differences. Return their number, and their highest level."""
-    compared = _compared(baseline.plan.design)
+    design = baseline.plan.design
+    compared = compared_measures(design)
     comparisons = [each for other in others for each in _comparisons(baseline, *other)]
+    tested = design.primary.variants if design.primary else ()
+    registered = {(name, primary_measure(design)) for name in tested}
+    primary = [each for each in comparisons if each.key in registered]
+    unregistered = [each for each in comparisons if each.key not in registered]
     scores = {measure for measure in compared if measure[0] == "scores"}
     main_measures = scores & {("scores", ACCURACY)} or scores
-    main = [each for each in comparisons if each.measure in main_measures]
-    rest = [each for each in comparisons if each.measure not in main_measures]
+    main = [each for each in unregistered if each.measure in main_measures]
+    rest = [each for each in unregistered if each.measure not in main_measures]
 
     def judge(some: list[_Comparison], risk: float) -> list[_Comparison]:
         """Returns those that got no verdict."""
         undecided = []
         for each in some:
             paired = _paired(baseline, each, compared[each.measure], 1 - risk)
+            if registered:
+                paired = replace(paired, exploratory=each.key not in registered)
             each.result.differences.setdefault(each.measure[0], {})[each.measure[1]] = paired
             if paired.verdict is Verdict.INCONCLUSIVE:
                 undecided.append(each)
@@ -145,4 +162,6 @@ def add_differences(
     left = _RISK - main_risk * _tests(judge(main, main_risk))
     risk = left / _tests(rest) if _tests(rest) else main_risk
     judge(rest, risk)
-    return len(comparisons), 1 - min(risk, main_risk)
+    # What was registered has a risk of its own, and nothing in the results decides its share.
+    judge(primary, primary_risk := _RISK / max(1, len(registered)))
+    return len(comparisons), 1 - min(risk, main_risk, primary_risk)

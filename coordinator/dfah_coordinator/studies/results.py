@@ -46,6 +46,8 @@ class Paired:
     cases: int
     # The confidence level of the interval.
     level: float
+    # None if the study registered no primary measure.
+    exploratory: bool | None = None
 
 
 @dataclass
@@ -53,6 +55,7 @@ class VariantResult:
     name: str
     run: str
     plan_sha256: str
+    root_sha256: str
     episodes: int
     eligible_groups: int
     agreement: dict[str, Interval | None]
@@ -73,7 +76,7 @@ class VariantResult:
 def _figures(outcome: Outcome) -> dict[str, float]:
     figures: dict[str, float] = {}
     if outcome.cost_known:
-        figures["cost_usd"] = outcome.cost_usd
+        figures["cost_usd"] = outcome.agent_cost_usd
     if outcome.error_kind != INTERRUPTED:
         figures["latency_ms"] = outcome.latency_us / 1000
     if outcome.tokens and any(outcome.tokens):
@@ -159,7 +162,7 @@ class VariantTally:
         if values:
             self.by_case[kind, name][self._position] = fmean(values)
 
-    def result(self, name: str, run: str, plan_sha256: str) -> VariantResult:
+    def result(self, name: str, run: str, plan_sha256: str, root_sha256: str = "") -> VariantResult:
         usage = {measure: spread_of(values) for measure, values in self._usage.items()}
         if self.plan.price is None and not any(self._usage["cost_usd"]):
             # Zero is the default cost, so an agent that gives no other is taken to report none.
@@ -169,6 +172,7 @@ class VariantTally:
             name=name,
             run=run,
             plan_sha256=plan_sha256,
+            root_sha256=root_sha256,
             episodes=self._episodes,
             eligible_groups=len(self._reports),
             agreement={

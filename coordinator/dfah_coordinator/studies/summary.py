@@ -1,20 +1,29 @@
 """Reads a study's runs, verifying each, into the one record that its page and its JSON show."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dfah_coordinator.evidence.reading import Reading, read_run
 from dfah_coordinator.evidence.warnings import gathered_warnings, warnings_of
 from dfah_coordinator.studies.differences import add_differences
+from dfah_coordinator.studies.primary import PrimaryResult, primary_result, primary_warnings
 from dfah_coordinator.studies.results import VariantResult, VariantTally
 from dfah_coordinator.studies.running import StudyRuns
 from dfah_coordinator.studies.study import Study
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import to_usd
 from dfah_protocol.wording import counted
+from dfah_storage.store import Store
 
 STUDY_FORMAT = 1
 _WORST_FIRST = (Stop.CANCELLED, Stop.HALTED, Stop.OVERRUN, Stop.BUDGET, Stop.FINISHED)
+
+
+@dataclass(frozen=True)
+class SnapshotRun:
+    run: str
+    plan_sha256: str
+    root_sha256: str
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,29 @@ class Summary:
     comparisons: int
     # The highest level of any difference. Each also gives its own.
     interval_level: float
+    primary: PrimaryResult | None
     variants: list[VariantResult]
+    snapshot_runs: list[SnapshotRun]
     warnings: list[str]
+
+    def relative_to(self, folder_url: str) -> "Summary":
+        """With no path of this machine: a run is given from that folder, or else by its name."""
+
+        def relative(run: str) -> str:
+            if run.startswith(f"{folder_url}/"):
+                return run.removeprefix(f"{folder_url}/")
+            return run if "://" in run else run.rpartition("/")[2]
+
+        return replace(
+            self,
+            variants=[replace(each, run=relative(each.run)) for each in self.variants],
+            snapshot_runs=[replace(each, run=relative(each.run)) for each in self.snapshot_runs],
+        )
+
+
+async def _snapshot_run(run: Store) -> SnapshotRun:
+    report = (await read_run(run)).report
+    return SnapshotRun(run.url, report.run_plan_sha256, report.episode_artifact_root_sha256)
 
 
 async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
@@ -46,7 +76,8 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
     for variant, view in zip(study.variants, study_runs.runs, strict=True):
         tallies.append(tally := VariantTally(view.plan, cases))
         readings.append(await read_run(view.run, [tally]))
-        results.append(tally.result(variant.name, view.run.url, view.stored.sha256))
+        root = readings[-1].report.episode_artifact_root_sha256
+        results.append(tally.result(variant.name, view.run.url, view.stored.sha256, root))
     baseline = tallies[[variant.name for variant in study.variants].index(study.baseline)]
     others = [pair for pair in zip(tallies, results, strict=True) if pair[0] is not baseline]
     comparisons, level = add_differences(baseline, others)
@@ -55,6 +86,8 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
         *_reuse_warnings(results, study_runs.reused),
         *_study_warnings(results, readings),
     ]
+    if primary := primary_result(plan.design, results):
+        warnings[:0] = primary_warnings(primary, cases, plan.groups)
     if stop is Stop.BUDGET:
         covered = f"the budget covers {cases} of {plan.groups} cases, the same for every variant"
         warnings.insert(0, f"{covered}; a higher --budget-usd continues the study")
@@ -72,7 +105,9 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
         charged_usd=to_usd(study_runs.spent_micros),
         comparisons=comparisons,
         interval_level=level,
+        primary=primary,
         variants=results,
+        snapshot_runs=[await _snapshot_run(view.run) for view in study_runs.snapshot_runs],
         warnings=warnings,
     )
 

@@ -76,6 +76,8 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     offered_tools: tuple[str, ...] = ()
     # Its state may be left over, for later episodes to find.
     teardown_failed: bool = False
+    # The agent's own part of the outcome's cost, if the rest went to a judge.
+    agent_cost_usd: float | None = None
 
 
 class Step(NamedTuple):
@@ -124,6 +126,11 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     @property
     def refused_status(self) -> int | None:
         return None if self.extras is None else self.extras.refused_status
+
+    @property
+    def agent_cost_usd(self) -> float:
+        own = None if self.extras is None else self.extras.agent_cost_usd
+        return self.cost_usd if own is None else own
 
     @property
     def turn_ends(self) -> tuple[int, ...]:

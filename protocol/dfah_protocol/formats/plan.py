@@ -38,6 +38,16 @@ class Scorer(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     highest: float | None = None
 
 
+class Primary(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a study is to test. In its plans, it cannot be changed once a call has been made."""
+
+    measure: str
+    # The greatest loss that is acceptable, in the measure's unit.
+    margin: float
+    baseline: str
+    variants: tuple[str, ...]
+
+
 class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """How the cases are replayed. Fields at their default are not stored."""
 
@@ -57,6 +67,7 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     snapshot_sha256: str | None = None
     # Whether a case's replays are comparable although their first requests differ.
     varying_requests: bool = False
+    primary: Primary | None = None
 
 
 class Rates(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -120,6 +131,7 @@ class StoredPlan(Stored, frozen=True):
     tool_names: tuple[str, ...] = ()
     expected_labels: tuple[str | None, ...] = ()
     slices: tuple[SliceField, ...] = ()
+    judge_price: Price | None = None
 
 
 class Controls(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -25,6 +25,7 @@ class RunSetup:
     served: ServedAgent
     tool_specs: Mapping[str, ToolSpec]
     price: Price | None = None
+    judge_price: Price | None = None
 
     @cached_property
     def abilities(self) -> Abilities:

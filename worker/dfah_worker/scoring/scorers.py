@@ -41,7 +41,8 @@ class Answer:
 
 class LoadedScorer(NamedTuple):
     pin: Scorer
-    function: Callable[[Answer], Any]
+    # It takes an Answer. All the scores of a judge share the one `Judge`.
+    function: Callable[..., Any]
     # How another process can load it. None for a built-in one.
     reference: str | None = None
 
@@ -132,7 +133,7 @@ def loaded(pin: Scorer) -> LoadedScorer:
 
 
 def own_references() -> list[str]:
-    return [each.reference for each in _loaded.values() if each.reference]
+    return list(dict.fromkeys(each.reference for each in _loaded.values() if each.reference))
 
 
 def lacking(pins: Iterable[Scorer]) -> str | None:

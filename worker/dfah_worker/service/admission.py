@@ -88,7 +88,9 @@ async def admit(served: ServedAgent, name: str, run_id: str, folder: RunFolder) 
     if reason := outdated(plan.design.scorers, suite) or lacking(plan.design.scorers):
         raise RefusalError(reason)
     specs = {spec.name: spec for spec in suite.tools}
-    setup = RunSetup(name, run_id, plan.manifest, plan.design, served, specs, plan.price)
+    setup = RunSetup(
+        name, run_id, plan.manifest, plan.design, served, specs, plan.price, plan.judge_price
+    )
     return AdmittedRun(folder, plan, suite, setup, size)
 
 
