@@ -101,7 +101,7 @@ def test_registered_variants_share_the_risk_and_a_measure_that_is_missing_fails(
 )
 def test_a_registration_that_cannot_be_tested_is_refused(study, tmp_path, primary, complaint):
     done = study("--fail-on-regression", primary=primary)
-    assert done.exit_code == 2 and complaint in done.stderr
+    assert done.exit_code == 1 and complaint in done.stderr
     assert not (tmp_path / "out").exists()
 
 
