@@ -5,6 +5,7 @@ from pathlib import Path
 from dfah._files import Document
 from dfah._files.rubrics import rubric_in
 from dfah._loading.ready_agent import client_for
+from dfah_worker.agents.ready.judge_model import ReadyJudgeModel
 from dfah_worker.agents.ready.settings import ReadyAgentSettings
 from dfah_worker.scoring.judge import Judge
 
@@ -21,4 +22,5 @@ def load_judge(path: Path, *, to_run: bool) -> Judge:
     for key in ("tools", "mcp_servers", "hooks"):
         if getattr(settings, key):
             raise agent_file.error((key,), f"a judge has no {key}; give it a file of its own")
-    return Judge(rubric, settings, client_for(agent_file, settings) if to_run else None)
+    client = client_for(agent_file, settings) if to_run else None
+    return Judge(rubric, ReadyJudgeModel(settings, client))

@@ -53,8 +53,8 @@ def load_settings(
         prices = read_price_table(Path(options.prices))
     if (judge := judge_among(design.scorers)) is None:
         return RunSettings(design, controls, prices)
-    model = judge.settings
-    judge_price = price_of_model(model.provider, model.model, model.base_url, prices)
+    model = judge.model
+    judge_price = price_of_model(model.provider, model.name, model.endpoint, prices)
     return RunSettings(design, controls, prices, judge_price)
 
 

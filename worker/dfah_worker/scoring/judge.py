@@ -3,20 +3,14 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from dfah_protocol.canonical import content_hash, to_plain
 from dfah_protocol.formats.plan import Price, Scorer
-from dfah_protocol.price import priced_usd
 from dfah_protocol.records.suite import given_to_agent
 from dfah_protocol.scores import EXPECTED, MODEL_JUDGED, UNSUPPORTED_CLAIMS
-from dfah_protocol.tokens import summed_usage
 from dfah_worker.scoring.rubric import Rubric
 from dfah_worker.scoring.scorers import Answer, loaded
-
-if TYPE_CHECKING:
-    from dfah_worker.agents.ready.chat import ChatClient
-    from dfah_worker.agents.ready.settings import ReadyAgentSettings
 
 # Raise it with any change to the question's fields, or to how a reply is read.
 _VERSION = "1"
@@ -50,21 +44,30 @@ class JudgeFee:
     usd: float | None = 0.0
 
 
+class JudgeModel(Protocol):
+    provider: str
+    name: str
+    endpoint: str
+    # It goes before the rubric.
+    prompt: str
+    options: dict[str, Any]
+
+    async def ask(self, instructions: str, question: str, fee: JudgeFee) -> str:
+        """Send one request, and note its cost in the fee."""
+
+
 class Judge:
-    def __init__(
-        self, rubric: Rubric, settings: "ReadyAgentSettings", client: "ChatClient | None"
-    ) -> None:
-        self.settings = settings
+    def __init__(self, rubric: Rubric, model: JudgeModel) -> None:
+        self.model = model
         self._rubric = rubric
-        self._client = client
         instructions = _INSTRUCTIONS.format(
             lowest=rubric.lowest,
             highest=rubric.highest,
             criteria="\n".join(f"- {name}: {text}" for name, text in rubric.criteria.items()),
             grades=", ".join(f'"{name}": <number>' for name in rubric.criteria),
         )
-        self._prompt = f"{settings.prompt.strip()}\n\n{instructions}".lstrip()
-        method = [_VERSION, self._prompt, settings.base_url, settings.model, settings.settings]
+        self._prompt = f"{model.prompt.strip()}\n\n{instructions}".lstrip()
+        method = [_VERSION, self._prompt, model.endpoint, model.name, model.options]
         version = content_hash(method)[:12]
         lowest, highest = float(rubric.lowest), float(rubric.highest)
         self.pins = (
@@ -77,40 +80,14 @@ class Judge:
 
     async def __call__(self, answer: Answer, fee: JudgeFee) -> dict[str, float | JudgeError | None]:
         """By the name of each pin. One grade that cannot be read does not cost the others."""
-        verdict = _object_in(await self._ask(answer, fee))
+        if not fee.is_affordable:
+            raise JudgeError("no money is left for the judge; raise --max-episode-cost-usd")
+        verdict = _object_in(await self.model.ask(self._prompt, _question(answer), fee))
         grades = verdict.get("grades")
         grades = grades if isinstance(grades, dict) else {}
         scores = [self._grade(name, grades.get(name)) for name in self._rubric.criteria]
         share = _unsupported_share(answer, verdict.get("claims"))
         return dict(zip((pin.name for pin in self.pins), (*scores, share), strict=True))
-
-    async def _ask(self, answer: Answer, fee: JudgeFee) -> str:
-        if self._client is None:
-            raise JudgeError("this process loaded the judge without its key")
-        if not fee.is_affordable:
-            raise JudgeError("the agent spent the whole reservation; raise --max-episode-cost-usd")
-        settings = self.settings
-        messages = [
-            {"role": "system", "content": self._prompt},
-            {"role": "user", "content": _question(answer)},
-        ]
-        payload = {"model": settings.model, **settings.settings, "messages": messages}
-        if settings.stream:
-            payload = {"stream": True, "stream_options": {"include_usage": True}} | payload
-        fee.usd = None
-        self._client.hold()
-        try:
-            reply = await self._client.complete(payload)
-        except Exception as error:
-            if 400 <= getattr(error, "status_code", 0) < 500:
-                fee.usd = 0.0  # A request that was refused is not billed.
-            raise
-        finally:
-            await self._client.release()
-        fee.usd = priced_usd(fee.price, summed_usage([reply.tokens], {})) if fee.price else None
-        if reply.cut_short:
-            raise JudgeError(f"the judge's reply was cut short ({reply.cut_short})")
-        return reply.answer
 
     def _grade(self, name: str, given: object) -> float | JudgeError:
         lowest, highest = self._rubric.lowest, self._rubric.highest
