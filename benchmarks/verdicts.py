@@ -95,7 +95,9 @@ def _replay(random: Random, scenario: Scenario, agent: Agent, case: float) -> Ou
     return outcome if decision == outcome.decision else replace(outcome, decision=decision)
 
 
-def _runs(random: Random, scenario: Scenario, *agents: Agent) -> tuple[Plan, list[list[Group]]]:
+def made_up_runs(
+    random: Random, scenario: Scenario, *agents: Agent
+) -> tuple[Plan, list[list[Group]]]:
     """Each agent's run of one new suite."""
     plan = plan_of(tuple(scenario.sizes), scenario.replays)
     suite = [(*each, random.random()) for each in zip(plan.case_ids, plan.tasks, strict=True)]
@@ -122,7 +124,7 @@ def _t_test_finds_a_loss(before: list[float], after: list[float], level: float =
     return fmean(losses) > student_quantile((1 - level) / 2, len(losses) - 1) * error
 
 
-def _shares(trials: int, name: str, trial: Callable[[Random], dict[str, bool]]) -> dict[str, float]:
+def shares(trials: int, name: str, trial: Callable[[Random], dict[str, bool]]) -> dict[str, float]:
     random, counts = Random(name), Counter[str]()
     for _ in range(trials):
         counts.update(trial(random))
@@ -133,7 +135,7 @@ def compared(scenario: Scenario, trials: int) -> dict[str, float]:
     """How often `compare` said worse, gave any verdict, and a t-test on DAR found a loss."""
 
     def trial(random: Random) -> dict[str, bool]:
-        plan, runs = _runs(random, scenario, scenario.a, scenario.b or scenario.a)
+        plan, runs = made_up_runs(random, scenario, scenario.a, scenario.b or scenario.a)
         sides = list(map(_side, runs))
         verdict = compare(plan, sides[0], plan, sides[1]).verdict
         before, after = ([case.dar for case, _ in side.eligible.values()] for side in sides)
@@ -143,7 +145,7 @@ def compared(scenario: Scenario, trials: int) -> dict[str, float]:
             "t-test": _t_test_finds_a_loss(before, after),
         }
 
-    return _shares(trials, scenario.name, trial)
+    return shares(trials, scenario.name, trial)
 
 
 def _tallied(random: Random, plan: Plan, run: list[Group]) -> tuple[VariantTally, VariantResult]:
@@ -162,7 +164,7 @@ def studied(scenario: Scenario, trials: int) -> dict[str, float]:
 
     def trial(random: Random) -> dict[str, bool]:
         agents = scenario.a, scenario.b or scenario.a, *[scenario.a] * scenario.twins
-        plan, runs = _runs(random, scenario, *agents)
+        plan, runs = made_up_runs(random, scenario, *agents)
         (baseline, _), *others = (_tallied(random, plan, run) for run in runs)
         add_differences(baseline, others)
         kinds = [kind for _, result in others for kind in result.differences.values()]
@@ -176,7 +178,7 @@ def studied(scenario: Scenario, trials: int) -> dict[str, float]:
             "corrected t-test": _t_test_finds_a_loss(before, after, corrected),
         }
 
-    return _shares(trials, scenario.name, trial)
+    return shares(trials, scenario.name, trial)
 
 
 class Mixture(NamedTuple):
@@ -200,7 +202,7 @@ def coverage(mixture: Mixture, trials: int) -> dict[str, float]:
     scenario, truth = Scenario(name, sizes, replays, errs(0)), mixture.true_dar()
 
     def trial(random: Random) -> dict[str, bool]:
-        plan, runs = _runs(random, scenario, scenario.a, wild_in(wild, flips))
+        plan, runs = made_up_runs(random, scenario, scenario.a, wild_in(wild, flips))
         steady, other = map(_side, runs)
         dar = measure_interval([case for case, _ in other.eligible.values()], "dar")
         change = compare(plan, steady, plan, other).differences["dar"]
@@ -209,7 +211,7 @@ def coverage(mixture: Mixture, trials: int) -> dict[str, float]:
             "difference": change.low <= truth - 1 <= change.high,
         }
 
-    return _shares(trials, name, trial)
+    return shares(trials, name, trial)
 
 
 STEADY, COIN = errs(0), errs(0.5)
