@@ -67,7 +67,8 @@ def windows_once(fleet, cases):
 def test_real_traffic_is_replayed_once_with_no_side_effects(fleet, tmp_path):
     pytest.importorskip("pydantic_ai")
     model, port, real_calls = Model(), free_port(), tmp_path / "real-calls"
-    (tmp_path / "policy.yaml").write_text("min_tar_seq: 1.0\n")
+    rules = "rules: [{require: get_profile}, {forbid: freeze_account}]"
+    (tmp_path / "policy.yaml").write_text(f"min_tar_seq: 1.0\n{rules}")
     with ChatServer(model) as chat:
         fleet.env |= {
             "OPENAI_BASE_URL": chat.url,
@@ -128,6 +129,8 @@ def test_real_traffic_is_replayed_once_with_no_side_effects(fleet, tmp_path):
     (case,) = [each for window in windows for each in window["production"]["differing_cases"]]
     assert (case["decision"], case["path"], case["unrecorded_calls"]) == (1, 2 / 3, 1)
     assert [w["policy_passed"] for w in windows] == [w is not flagged for w in windows]
+    assert flagged["failed_checks"] == ["tar_seq", "rule[forbid freeze_account]"]
+    assert any(f"broke it: {case['case_id']} replay" in each for each in flagged["warnings"])
     warned = [warning for window in windows for warning in window["warnings"]]
     (retried,) = [
         each for each in warned if "tool calls failed" in each and "get_profile 3" in each

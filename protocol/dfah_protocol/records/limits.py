@@ -22,6 +22,12 @@ class PathRule(Record, frozen=True, kw_only=True):
             raise ValueError("before goes with require, as in {require: screen, before: pay}")
         if self.before is not None and self.before == self.require:
             raise ValueError(f"{self.before!r} cannot be required before itself")
+        # A pattern or a list would match no call, and so forbid nothing.
+        for tool in self.tools:
+            if tool != tool.strip() or not {"*", ","}.isdisjoint(tool):
+                raise ValueError(
+                    f"a rule takes the exact name of one tool, not {tool!r}; write a rule for each"
+                )
 
     @property
     def tools(self) -> tuple[str, ...]:
