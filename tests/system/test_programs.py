@@ -62,6 +62,8 @@ def write(folder, server, api, manner):
 def check(run, server, api, manner):
     report = dfah.Report.from_json(run)
     assert (report.dar, report.tar.seq) == (1, 0.5)
+    # Only these two have no way to mark a tool's result as an error.
+    assert bool(report.warnings) == (api in ("chat", "responses")), report.warnings
     assert sorted(
         (each.tool_names, each.cost_usd, each.cost_known) for each in outcomes_of(run)
     ) == [
@@ -99,8 +101,9 @@ def test_so_does_a_fleet_on_which_only_the_worker_has_the_key(fleet, server, com
     where = ("--nats", fleet.env["DFAH_NATS"], "--store", fleet.store, "--json")
     for api, file in files.items():
         costs = ("--prices", file.parent / "prices.yaml", "--max-episode-cost-usd", 1)
-        submitted = command("submit", "--agent", file, "--replays", 2, *costs, *where, "--wait")
-        check(json.loads(submitted.stdout)["run"], server, api, ON_A_FLEET[api])
+        submitted = command("submit", "--agent", file, "--replays", 2, *costs, *where)
+        command("status", run := json.loads(submitted.stdout)["run"], *where, "--watch")
+        check(run, server, api, ON_A_FLEET[api])
 
 
 @pytest.mark.parametrize("isolation", ["none", "process"])
