@@ -20,7 +20,8 @@ def agent_from(document: Document, *, to_run: bool) -> ProgramAgent:
     for name in settings.env.keys() & ours.keys():
         raise document.error(("env", name), f"{name} is set to reach the gateway; remove it")
     suite = suite_of(document, settings)
-    access = _access(document, settings, {MODEL, CONVERSATION_ID, *ours}) if to_run else None
+    given = {MODEL, CONVERSATION_ID, *settings.named_state, *ours}
+    access = _access(document, settings, given) if to_run else None
     if to_run:
         _require_program(document, settings, folder)
     try:

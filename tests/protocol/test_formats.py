@@ -72,8 +72,8 @@ def test_no_stored_field_is_renamed_moved_or_given_another_default():
 
 @pytest.mark.parametrize(("record", "stored"), PAIRS)
 def test_each_field_of_a_public_record_is_stored(record, stored):
-    """A field that is only derived on reading would be listed here as an exception."""
-    assert set(record.__struct_fields__) == set(stored.__struct_fields__)
+    derived_on_reading = {"first_divergent_turn"} if record is dfah.CaseReport else set()
+    assert set(record.__struct_fields__) - derived_on_reading == set(stored.__struct_fields__)
 
 
 def test_a_new_public_field_changes_no_hash_and_no_stored_report():

@@ -18,7 +18,7 @@ from dfah_worker.execution.deadlines import current_deadline
 from dfah_worker.mcp_tools.connection import Connection, ServerGoneError
 from dfah_worker.mcp_tools.results import shown_result
 from dfah_worker.mcp_tools.server import Server
-from dfah_worker.state.current import current_episode, state_variables
+from dfah_worker.state.current import current_episode, lacking_state, state_placeholders
 from dfah_worker.tools.recorded_tool import has_recording
 
 _LONGEST_NAME = 64
@@ -90,7 +90,7 @@ class Toolbox:
     async def _connect_all(self, episode: _InUse) -> None:
         # It gives up just before the timeout, which would be held against the agent.
         deadline = current_deadline.get()
-        with anyio.move_on_after(deadline and 0.9 * deadline.remaining_s()):
+        with anyio.move_on_after(None if deadline is None else 0.9 * deadline.remaining_s()):
             for server in self._servers:
                 try:
                     await _connection(server, episode)
@@ -129,16 +129,14 @@ def _tool(server: Server, name: str) -> ServerTool:
 
 
 def _values(server: Server) -> dict[str, str]:
-    values = {f"state.{name}": value for name, value in state_variables().items()}
+    values = state_placeholders()
     if (episode := current_episode()) is not None:
         values["case_id"] = episode.case_id
         with suppress(AgentContractError):
             values["folder"] = str(episode.folder)
     values |= server.variables
     if missing := sorted(server.entry.placeholders - values.keys()):
-        raise ServerGoneError(
-            f"it needs ${{{missing[0]}}}, which no set-up hook gave as text, a number or a path"
-        )
+        raise ServerGoneError(lacking_state(missing[0]))
     return values
 
 

@@ -11,6 +11,9 @@ from dfah_protocol.errors import AgentContractError
 from dfah_protocol.recording import without_recording, without_truth
 from dfah_protocol.records.suite import Case
 
+# What goes before a key of the state in an agent file's placeholder.
+STATE = "state."
+
 
 @dataclass(slots=True)
 class CurrentEpisode:
@@ -58,3 +61,11 @@ def as_variables(state: Mapping[str, Any]) -> dict[str, str]:
 def state_variables() -> dict[str, str]:
     episode = playing.get()
     return as_variables(episode.state) if episode else {}
+
+
+def state_placeholders() -> dict[str, str]:
+    return {f"{STATE}{name}": value for name, value in state_variables().items()}
+
+
+def lacking_state(placeholder: str) -> str:
+    return f"it needs ${{{placeholder}}}, which no set-up hook gave as text, a number or a path"

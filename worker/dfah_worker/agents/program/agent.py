@@ -32,7 +32,7 @@ from dfah_worker.agents.program.settings import CONVERSATION_ID, MODEL, ProgramS
 from dfah_worker.agents.program.traffic import Forwarded
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.agents.templates import filled_text
-from dfah_worker.state.current import state_variables
+from dfah_worker.state.current import lacking_state, state_placeholders, state_variables
 from dfah_worker.tools.call_limit import ToolCallLimitReached
 from dfah_worker.tools.watched import watch_calls
 
@@ -121,6 +121,9 @@ class ProgramAgent(BaseAgent):
             context._messages.follow(lambda: turns_of_exchanges(traffic.exchanges()))
         session_id = conversation.id if conversation else context.idempotency_key[:32]
         placeholders = {MODEL: self._settings.model, CONVERSATION_ID: session_id}
+        placeholders |= state_placeholders()
+        if missing := self._settings.named_state - placeholders.keys():
+            raise SetupError(f"the program was not started: {lacking_state(min(missing))}")
         command = self._settings.command_with(placeholders)
         async with gateway.serving() as url:
             variables = self._variables(access, url, gateway.key.text, placeholders)
@@ -151,7 +154,7 @@ class ProgramAgent(BaseAgent):
         known = {**access.named, **gateway, **placeholders}
         own = {name: filled_text(text, known.get) for name, text in self._settings.env.items()}
         self._inherited = self._inherited or environment.inherited(os.environ, access.upstream.key)
-        variables = self._inherited | own | state_variables()
+        variables = self._inherited | state_variables() | own
         variables["PWD"] = str(self._folder)
         return environment.for_replay(variables | gateway, current_run.get() or "replay")
 

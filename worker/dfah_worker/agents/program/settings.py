@@ -1,5 +1,6 @@
 """What a program's agent file says."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Literal
@@ -7,9 +8,11 @@ from typing import Literal
 from dfah_protocol.records.base import Text
 from dfah_worker.agents.settings import VARIABLE_NAME, ModelSettings
 from dfah_worker.agents.templates import names_in
+from dfah_worker.state.current import STATE
 
-# What `command` and `env` may name as ${placeholders}, beside the variables of `env`.
+# What `command` and `env` may name as ${placeholders}, beside the state and the variables of `env`.
 MODEL, CONVERSATION_ID = "model", "conversation_id"
+_PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
 _SHELL_SYNTAX = frozenset({"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"})
 
 
@@ -45,10 +48,15 @@ class ProgramSettings(ModelSettings, frozen=True, kw_only=True):
 
     def command_with(self, placeholders: Mapping[str, str]) -> list[str]:
         """Any other ${name} stays, since it may be a shell's."""
-        words = list(self.words)
-        for name, value in placeholders.items():
-            words = [word.replace(f"${{{name}}}", value) for word in words]
-        return words
+        return [
+            _PLACEHOLDER.sub(lambda found: placeholders.get(found[1], found[0]), word)
+            for word in self.words
+        ]
+
+    @property
+    def named_state(self) -> set[str]:
+        in_command = (name for word in self.words for name in _PLACEHOLDER.findall(word))
+        return {name for name in (*in_command, *names_in(self.env)) if name.startswith(STATE)}
 
     @property
     def base_url(self) -> str:
