@@ -13,18 +13,20 @@ import msgspec
 from msgspec import Meta, Struct
 
 from dfah._files import Document
-from dfah._files.shapes import plain
+from dfah._files.shapes import ShapeError, fit, plain
 from dfah._files.specs import with_paths_beside
 from dfah._files.text import normal_name, suggestion
 from dfah_coordinator.planning.settings import FLEET_TIMEOUT_S, controls_for
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.errors import ConfigurationError
+from dfah_protocol.formats.plan import ToolFaults
 from dfah_protocol.options import OPTIONS, RunOptions, Scope, make_options, option_names
 from dfah_protocol.records.base import Text
 
 MOST_VARIANTS = 64
 # Their ordinary value is a list, so only a list of lists makes a grid of them.
 _LIST_KEYS = ("tools", "stop")
+_FAULTS = "tool_faults"
 _Keys = tuple[str, ...]
 
 
@@ -79,6 +81,7 @@ class VariantEntry:
     agent: str
     # As parsed, so that the ready agent's reader can still tell `1.10` from 1.1.
     overrides: dict[str, Any]
+    tool_faults: ToolFaults | None
 
     @property
     def slug(self) -> str:
@@ -156,8 +159,28 @@ def _variants(document: Document, file: _OwnKeys) -> tuple[VariantEntry, ...]:
             name = _grid_name(entry, {keys: v for keys, v in chosen.items() if len(axes[keys]) > 1})
             if any(each.name == name for each in variants):
                 raise document.error(where, f"two variants are named {name!r}; remove one")
-            variants.append(VariantEntry(name, entry, agent, overrides))
+            key = next((key for key in overrides if normal_name(key) == _FAULTS), _FAULTS)
+            faults = _faults(document, file, overrides.pop(key, None), (*where, key))
+            variants.append(VariantEntry(name, entry, agent, overrides, faults))
     return tuple(variants)
+
+
+def _faults(document: Document, file: Any, given: Any, where: _Keys) -> ToolFaults | None:
+    try:
+        if plain(given) is None:
+            return None
+        faults = fit(given, ToolFaults)
+    except ShapeError as mismatch:
+        raise document.error((*where, *mismatch.where), mismatch.cause) from None
+    if not file.snapshot:
+        raise document.error(where, "faults are put into the snapshot; set `snapshot: true`")
+    if faults.kind != "empty" and not file.tool_errors_as_steps:
+        raise document.error(
+            where,
+            "an episode would fail even if its agent got past the fault; "
+            "set `tool_errors_as_steps: true`",
+        )
+    return faults
 
 
 def _axes(overrides: dict[str, Any], above: _Keys) -> Iterator[tuple[_Keys, list[Any]]]:

@@ -7,8 +7,9 @@ from dfah._loading.modules import find_modules_in, import_object
 from dfah._loading.shared_keys import api_key_of, suite_of
 from dfah_protocol.errors import ConfigurationError, OptionalDependencyError
 from dfah_worker.agents.ready.agent import ReadyAgent
+from dfah_worker.agents.ready.code_tool import code_tool
 from dfah_worker.agents.ready.functions import Tool, make_tool
-from dfah_worker.agents.ready.settings import ReadyAgentSettings, ToolEntry
+from dfah_worker.agents.ready.settings import CODE_TOOL, ReadyAgentSettings, ToolEntry
 
 if TYPE_CHECKING:
     from dfah_worker.agents.ready.chat import ChatClient
@@ -35,6 +36,8 @@ def agent_from(document: Document, *, to_run: bool) -> ReadyAgent:
 def _tool(document: Document, position: int, entry: str | ToolEntry) -> Tool:
     try:
         named = ToolEntry(function=entry) if isinstance(entry, str) else entry
+        if named.function == CODE_TOOL:
+            return code_tool(named, document.path.parent)
         return make_tool(named, import_object(named.function))
     except (ValueError, ConfigurationError) as error:
         raise document.error(("tools", position), str(error)) from None

@@ -18,7 +18,7 @@ def load_study(file: StudyFile, *, to_run: bool) -> tuple[Study, dict[str, Serve
     loaded = load_variants(file, file.variants, to_run=to_run)
     agents = {each.name: served for each, (_, served) in zip(file.variants, loaded, strict=True)}
     variants = tuple(
-        Variant(each.name, each.slug, each.entry, agents[each.name].describe())
+        Variant(each.name, each.slug, each.entry, agents[each.name].describe(), each.tool_faults)
         for each in file.variants
     )
     suite = Suite.load(str(file.run.suite))

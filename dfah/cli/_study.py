@@ -115,6 +115,13 @@ def _print_tables(summary: Summary) -> None:
     say("")
     headings = ["DAR", "TARseq", "TARstrong", "usable", "failure rate", "failed calls"]
     print_table(["AGREEMENT", *headings, "cost/episode"], rows)
+    if rows := [
+        [each.name, str(met.injected), str(met.episodes), f"{met.same_decision}/{met.compared}"]
+        for each in variants
+        if (met := each.survival)
+    ]:
+        say("")
+        print_table(["TOOL FAULTS", "injected", "episodes", "same decision as the baseline"], rows)
     rows = [
         [change.variant, heading, change.point, change.span, _verdict(change.paired)]
         for kind in KINDS

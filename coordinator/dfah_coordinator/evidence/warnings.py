@@ -117,6 +117,14 @@ def _imported(reading: Reading) -> Iterator[str]:
         yield f"the logs give no cost for {tally.unknown_costs:,} of {tally.attempts:,} episodes"
 
 
+def _injected_faults(reading: Reading) -> Iterator[str]:
+    if faults := reading.plan.design.tool_faults:
+        yield (
+            f"tool faults were injected ({faults.kind}, at a rate of {faults.rate:g}), "
+            "so these are not the agent's figures with working tools"
+        )
+
+
 def _failed_tool_calls(reading: Reading) -> Iterator[str]:
     if failing := reading.tally.tool_calls.failing():
         tools = [
@@ -326,6 +334,7 @@ def _scorers(reading: Reading) -> Iterator[str]:
 
 _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
     _imported,
+    _injected_faults,
     _failed_tool_calls,
     _unseen_tools,
     _failed_episodes,

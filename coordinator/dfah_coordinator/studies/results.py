@@ -13,6 +13,7 @@ from dfah_coordinator.measures.intervals import Interval, Verdict
 from dfah_coordinator.measures.scores import ScoreSummary, ScoreTally, failed_by_itself
 from dfah_coordinator.measures.tool_calls import FailedCalls, ToolCallTally
 from dfah_coordinator.measures.usage import Spread, spread_of
+from dfah_coordinator.studies.survival import Survival
 from dfah_protocol.formats.pack import INTERRUPTED, Outcome
 from dfah_protocol.plan import Plan
 from dfah_protocol.price import FIRST_TOKEN_MS, MODEL_CALLS
@@ -69,6 +70,8 @@ class VariantResult:
     failure_rate: float | None
     failed_tool_calls: list[FailedCalls]
     snapshot_misses: int
+    # None unless the variant has tool faults.
+    survival: Survival | None = None
     # By kind of measure, as above, and then by name. Empty for the baseline.
     differences: dict[str, dict[str, Paired]] = field(default_factory=dict)
 

@@ -102,8 +102,12 @@ class StudyRunner:
         controls = replace(
             divided_among(study.settings.controls, len(variants)), budget_micros=None
         )
-        settings = study.settings._replace(design=design, controls=controls)
         for variant in variants:
+            # The snapshot is recorded with working tools.
+            faults = variant.tool_faults if design.snapshot_sha256 else None
+            settings = study.settings._replace(
+                design=replace(design, tool_faults=faults), controls=controls
+            )
             # Variants may differ in their tools, so each run's suite lists its own agent's.
             own = suite if variant.agent.tools is None else with_tools(suite, variant.agent.tools)
             try:
@@ -129,6 +133,7 @@ class StudyRunner:
         stop: asyncio.Event,
     ) -> Snapshot:
         study, store, recorders = self._study, self._runtime.store, settings.recorders
+        self._check_faults(runs)
         self._check_live_tools(settings, runs)
         design = replace(
             study.settings.design, replays=_SNAPSHOT_REPLAYS, scorers=(), transcripts=True
@@ -153,6 +158,19 @@ class StudyRunner:
         _require_complete(self.so_far.snapshot_runs)
         snapshot = await snapshot_of(folders, plan, study.suite)
         return await keep_snapshot(settings.file, store, study.slug, snapshot)
+
+    def _check_faults(self, runs: Mapping[str, PreparedRun]) -> None:
+        for variant, run in zip(self._study.variants, runs.values(), strict=True):
+            if variant.tool_faults is None:
+                continue
+            where = ("variants", variant.entry, "tool_faults")
+            if variant.agent.abilities.runs_tools_elsewhere:
+                raise self._study.error(
+                    where, "its tools run elsewhere, so no fault can reach them"
+                )
+            declared = {tool.name for tool in run.suite.tools}
+            for name in set(variant.tool_faults.tools) - declared if declared else ():
+                raise self._study.error(where, f"the variant has no tool named {name!r}")
 
     def _check_live_tools(
         self, settings: SnapshotSettings, runs: Mapping[str, PreparedRun]

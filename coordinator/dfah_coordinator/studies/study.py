@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dfah_coordinator.planning.settings import RunSettings
 from dfah_protocol.agent_description import AgentDescription
+from dfah_protocol.formats.plan import ToolFaults
 from dfah_protocol.records.suite import Suite
 
 
@@ -17,6 +18,7 @@ class Variant(NamedTuple):
     # Its key under `variants` in the study's file, which a grid shares.
     entry: str
     agent: AgentDescription
+    tool_faults: ToolFaults | None = None
 
 
 class SnapshotSettings(NamedTuple):

@@ -10,6 +10,7 @@ from dfah_coordinator.studies.primary import PrimaryResult, primary_result, prim
 from dfah_coordinator.studies.results import VariantResult, VariantTally
 from dfah_coordinator.studies.running import StudyRuns
 from dfah_coordinator.studies.study import Study
+from dfah_coordinator.studies.survival import SurvivalTally
 from dfah_protocol.formats.journal import Stop
 from dfah_protocol.money import to_usd
 from dfah_protocol.wording import counted
@@ -73,11 +74,15 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
     plan = study_runs.runs[0].plan
     cases = min(view.history.released_groups for view in study_runs.runs)
     tallies, readings, results = [], [], []
+    survivals = {variant.name: SurvivalTally(cases) for variant in study.variants}
     for variant, view in zip(study.variants, study_runs.runs, strict=True):
         tallies.append(tally := VariantTally(view.plan, cases))
-        readings.append(await read_run(view.run, [tally]))
+        readings.append(await read_run(view.run, [tally, survivals[variant.name]]))
         root = readings[-1].report.episode_artifact_root_sha256
         results.append(tally.result(variant.name, view.run.url, view.stored.sha256, root))
+    for variant, result in zip(study.variants, results, strict=True):
+        if variant.tool_faults:
+            result.survival = survivals[variant.name].against(survivals[study.baseline])
     baseline = tallies[[variant.name for variant in study.variants].index(study.baseline)]
     others = [pair for pair in zip(tallies, results, strict=True) if pair[0] is not baseline]
     comparisons, level = add_differences(baseline, others)
@@ -133,6 +138,8 @@ def _warnings(result: VariantResult, reading: Reading) -> Iterator[str]:
     if reading.stop not in (Stop.FINISHED, Stop.BUDGET):
         yield f"{reading.report.partial_reason}, which stopped the study"
     yield from warnings_of(reading, with_stop=False)
+    if result.survival and not result.survival.injected:
+        yield "no call met a fault, so this variant shows nothing about them; see its tool_faults"
     if result.snapshot_misses:
         yield (
             f"{result.snapshot_misses} tool calls were not in the snapshot and got no result, "

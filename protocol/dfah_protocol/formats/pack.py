@@ -76,6 +76,10 @@ class Extras(Struct, frozen=True, omit_defaults=True, gc=False):
     offered_tools: tuple[str, ...] = ()
     # Its state may be left over, for later episodes to find.
     teardown_failed: bool = False
+    # The tool and the cause, for each failed call of the code tool.
+    failure_causes: tuple[tuple[str, str], ...] = ()
+    # How many of its calls got one of the design's `tool_faults`.
+    injected_faults: int = 0
     # The agent's own part of the outcome's cost, if the rest went to a judge.
     agent_cost_usd: float | None = None
 

@@ -1,7 +1,7 @@
 """The plan of a run, which is frozen and hashed, and its controls, which may change."""
 
 from decimal import Decimal
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
@@ -48,6 +48,19 @@ class Primary(Struct, frozen=True, forbid_unknown_fields=True):
     variants: tuple[str, ...]
 
 
+class ToolFaults(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Faults that take the place of some results of a study's snapshot."""
+
+    # The chance that a distinct call of a case is a faulty one.
+    rate: Annotated[float, Meta(gt=0, le=1)]
+    kind: Literal["error", "timeout", "empty"] = "error"
+    # How often a faulty call fails in an episode before it works. None is every time.
+    times: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    # Empty for all tools.
+    tools: tuple[str, ...] = ()
+    seed: Annotated[int, Meta(ge=0, lt=1 << 53)] = 0
+
+
 class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """How the cases are replayed. Fields at their default are not stored."""
 
@@ -67,6 +80,7 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     snapshot_sha256: str | None = None
     # Whether a case's replays are comparable although their first requests differ.
     varying_requests: bool = False
+    tool_faults: ToolFaults | None = None
     primary: Primary | None = None
 
 

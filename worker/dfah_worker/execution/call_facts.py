@@ -1,4 +1,4 @@
-"""Adds to an outcome what rules on paths need to know, and its path does not say."""
+"""Adds to an outcome what is known of its calls, and its path does not say."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,11 +20,15 @@ def with_call_facts(
     result: object,
     session: ToolSession | None,
     watched: WatchedCalls | None,
+    injected_faults: int,
 ) -> Outcome:
     has_path = outcome.trajectory_state.observed
-    if has_path and watched is None and not (session and session._overlaps):
+    has_facts = injected_faults or (session and (session._overlaps or session._failure_causes))
+    if has_path and watched is None and not has_facts:
         return outcome
-    facts: dict[str, Any] = {}
+    facts: dict[str, Any] = {"injected_faults": injected_faults}
+    if has_path and session is not None:
+        facts["failure_causes"] = tuple(sorted(session._failure_causes))
     seen: list[tuple[str, bool]] = []
     overlaps: list[int] = []
     if watched is not None:

@@ -26,6 +26,7 @@ from dfah_worker.execution.read_only import run_if_read_only
 from dfah_worker.execution.scoring import Content, ScoringTasks, as_shown
 from dfah_worker.state.current import CurrentEpisode, playing
 from dfah_worker.tools.call_limit import CallLimit
+from dfah_worker.tools.injected_faults import InjectedFaults
 from dfah_worker.tools.recorded_tool import run_with_lookup
 from dfah_worker.tools.recording_lookup import RecordingLookup
 from dfah_worker.tools.spans import current_tool_spans
@@ -104,6 +105,8 @@ class _Episode:
         self._needs_content = bool(design.scorers or design.transcripts)
         self._exchanges = session.keep_content() if session and self._needs_content else None
         self._watched = WatchedCalls() if job.setup.abilities.is_observed else None
+        faults = design.tool_faults
+        self._faults = InjectedFaults(faults, job.case.effective_case_id) if faults else None
         self._loop = asyncio.get_running_loop()
         self._deadline: Deadline | None = None
         self._is_over = False
@@ -125,7 +128,7 @@ class _Episode:
             if (recording := recording_of(job.case)) is None:
                 result = await play(job.setup, job.case, self._context)
             else:
-                result = await _run_with_recording(job, self._context, recording)
+                result = await _run_with_recording(job, self._context, recording, self._faults)
         except GeneratorExit:
             raise
         except BaseException as raised:  # Even sys.exit() in an agent ends only its episode.
@@ -179,7 +182,8 @@ class _Episode:
             max((each.spent_usd for each in (conversation, cost_limit) if each), default=0.0),
         )
         outcome, error = _classify(ended, result, error)
-        outcome = with_call_facts(outcome, self._job, result, session, self._watched)
+        injected = self._faults.count if self._faults else 0
+        outcome = with_call_facts(outcome, self._job, result, session, self._watched, injected)
         if outcome.error_kind is not None:
             self._runner.failures.note(self._job, outcome, error)
         if self._needs_content:
@@ -227,11 +231,13 @@ def _enter_replay(run_id: str) -> None:
         listen_to_global_provider()
 
 
-async def _run_with_recording(job: Job, context: RunContext, recording: Recording) -> AgentResult:
+async def _run_with_recording(
+    job: Job, context: RunContext, recording: Recording, faults: InjectedFaults | None
+) -> AgentResult:
     setup = job.setup
     run_agent = partial(play, setup, without_recording(job.case), context)
     if setup.abilities.runs_tools_elsewhere:
         return await run_if_read_only(run_agent, recording, setup.tool_specs, setup.served.agent)
-    lookup = RecordingLookup(recording, setup.design.ignore_arguments)
+    lookup = RecordingLookup(recording, setup.design.ignore_arguments, faults)
     lookup.local_functions = setup.served.agent.local_functions
     return await run_with_lookup(run_agent, lookup, context.tools, setup.tool_specs)

@@ -8,6 +8,18 @@ from dfah_tracing.blocks import reports_error
 
 # The `error` of a call that returned, with a result that says that it failed.
 ERROR_RESULT = "error_result"
+CODE_FAILURES = frozenset(
+    {"syntax_error", "missing_module", "exception", "timeout", "too_much_output", "exited"}
+)
+
+
+class CodeError(Exception):
+    """A failure of the code tool. Its message starts with the cause, so a recording keeps that."""
+
+    @property
+    def cause(self) -> str:
+        named = str(self).partition(":")[0]
+        return named if named in CODE_FAILURES else "exception"
 
 
 def is_error_result(plain: Any) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 from dfah_protocol.formats.recording import RecordedCall, RecordedError, Recording
 from dfah_protocol.recording import NOT_RECORDED
 from dfah_worker.tools.exchanges import is_error_result
+from dfah_worker.tools.injected_faults import InjectedFaults
 
 # Where a framework traces its own wrapper, the exception that a tool raises to cause it.
 _RAISED_AS = {"pydantic_ai.exceptions.ToolRetryError": "pydantic_ai.exceptions.ModelRetry"}
@@ -24,8 +25,14 @@ class RecordedToolError(Exception):
 
 
 class RecordingLookup:
-    def __init__(self, recording: Recording, ignored_arguments: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        ignored_arguments: tuple[str, ...] = (),
+        faults: InjectedFaults | None = None,
+    ) -> None:
         self.recording = recording
+        self._faults = faults
         self.asked_for: set[str] = set()
         # Tools that were about to really run.
         self.stopped: set[str] = set()
@@ -53,6 +60,8 @@ class RecordingLookup:
         fullest = max((len(calls[position].arguments) for position in alike), default=0)
         whole = [p for p in alike if not calls[p].error or len(calls[p].arguments) == fullest]
         with self._lock:
+            if whole and self._faults and (fault := self._faults.instead_of(calls[whole[0]])):
+                return fault
             for position in whole:
                 if position not in self._played:
                     self._played.add(position)

@@ -19,7 +19,7 @@ from dfah_protocol.records.suite import ToolSpec
 from dfah_protocol.states import ChannelState, ToolExecutionState
 from dfah_worker.threads import in_thread
 from dfah_worker.tools.call_limit import CallLimit
-from dfah_worker.tools.exchanges import ToolExchange, is_error_result
+from dfah_worker.tools.exchanges import CodeError, ToolExchange, is_error_result
 from dfah_worker.tools.spans import UNKNOWN_TOOL, describe_call, tool_span, tracer_for_live_spans
 
 _EMPTY_RESULTS = frozenset({b"null", b'""', b"[]", b"{}"})
@@ -89,6 +89,8 @@ class ToolSession:
         self._calls: list[_Request | ToolCall] = []
         # By a call's position, how many later calls were made without its result.
         self._overlaps: dict[int, int] = {}
+        # The tool and the cause, for each failed call that has one.
+        self._failure_causes: tuple[tuple[str, str], ...] = ()
         self._is_closed = False
         self._late_calls = 0
         # The content of each call, kept only where a scorer or a transcript needs it.
@@ -142,6 +144,8 @@ class ToolSession:
         except Exception as error:
             if self._exchanges is not None:
                 self._exchanges[position].fail(error)
+            if isinstance(error, CodeError):
+                self._failure_causes += ((request.name, error.cause),)
             self._calls[position] = request.record_failure(started)
             raise ToolExecutionError(f"tool {name!r} failed: {type(error).__name__}") from error
         if is_error_result(plain):

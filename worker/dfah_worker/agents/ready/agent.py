@@ -37,6 +37,7 @@ _ADAPTER_VERSION = "1"
 # OpenRouter's and LiteLLM's.
 _FALLBACK_SETTINGS = ("models", "fallbacks")
 _LONGEST_ERROR_TEXT = 500
+_NOT_RUN = "Not run: only one tool may be called in a turn. Call it again if you still need it."
 # The session rejects arguments that have no JSON form, and records the call as it does so.
 _UNREADABLE_ARGUMENTS = {"arguments": object()}
 
@@ -60,6 +61,9 @@ class ReadyAgent(BaseAgent):
         self.suite = suite and suite.model_copy(update={"tools": specs})
         self._options = _request_options(settings, specs)
         behaviour = [settings.prompt, settings.max_turns, settings.stream, specs]
+        # Only when set, so that an agent without them keeps its manifest.
+        if any(limits := (settings.one_tool_a_turn, settings.max_calls_at_once)):
+            behaviour.append(limits)
         self._manifest = Manifest.model_validate(
             {
                 **bound_fields(suite),
@@ -124,11 +128,7 @@ class ReadyAgent(BaseAgent):
             cut_short, problem = self._cut_short(reply, len(replies)), reply.problem
             if cut_short or problem or not reply.calls:
                 break
-            context.tools._expect_together(len(reply.calls))
-            # Tasks start in order, so parallel calls are recorded as the model listed them.
-            messages += await asyncio.gather(
-                *(_answer(call, context.tools) for call in reply.calls)
-            )
+            messages += await self._answers(reply.calls, context.tools)
             if loss := self._toolbox and self._toolbox.loss():
                 break
         return DetailedResult(
@@ -141,6 +141,22 @@ class ReadyAgent(BaseAgent):
             cut_short=cut_short,
             problem=loss or (_unreadable(problem) if problem else None),
         )
+
+    async def _answers(
+        self, calls: Sequence[RequestedTool], session: ToolSession
+    ) -> list[dict[str, str]]:
+        # Many endpoints pass over `parallel_tool_calls`, so the loop holds the model to it.
+        allowed = 1 if self._settings.one_tool_a_turn else len(calls)
+        slots = asyncio.Semaphore(self._settings.max_calls_at_once or allowed)
+
+        async def in_a_slot(call: RequestedTool) -> dict[str, str]:
+            async with slots:
+                return await _answer(call, session)
+
+        session._expect_together(allowed)
+        # Tasks start in order, so parallel calls are recorded as the model listed them.
+        answers = await asyncio.gather(*map(in_a_slot, calls[:allowed]))
+        return answers + [_tool_message(call, _NOT_RUN) for call in calls[allowed:]]
 
     def _messages_before(self, case: Case, context: RunContext) -> list[dict[str, Any]]:
         messages = [{"role": "system", "content": self._instructions(case, context)}]
@@ -190,6 +206,8 @@ def _request_options(settings: ReadyAgentSettings, specs: Sequence[ToolSpec]) ->
             }
             for spec in specs
         ]
+        if settings.one_tool_a_turn:
+            options["parallel_tool_calls"] = False
     if settings.stream:
         options |= {"stream": True, "stream_options": {"include_usage": True}}
     return options | settings.settings
@@ -213,6 +231,10 @@ async def _answer(call: RequestedTool, session: ToolSession) -> dict[str, str]:
         if arguments is _UNREADABLE_ARGUMENTS:
             cause = "the arguments are not a JSON object"
         content = f"Error: {mask(cause)[:_LONGEST_ERROR_TEXT]}"
+    return _tool_message(call, content)
+
+
+def _tool_message(call: RequestedTool, content: str) -> dict[str, str]:
     return {"role": "tool", "tool_call_id": call.id, "content": content}
 
 
