@@ -111,7 +111,8 @@ class Gateway:
             return self._fail(413, "unknown_request", f"a request is over {_LARGEST_BODY >> 20} MB")
         headers, query = traded
         url = URL(f"{target}?{query}" if query else target, encoded=True)
-        call = Forwarded(purpose, path, body, time_ns(), request=api and api.request(body, target))
+        asked = api.request(body, target) if api else None
+        call = Forwarded(purpose, path, body, time_ns(), request=asked)
         if purpose is Purpose.FREE:
             return await self._forward(request, call, None, url, headers)
         async with self._turn:
@@ -158,7 +159,7 @@ class Gateway:
         if "Content-Encoding" not in answer.headers and request.method != "HEAD":
             response.content_length = answer.content_length
         is_stream = answer.content_type == "text/event-stream"
-        reply = call.reply = api and api.reply(is_stream=is_stream)
+        reply = call.reply = api.reply(is_stream=is_stream) if api else None
         if transport := request.transport:
             # A program may send its next request before it reads on, and that waits for this one.
             transport.set_write_buffer_limits(_LARGEST_BODY)
