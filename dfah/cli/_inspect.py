@@ -157,7 +157,8 @@ def _print_case(
         say("")
         _print_alignment(alignment)
     changes = {cell.change for row in alignment.rows for cell in row.cells if not cell.arguments}
-    if Change.ARGUMENTS in changes and not reading.plan.design.capture_tool_arguments:
+    could_capture = not (reading.plan.design.capture_tool_arguments or reading.plan.imported)
+    if Change.ARGUMENTS in changes and could_capture:
         say("A run with --capture-tool-arguments shows which argument differed.")
     if alignment.lanes[1:] and not reading.plan.design.transcripts and not reading.plan.imported:
         say("A run with --transcripts shows what the model saw and said there.")
