@@ -7,10 +7,11 @@ export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
 .PHONY: demo test test-fast lowest lint bench simulate conformance tools deploy-check
 
 demo: .venv/.product
-	@rm -rf .dfah/demo
-	$(BIN)/dfah run --agent dfah.demo:triage_agent --concurrency 16 --out .dfah/demo
-	$(BIN)/dfah analyze .dfah/demo --report .dfah/demo.html
+	@rm -rf .dfah/runs/demo
+	$(BIN)/dfah run --agent dfah.demo:triage_agent --concurrency 16 --transcripts --out .dfah/runs/demo
+	$(BIN)/dfah analyze .dfah/runs/demo --report .dfah/demo.html
 	@echo "The report is at $(CURDIR)/.dfah/demo.html"
+	@echo "To see why a case diverged, run .venv/bin/dfah console --transcripts and open http://127.0.0.1:8400/"
 
 test: tools
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)

@@ -62,6 +62,6 @@ run_in localhost/dfah-fleet '
   dfah run --agent dfah.demo:triage_agent --concurrency 16 --out /tmp/demo
   dfah analyze /tmp/demo --report /tmp/demo.html >/dev/null
   dfah verify /tmp/demo
-  python -c "import dfah._serving.coordinator, dfah._serving.worker, dfah._shadow.launch"'
+  python -c "import dfah._console.app, dfah._serving.coordinator, dfah._serving.worker, dfah._shadow.launch"'
 build localhost/agent localhost/dfah-fleet deploy/agent.Dockerfile examples/ready_agent
 run_in localhost/agent 'dfah plan --agent agent.yaml'

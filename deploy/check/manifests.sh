@@ -91,6 +91,6 @@ else
 fi
 [ -n "${CRDS:-}" ] || echo "not checked: the custom resources against their real CRDs (set CRDS)"
 
-SHADOW_TOKEN=unused docker-compose -f deploy/compose/compose.yaml config --quiet
-STORE_PASSWORD=unused SHADOW_TOKEN=unused docker-compose -f deploy/compose/compose.yaml -f deploy/compose/minio.yaml config --quiet
+SHADOW_TOKEN=unused docker-compose -f deploy/compose/compose.yaml --profile console config --quiet
+STORE_PASSWORD=unused SHADOW_TOKEN=unused docker-compose -f deploy/compose/compose.yaml -f deploy/compose/minio.yaml --profile console config --quiet
 echo "compose.yaml is valid"

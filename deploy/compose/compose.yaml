@@ -2,6 +2,9 @@
 #   export SHADOW_TOKEN=$(openssl rand -hex 16)
 #   docker compose up --build --detach --wait
 #   docker compose run --rm submit
+# For the console, at http://127.0.0.1:8400/:
+#   export DFAH_CONSOLE_TOKEN=$(openssl rand -hex 32)
+#   docker compose up --detach --wait console
 # For your own agent, set IMAGE and AGENT, and leave out --build. Its keys and settings go in
 # agent.env, which every service that imports the agent reads.
 name: dfah
@@ -43,6 +46,18 @@ services:
     <<: *service
     build: {context: ../.., dockerfile: deploy/Dockerfile}
     command: [coordinator, "--listen=0.0.0.0:8080", "--spans-listen=0.0.0.0:4318"]
+
+  console:
+    <<: *service
+    profiles: [console]
+    command: [console, "--listen=0.0.0.0:8080", --allow-host=console]
+    environment:
+      <<: *settings
+      # With no value, each comes from your shell. Without a token it does not start.
+      DFAH_CONSOLE_TOKEN:
+      DFAH_CONSOLE_READ_TOKEN:
+      DFAH_CONSOLE_TRANSCRIPTS:
+    ports: ["127.0.0.1:8400:8080"]
 
   worker:
     <<: *service

@@ -29,6 +29,7 @@ services:
       interval: 5s
 
   coordinator: *bucket
+  console: *bucket
   worker: *bucket
   shadow: *bucket
   submit: *bucket

@@ -11,7 +11,8 @@ from dfah_protocol.log import log
 from dfah_storage.store import Store
 
 # One folder of the store. `dfah run --out` allows more names than `dfah submit` does.
-_FOLDER = re.compile(r"(?!\.)[^/\\\x00-\x1f\x7f]{1,255}")
+_FOLDER = re.compile(r"(?!\.)[^/\\\x00-\x1f\x7f]+")
+_LONGEST_NAME_BYTES = 255
 
 
 def _log_unreadable(cause: str) -> None:
@@ -25,7 +26,8 @@ class RunCatalog:
 
     async def find(self, name: str) -> Store:
         """The folder of the run with exactly this name, which may come from a request."""
-        if not _FOLDER.fullmatch(name) or not await holds_run(run := self.store.child(name)):
+        is_folder = _FOLDER.fullmatch(name) and len(name.encode()) <= _LONGEST_NAME_BYTES
+        if not is_folder or not await holds_run(run := self.store.child(name)):
             raise NoRunError(f"there is no run named {name!r}")
         return run
 

@@ -40,7 +40,9 @@ def unlocked(store):
 
 
 def sign_in(served, token, destination="/", **headers):
-    return served.post("/sign-in", urlencode({"token": token, "destination": destination}), **headers)
+    return served.post(
+        "/sign-in", urlencode({"token": token, "destination": destination}), **headers
+    )
 
 
 def session(served, token):
@@ -92,12 +94,17 @@ def test_a_session_holds_no_token_and_ends(locked):
     proof = session_for(TOKEN, now - 1).partition(".")[2]
 
     assert TOKEN not in cookie and "HttpOnly" in cookie and "Secure" not in cookie
-    assert "Secure" in sign_in(locked, TOKEN, Origin=f"https://127.0.0.1:{locked.port}").headers["Set-Cookie"]
+    assert (
+        "Secure"
+        in sign_in(locked, TOKEN, Origin=f"https://127.0.0.1:{locked.port}").headers["Set-Cookie"]
+    )
     for stale in (f"{now - 1}.{proof}", f"{now + 60}.{proof}", session_for("old", now + 60), TOKEN):
         assert locked.get("/api/runs", Cookie=f"{name}={stale}").status == 401
 
 
-@pytest.mark.parametrize("given", ["//other.test", "/\\other.test", "/\t/other.test", "https://other.test"])
+@pytest.mark.parametrize(
+    "given", ["//other.test", "/\\other.test", "/\t/other.test", "https://other.test"]
+)
 def test_signing_in_leads_nowhere_else(locked, given):
     assert sign_in(locked, TOKEN, given).headers["Location"] == "/"
     assert sign_in(locked, TOKEN, "/runs/a%20b?q=1").headers["Location"] == "/runs/a%20b?q=1"
@@ -123,7 +130,9 @@ def test_another_site_changes_nothing(locked, unlocked, headers):
     assert "Access-Control-Allow-Origin" not in unlocked.get("/api/runs", **headers).headers
 
 
-@pytest.mark.parametrize("host", ["other.test", "127.0.0.1.other.test:80", "localhost@x", "x/api/", ""])
+@pytest.mark.parametrize(
+    "host", ["other.test", "127.0.0.1.other.test:80", "localhost@x", "x/api/", ""]
+)
 def test_a_foreign_host_gets_nothing(locked, unlocked, host):
     assert unlocked.get("/api/runs", Host=host).refusal == (403, "foreign_host")
     assert locked.post(CANCEL, token=TOKEN, Host=host).refusal == (403, "foreign_host")
@@ -134,7 +143,9 @@ def test_its_own_names_and_any_address_will_do(locked, host):
     assert locked.get("/api/runs", token=TOKEN, Host=host).status == 200
 
 
-@pytest.mark.parametrize("name", ["..%2Foutside", "%2E%2E", "..%5Coutside", "done%00", "%FF", "x" * 300, "é" * 200])
+@pytest.mark.parametrize(
+    "name", ["..%2Foutside", "%2E%2E", "..%5Coutside", "done%00", "%FF", "x" * 300, "é" * 200]
+)
 def test_a_name_never_leaves_the_store(unlocked, name):
     for path in (f"/api/runs/{name}", f"/api/runs/{name}/report"):
         assert unlocked.get(path.replace("é", "%C3%A9")).status == 404

@@ -8,6 +8,7 @@ import threading
 from playwright.sync_api import sync_playwright
 
 import dfah
+from support.browser import launch
 from support.consoles import READ_TOKEN, TOKEN, console_in_thread, console_process
 from support.fleet import Fleet
 from support.http_stub import http_stub
@@ -126,7 +127,9 @@ def test_a_browser_signs_in_and_another_site_cannot_use_its_session(tmp_path):
     run_table(tmp_path / "done", {"case": [("yes", "a")] * 2})
     with (
         console_in_thread(tmp_path, token=TOKEN, read_token=READ_TOKEN) as served,
-        http_stub(lambda request: request.answer(200, form, [("Content-Type", "text/html")])) as site,
+        http_stub(
+            lambda request: request.answer(200, form, [("Content-Type", "text/html")])
+        ) as site,
         sync_playwright() as playwright,
     ):
         cancel = f"{served.url}/api/runs/done/cancel"

@@ -44,8 +44,8 @@ image:
   digest: ""
   pullPolicy: IfNotPresent
 
-# Settings of every pod. The coordinator, a pool, the receiver and a submission can each override
-# any of them, and `image`. Maps are merged; env, envFrom, volumes and volumeMounts are added to.
+# Settings of every pod. The coordinator, the console, a pool, the receiver and a submission can each
+# override them, and `image`. Maps are merged; env, envFrom, volumes and volumeMounts are added to.
 pods:
   resources:
     requests: {cpu: 250m, memory: 256Mi, ephemeral-storage: 64Mi}
@@ -87,6 +87,20 @@ coordinator:
   # For agents that are deployed services: take their spans on port 4318 of the coordinator's
   # Service, from networkPolicy.tracesFrom. DFAH_SPANS_TOKEN in `env` asks for a bearer token.
   receiveSpans: false
+  # For a webhook, give DFAH_COORDINATOR_WEBHOOK and DFAH_WEBHOOK_SECRET in `env` or `envFrom`.
+  options: {}
+
+# The pages and the HTTP API, on port 8080 of a Service. It has no TLS: put your ingress before it.
+console:
+  enabled: false
+  replicas: 1
+  # A Secret with the token and, optionally, a second one that can only read.
+  existingSecret: ""
+  tokenKey: token
+  readTokenKey: ""
+  # The names under which it is reached, such as that of your ingress. The Service's are known.
+  hosts: []
+  # Such as {max-budget-usd: 50, transcripts: true}.
   options: {}
 
 # Pools by name. Each is a Deployment.
@@ -144,6 +158,9 @@ networkPolicy:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: keda}
   tracesFrom:
+    - podSelector: {}
+  # Add your ingress controller here.
+  consoleFrom:
     - podSelector: {}
   # Pods may reach DNS, and the ports of nats.url, store.endpoint and otlpEndpoint. With peers here,
   # only those on the ports of nats.url.

@@ -36,7 +36,7 @@ def parse(arguments, env):
         command = command.get_command(None, arguments.pop(0))
     with pytest.MonkeyPatch.context() as patch:
         for name, value in env.items():
-            patch.setenv(name, value)
+            patch.setenv(name, value or "")
         return command.make_context("dfah", arguments).params
 
 
@@ -189,6 +189,8 @@ def test_pods_may_reach_the_ports_that_the_values_name():
         ({"submit": {"demo": {"options": {"name": "nightly"}}}}, "submit.demo.options.name"),
         ({"workers": {"demo": {"options": {"concurrency": 64}}}}, "the pool's concurrency"),
         ({"shadow": {"enabled": True, "agent": "a:b"}}, "shadow.existingSecret"),
+        ({"console": {"enabled": True}}, "console.existingSecret"),
+        ({"console": {"enabled": True, "existingSecret": "s", "tokenKey": ""}}, "console.tokenKey"),
         ({"pods": {"natsAuth": {"tokenKey": "token"}}}, "natsAuth.existingSecret"),
     ],
 )
@@ -205,7 +207,8 @@ def test_the_compose_file_gives_arguments_that_dfah_takes():
         for name, service in services.items()
         if service["image"] == "dfah-fleet"
     }
-    assert options.keys() == {"coordinator", "worker", "shadow", "submit"}
+    assert options.keys() == {"coordinator", "console", "worker", "shadow", "submit"}
+    assert services["console"]["ports"] == [f"127.0.0.1:8400:{options['console']['address'][1]}"]
     assert services["submit"]["env_file"] == services["shadow"]["env_file"]
     assert services["submit"]["env_file"] == services["worker"]["env_file"]
     receiver = services["collector"]["environment"]["DFAH_SHADOW_URL"]

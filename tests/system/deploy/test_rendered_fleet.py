@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from support.charts import CHART, Kubelet, name_of, one, program, render
+from support.consoles import READ_TOKEN, TOKEN, Served
 from support.minio_server import ACCESS_KEY, SECRET_KEY
 from support.nats_server import configured_nats
 from support.probes import answered, get, samples
@@ -19,6 +20,7 @@ SECRETS = {
     "store": {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY},
     "nats": {"token": "a-nats-token\n"},
     "shadow": {"token": "a-bearer-token"},
+    "console": {"token": TOKEN, "reader": READ_TOKEN},
 }
 
 
@@ -50,6 +52,7 @@ def values_for(folder, nats, minio, bucket):
             "strict": {"agent": AGENT, "policy": {"max_cost_per_case_usd": 0.001}},
         },
         "shadow": {"enabled": True, "agent": AGENT, "existingSecret": "shadow"},
+        "console": {"enabled": True, "existingSecret": "console", "readTokenKey": "reader"},
     }
 
 
@@ -129,3 +132,16 @@ def test_a_pool_scales_from_zero_and_is_rolled_without_loss(cluster, tmp_path, b
         pod.process.terminate()
     assert [pod.exit_code() for pod in (coordinator, shadow, new)] == [0, 0, 0]
     assert_monitoring_matches(scrapes)
+
+
+def test_the_console_takes_its_tokens_and_the_names_of_its_service(cluster):
+    objects, kubelet = cluster
+    pod = kubelet.start(one(objects, "Deployment", "console"))
+    pod.wait_until_ready()
+    console, host = Served(pod.port), "fleet-dfah-console.replays.svc:8080"
+
+    assert one(objects, "Service", "console")["metadata"]["name"] == host.partition(".")[0]
+    assert console.get("/api/runs", Host=host).status == 401
+    assert console.get("/api/runs", Host=host, token=READ_TOKEN).json["runs"] == []
+    assert console.post("/api/runs", Host=host, token=READ_TOKEN).refusal == (403, "read_only")
+    assert console.post("/api/runs", Host=host, token=TOKEN).refusal == (400, "invalid")

@@ -27,6 +27,13 @@ coordinator:
       labelSelector:
         matchLabels: {app.kubernetes.io/name: dfah, app.kubernetes.io/component: coordinator}
 
+console:
+  enabled: true
+  existingSecret: dfah-console
+  readTokenKey: read-token
+  hosts: [replays.example.com]
+  options: {max-budget-usd: 50}
+
 workers:
   triage:
     agents: [triage:agent]

@@ -115,8 +115,8 @@ A pod template. Besides a workload's keys it takes `command`, `options` and `gra
 {{- $settings := include "dfah.settings" . | fromJson -}}
 {{- $isJob := eq .component "submit" -}}
 {{- /* A Job always has the mount, or the first file to be added would change it. */ -}}
-{{- $hasFiles := or $isJob (and (ne .component "coordinator") (or $values.files .own.policy)) -}}
-{{- $secrets := dict "dfah-shadow" .secret "dfah-nats" (ternary "" $settings.natsAuth.existingSecret (eq .component "shadow")) -}}
+{{- $hasFiles := or $isJob (and (not (has .component (list "coordinator" "console"))) (or $values.files .own.policy)) -}}
+{{- $secrets := dict (print "dfah-" .component) .secret "dfah-nats" (ternary "" $settings.natsAuth.existingSecret (eq .component "shadow")) -}}
 metadata:
   labels:
     {{- merge (include "dfah.selector" . | fromYaml) ($settings.podLabels | default dict) | toYaml | nindent 4 }}

@@ -10,6 +10,9 @@ spec:
   selector:
     matchLabels:
       {{- include "dfah.selector" $all | nindent 6 }}
+    # Its /metrics needs the token.
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: NotIn, values: [console]}
   podMetricsEndpoints:
     - {port: http, path: /metrics}
 {{- end }}

@@ -83,6 +83,9 @@ spec:
 {{- range $name, $own := include "dfah.present" .Values.submit | fromJson }}
 {{- include "dfah.allowance" (dict "root" $ "component" "submit" "name" $name "own" $own) }}
 {{- end }}
+{{- if (.Values.console).enabled }}
+{{- include "dfah.allowance" (dict "root" . "component" "console" "own" .Values.console "port" 8080 "from" $policy.consoleFrom) }}
+{{- end }}
 {{- if .Values.shadow.enabled }}
 {{- $from := concat $prometheus ($policy.tracesFrom | default list) }}
 {{- include "dfah.allowance" (dict "root" . "component" "shadow" "own" .Values.shadow "port" 4318 "from" $from) }}
