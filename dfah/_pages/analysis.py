@@ -16,31 +16,44 @@ from dfah_coordinator.evidence.reading import Observer, Reading
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.gates.verdicts import verdicts_of
 from dfah_coordinator.measures.alignment import Alignment, align
-from dfah_coordinator.measures.estimates import PairwiseTally, run_intervals
+from dfah_coordinator.measures.estimates import (
+    PairwiseTally,
+    TaskEstimate,
+    run_intervals,
+    task_estimates,
+)
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.review import Finding, ReviewQueue, count_findings, review_rank
 from dfah_coordinator.measures.tool_calls import FailedCalls
 from dfah_coordinator.measures.tool_variation import ToolVariations
-from dfah_coordinator.measures.usage import UsageTally
+from dfah_coordinator.measures.usage import Spread, UsageTally
 from dfah_protocol.errors import DFAHError
 from dfah_protocol.paths import identifying
+from dfah_protocol.plan import Plan
 from dfah_protocol.records.gate import GateRecord
 from dfah_protocol.records.report import CaseReport, ReportRecord
 from dfah_storage.locations import open_store
 
 MOST_QUEUED = 1000
+_MOST_TASKS = 20
 
 
 class PageDetails:
     """What only a page, Markdown or JSON shows."""
 
     def __init__(self) -> None:
-        self.queue, self.variations, self.usage = (
-            ReviewQueue(MOST_QUEUED),
-            ToolVariations(),
-            UsageTally(),
-        )
+        self.queue = ReviewQueue(MOST_QUEUED)
+        self.variations, self.usage = ToolVariations(), UsageTally()
+
+    @cached_property
+    def spreads(self) -> dict[str, Spread | None]:
+        return self.usage.spreads()
+
+
+def aligned(group: Group, plan: Plan | None, *, most_lanes: int, most_steps: int) -> Alignment:
+    counted = partial(identifying, ignored=plan.design.ignore_arguments if plan else ())
+    return align(group, most_lanes=most_lanes, most_steps=most_steps, identifying=counted)
 
 
 @dataclass
@@ -79,6 +92,11 @@ class Analysis:
     def findings(self) -> dict[Finding, int]:
         return count_findings(self.report.case_reports)
 
+    @cached_property
+    def lowest_tasks(self) -> tuple[list[TaskEstimate], int]:
+        """And how many tasks there are."""
+        return task_estimates(self.report, _MOST_TASKS)
+
     @property
     def varied(self) -> int:
         return self.report.observed_groups - self.findings[Finding.NONE]
@@ -91,9 +109,8 @@ class Analysis:
         return [(group.report, group) for group in self.details.queue.head() if group.report]
 
     def aligned(self, group: Group, *, most_lanes: int, most_steps: int) -> Alignment:
-        ignored = self.reading.plan.design.ignore_arguments if self.reading else ()
-        counted = partial(identifying, ignored=ignored)
-        return align(group, most_lanes=most_lanes, most_steps=most_steps, identifying=counted)
+        plan = self.reading.plan if self.reading else None
+        return aligned(group, plan, most_lanes=most_lanes, most_steps=most_steps)
 
     def as_json(self) -> dict[str, Any]:
         """The report's fields, and beside them what is derived on reading."""
@@ -106,7 +123,7 @@ class Analysis:
             "imported": self.reading and self.reading.plan.imported,
             "findings": self.findings,
             "tools": self.details and self.details.variations.varying(),
-            "usage": self.details and self.details.usage.spreads(),
+            "usage": self.details and self.details.spreads,
             "gate": gate and gate.result.model_dump(mode="json"),
             "gates": [each.model_dump(mode="json") for each in self.every_gate],
             "failed_tool_calls": self.failed_tool_calls,

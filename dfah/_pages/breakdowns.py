@@ -1,10 +1,12 @@
 """The sections that break a run down: by expected label, and by the suite's slices."""
 
 from dfah._pages.extra_section import MOST_ROWS, ExtraSection
+from dfah._pages.links import Linked
 from dfah._pages.text import format_metric
 from dfah_coordinator.evidence.reading import Reading
-from dfah_coordinator.measures.confusion import Confusion, ConfusionTally
+from dfah_coordinator.measures.confusion import Confusion, ConfusionRow, ConfusionTally
 from dfah_coordinator.measures.slices import FEWEST_CASES, RISK, SliceFinding, SliceTally
+from dfah_coordinator.measures.traits import NO_DECISION, confusion_trait
 from dfah_protocol.wording import counted
 
 _MEASURES = {"dar": "DAR", "tar_seq": "TARseq"}
@@ -13,11 +15,19 @@ _MOST_IN_A_LINE = 3
 _MOST_COLUMNS = 12
 
 
+def _counts(row: ConfusionRow) -> list[tuple[str, int]]:
+    return [*row.decided.items(), (NO_DECISION, row.no_decision)]
+
+
+def _cell(expected: str, decided: str, count: int) -> str:
+    return Linked(f"{count:,}", figure=confusion_trait(expected, decided)) if count else "0"
+
+
 def _mistakes(found: Confusion) -> list[tuple[str, str, int]]:
     cells = [
         (row.expected, decision, count)
         for row in found.rows
-        for decision, count in (*row.decided.items(), ("no decision", row.no_decision))
+        for decision, count in _counts(row)
         if count and decision != row.expected
     ]
     return sorted(cells, key=lambda cell: -cell[2])
@@ -36,13 +46,13 @@ async def confusion_section(reading: Reading) -> ExtraSection | None:
     rows: list[tuple[str, ...]]
     if len(found.labels) <= _MOST_COLUMNS:
         caption = "Episodes by expected label (rows) and decision (columns)"
-        headings = ("Expected", *found.labels, "no decision")
+        headings = ("Expected", *found.labels, NO_DECISION)
         rows = [
-            (row.expected, *(f"{n:,}" for n in (*row.decided.values(), row.no_decision)))
+            (row.expected, *(_cell(row.expected, *each) for each in _counts(row)))
             for row in found.rows
         ]
     else:
-        rows = [(wanted, given, f"{count:,}") for wanted, given, count in mistakes[:MOST_ROWS]]
+        rows = [(*each[:2], _cell(*each)) for each in mistakes[:MOST_ROWS]]
         caption = f"The commonest mistakes ({len(rows)} of {len(mistakes):,})"
         headings = ("Expected", "Decision", "Episodes")
     facts = [("Expected labels", summary)]
@@ -54,7 +64,7 @@ async def confusion_section(reading: Reading) -> ExtraSection | None:
 
 def _row(each: SliceFinding) -> tuple[str, ...]:
     return (
-        f"{each.field}={each.value}",
+        Linked(f"{each.field}={each.value}", figure=f"slice:{each.field}={each.value}"),
         _MEASURES.get(each.measure, each.measure),
         "worse" if each.is_worse else "better",
         f"{format_metric(each.mean)} in {counted(each.cases, 'case')}",

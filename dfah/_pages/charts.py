@@ -16,6 +16,8 @@ class ChartRow:
     note: str = ""
     # good, bad or warn, instead of the colour of the series.
     tone: str = ""
+    # Where the figure of each series leads.
+    links: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

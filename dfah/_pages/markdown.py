@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dfah._pages import wording
 from dfah._pages.analysis import Analysis
-from dfah._pages.text import format_ineligibility_reasons, format_metric, shortened
+from dfah._pages.text import ISOLATES, format_ineligibility_reasons, format_metric, shortened
 from dfah_coordinator.measures.review import finding_of
 from dfah_protocol.records.report import played_cases
 from dfah_protocol.wording import counted
@@ -16,7 +16,7 @@ _MOST_ROWS = 15
 def _code(text: str, most: int = 120) -> str:
     """Users' text as a code span, where markup, links and @mentions do nothing."""
     flat = " ".join(shortened(text, most).split())
-    flat = "".join(character if character.isprintable() else "\ufffd" for character in flat)
+    flat = "".join(each if each.isprintable() or each in ISOLATES else "\ufffd" for each in flat)
     fence = "`" * (1 + max(map(len, re.findall("`+", flat)), default=0))
     return f"{fence} {flat} {fence}" if "`" in flat or not flat else f"`{flat}`"
 

@@ -5,45 +5,16 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from dfah._pages import wording
 from dfah._pages.analysis import Analysis
 from dfah._pages.charts import ChartRow
+from dfah._pages.checks import check_row
+from dfah._pages.held_cases import cases_of_run
+from dfah._pages.links import Links
 from dfah._pages.templating import render
-from dfah_coordinator.measures.estimates import coin_score, task_estimates
-from dfah_coordinator.measures.review import finding_of
-from dfah_coordinator.measures.similarity import path_similarity
+from dfah_coordinator.measures.estimates import coin_score
 from dfah_protocol.canonical import canonical_json
 from dfah_protocol.plan import Plan
 from dfah_protocol.wording import counted
-
-# Every other part of the page has a fixed number of rows of shortened text, under 1.5 MB in all.
-_QUEUE_BYTES = 3_000_000
-_MOST_TASKS = 20
-_MOST_LANES = 8
-_MOST_STEPS = 40
-_OPEN_AT_FIRST = 2
-
-
-def _queue(analysis: Analysis) -> list[str]:
-    """The head of the queue, rendered, for as long as there is room."""
-    entries, room = [], _QUEUE_BYTES
-    for rank, (case, group) in enumerate(analysis.queued()):
-        entry = render(
-            "case.html",
-            words=wording,
-            case=case,
-            finding=finding_of(case),
-            group=group,
-            similarity=group and path_similarity(group),
-            alignment=group
-            and analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS),
-            is_open=group is not None and rank < min(_OPEN_AT_FIRST, analysis.varied),
-        )
-        room -= len(entry.encode())
-        if room < 0:
-            break
-        entries.append(entry)
-    return entries
 
 
 def _imported_files(plan: Plan) -> str | None:
@@ -81,19 +52,30 @@ def _provenance(analysis: Analysis) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in facts.items() if value is not None]
 
 
+def report_context(analysis: Analysis, links: Links) -> dict[str, Any]:
+    """All that `report.html` needs, but for the list of cases."""
+    report, (tasks, task_count) = analysis.report, analysis.lowest_tasks
+    return {
+        "links": links,
+        "analysis": analysis,
+        "report": report,
+        "details": analysis.details,
+        "intervals": analysis.intervals,
+        "coin": coin_score(report.replays_requested),
+        "tasks": [
+            ChartRow(
+                each.task,
+                (each.dar, each.tar_seq),
+                counted(each.cases, "case"),
+                links=[links.cases(task=each.task, figure=name) for name in ("dar", "tar_seq")],
+            )
+            for each in tasks
+        ],
+        "task_count": task_count,
+        "check_row": check_row,
+        "provenance": _provenance(analysis),
+    }
+
+
 def report_page(analysis: Analysis) -> str:
-    report = analysis.report
-    tasks, task_count = task_estimates(report, _MOST_TASKS)
-    return render(
-        "report.html",
-        words=wording,
-        analysis=analysis,
-        report=report,
-        details=analysis.details,
-        intervals=analysis.intervals,
-        coin=coin_score(report.replays_requested),
-        tasks=[ChartRow(t.task, (t.dar, t.tar_seq), counted(t.cases, "case")) for t in tasks],
-        task_count=task_count,
-        queue=_queue(analysis),
-        provenance=_provenance(analysis),
-    )
+    return render("report.html", **report_context(analysis, Links()), held=cases_of_run(analysis))

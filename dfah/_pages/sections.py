@@ -2,7 +2,8 @@
 
 from dfah._pages.breakdowns import confusion_section, slices_section
 from dfah._pages.extra_section import MOST_ROWS, ExtraSection
-from dfah._pages.text import format_metric, shortened
+from dfah._pages.links import Linked, score_cases
+from dfah._pages.text import format_metric, is_value, path_text
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.savings import savings_of
 from dfah_coordinator.measures.scores import ScoreTally, described, described_pass_k
@@ -13,6 +14,12 @@ from dfah_protocol.wording import counted
 
 __all__ = ["ExtraSection", "extra_sections"]
 _MOST_TURNS_NAMED = 8
+
+
+def _production_decision(decision: str | None) -> str:
+    if decision is None:
+        return "free text"
+    return "a value" if is_value(decision) else decision
 
 
 async def _production(reading: Reading) -> ExtraSection | None:
@@ -28,7 +35,7 @@ async def _production(reading: Reading) -> ExtraSection | None:
         (
             case.case_id,
             case.production_decision or "free text",
-            shortened(" → ".join(case.production_path) or "no calls", 200),
+            path_text(case.production_path),
             *map(format_metric, (case.decision, case.path, case.calls)),
         )
         for case in found.differing_cases[:MOST_ROWS]
@@ -57,10 +64,10 @@ async def _scores(reading: Reading) -> ExtraSection | None:
         return None
     await reading.observe([tally := ScoreTally(scorers)])
     summaries = tally.summaries()
-    facts = [
-        (name, ", ".join(filter(None, [described(summary), described_pass_k(summary)])))
-        for name, summary in summaries.items()
-    ]
+    facts: list[tuple[str, str]] = []
+    for name, summary in summaries.items():
+        said = ", ".join(filter(None, [described(summary), described_pass_k(summary)]))
+        facts.append((name, Linked(said, **score_cases(name))))
     line = "; ".join(f"{name} {text}" for name, text in facts)
     title = "Scores from the logs" if reading.plan.imported else "Scores from your scorers"
     return ExtraSection("scores", summaries, f"Scores: {line}", title, facts)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from dfah._pages.links import Linked
 from dfah._pages.text import format_metric
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.shadow.agreement import ProductionAgreement
@@ -16,6 +17,8 @@ HEADINGS = (
     "Window (UTC)", "State", "Cases", "Of traffic", "DAR", "TARseq", "Flags/100",
     "Same decision", "Same path", "Charged", "All traffic", "Policy",
 )  # fmt: skip
+# The traits of cases that differed from production.
+OTHER_DECISION, OTHER_PATH = "production:decision", "production:path"
 _WHY_NO_RUN = {
     "over_budget": "the daily cap was used up; raise --daily-budget-usd, or lower --max-cases",
 }
@@ -45,12 +48,12 @@ def _share(share: float) -> str:
 def production_facts(found: ProductionAgreement) -> list[tuple[str, str]]:
     return [
         ("Cases compared", f"{found.cases_compared:,} of {found.cases_replayed:,} replayed"),
-        ("Same decision as production", _ranged(found.decision)),
-        ("Same path as production", _ranged(found.path)),
-        ("Same path and arguments", _ranged(found.calls)),
+        ("Same decision as production", Linked(_ranged(found.decision), figure=OTHER_DECISION)),
+        ("Same path as production", Linked(_ranged(found.path), figure=OTHER_PATH)),
+        ("Same path and arguments", Linked(_ranged(found.calls), figure="production:calls")),
         ("Share of traffic", f"{_share(found.share_of_traffic)} of {found.traffic_runs:,.0f} runs"),
-        ("Flags per 100 cases", _ranged(found.flags_per_100_cases, 1)),
-        ("Cost per 100 cases", _dollars(found.cost_per_100_cases_usd)),
+        ("Flags per 100 cases", Linked(_ranged(found.flags_per_100_cases, 1), figure="flagged")),
+        ("Cost per 100 cases", Linked(_dollars(found.cost_per_100_cases_usd), sort="cost_usd")),
         ("Flags at full traffic", format_metric(found.projected_flags, digits=1)),
         ("Cost at full traffic", _dollars(found.projected_cost_usd)),
     ]
@@ -79,14 +82,14 @@ def _cells(window: WindowResult) -> list[str]:
     found, measured = window.production, window.cases_measured
     return [
         window.state,
-        str(window.cases) if measured is None else f"{measured}/{window.cases}",
+        str(window.cases) if measured is None else Linked(f"{measured}/{window.cases}"),
         _share(found.share_of_traffic) if found else NONE,
-        _point(window.dar),
-        _point(window.tar_seq),
-        _point(found.flags_per_100_cases if found else None, 1),
-        _point(found.decision if found else None),
-        _point(found.path if found else None),
-        _dollars(window.cost_usd),
+        Linked(_point(window.dar), figure="dar"),
+        Linked(_point(window.tar_seq), figure="tar_seq"),
+        Linked(_point(found.flags_per_100_cases if found else None, 1), figure="flagged"),
+        Linked(_point(found.decision if found else None), figure=OTHER_DECISION),
+        Linked(_point(found.path if found else None), figure=OTHER_PATH),
+        Linked(_dollars(window.cost_usd), sort="cost_usd"),
         _dollars(found.projected_cost_usd if found else None),
         {True: "PASS", False: "FAIL", None: NONE}[window.policy_passed],
     ]

@@ -5,7 +5,8 @@ from functools import cache
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from dfah._pages import charts
+from dfah._pages import case_filter, charts, wording
+from dfah._pages.links import Linked, Links, measure_cases, run_name, score_cases
 from dfah._pages.text import format_change, format_metric, shortened
 from dfah_protocol import __version__
 from dfah_protocol.wording import counted
@@ -13,9 +14,19 @@ from dfah_protocol.wording import counted
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+# Only so that a page has a greatest size.
+_LONGEST_NAME = 2000
+
 
 def _script_hash(script: str) -> str:
     return f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}"
+
+
+def _name(text: str) -> str:
+    """Users' text in full, set apart so that it cannot reverse the words around it."""
+    from markupsafe import Markup
+
+    return Markup("<bdi>{}</bdi>").format(shortened(text, _LONGEST_NAME))
 
 
 @cache
@@ -29,13 +40,24 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(version=__version__, axis_over=charts.axis_over)
+    environment.globals.update(
+        version=__version__,
+        axis_over=charts.axis_over,
+        words=wording,
+        filters=case_filter,
+        links=Links(),
+        measure_cases=measure_cases,
+        score_cases=score_cases,
+    )
+    environment.tests["linked"] = lambda text: isinstance(text, Linked) and text != "—"
     environment.filters.update(
         metric=format_metric,
         change=format_change,
         number="{:,}".format,
         counted=counted,
         short=shortened,
+        name=_name,
+        run_name=run_name,
         script_hash=_script_hash,
     )
     return environment

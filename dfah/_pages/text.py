@@ -1,9 +1,15 @@
 """A report as lines of text."""
 
+import re
 from collections.abc import Iterable
 from os.path import commonprefix
+from unicodedata import bidirectional
 
 from dfah_protocol.records.report import ReportRecord, played_cases, played_episodes
+
+# Unicode's "first strong isolate", and its end.
+ISOLATES = "\u2068\u2069"
+_RIGHT_TO_LEFT = frozenset({"R", "AL", "AN", "RLE", "RLO", "RLI"})
 
 
 def format_metric(value: float | None, *, digits: int = 3) -> str:
@@ -21,6 +27,22 @@ def format_change(value: float | None, *, digits: int = 3) -> str:
 def shortened(text: str, most: int = 120) -> str:
     """Users' text, with its middle cut if it is long. Ids tend to differ at either end."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def isolated(name: str) -> str:
+    """Users' text for a place among other words, whose order it must not reverse."""
+    if name.isascii() or _RIGHT_TO_LEFT.isdisjoint(map(bidirectional, name)):
+        return name
+    return f"{ISOLATES[0]}{name}{ISOLATES[1]}"
+
+
+def path_text(tools: Iterable[str]) -> str:
+    return " → ".join(map(isolated, tools)) or "no calls"
+
+
+def is_value(decision: str) -> bool:
+    """Whether it is the hash of an answer that is a number or a short text, and not a label."""
+    return re.fullmatch(r"value_[0-9a-f]{16}", decision) is not None
 
 
 def contrasted(text: str, others: Iterable[str], most: int) -> str:

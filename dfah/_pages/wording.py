@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from dfah._pages.analysis import Analysis
-from dfah._pages.text import contrasted, format_metric, shortened
+from dfah._pages.text import contrasted, format_metric, is_value, isolated, shortened
 from dfah_coordinator.measures.alignment import AlignedStep, Cell, Change, Lane
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
@@ -56,9 +58,15 @@ FINDINGS = {
     Finding.ARGUMENT_OR_RESULT: Said("Arguments or results", "s0"),
     Finding.NONE: Said("No variation", "good"),
 }
+# What a list of cases calls each, in the order of review.
+CASE_KINDS: dict[str, Said] = {
+    **{finding.value: said for finding, said in FINDINGS.items() if finding is not Finding.NONE},
+    "ineligible": Said("Ineligible", "plain"),
+    Finding.NONE.value: FINDINGS[Finding.NONE],
+}
 _CHANGES = {
     Change.SKIPPED: "not called",
-    Change.ADDED: "extra call",
+    Change.ADDED: "called here",
     Change.REPEATED: "repeated",
     Change.MOVED: "moved here",
     Change.REPLACED: "other tool",
@@ -77,6 +85,16 @@ _REASONS = {
 }
 
 
+def what_varied(analysis: Analysis, cases: str) -> str | None:
+    """Where the decision did not flip. A path is its tools' names alone, as it is for TARseq."""
+    arguments = analysis.findings[Finding.ARGUMENT_OR_RESULT]
+    paths = analysis.varied - analysis.findings[Finding.DECISION_FLIP] - arguments
+    if not paths:
+        return f"arguments or results varied in {arguments:,} of {cases}" if arguments else None
+    more = f", and only arguments or results in {arguments:,} more" if arguments else ""
+    return f"the path varied in {paths:,} of {cases}{more}"
+
+
 def headline(analysis: Analysis) -> Said:
     """What the replays showed, in a sentence."""
     report, flips = analysis.report, analysis.findings[Finding.DECISION_FLIP]
@@ -87,12 +105,10 @@ def headline(analysis: Analysis) -> Said:
         cases = f"{counted(report.decided_groups, 'case')} with a decision"
     if flips:
         return Said(f"The decision flipped in {flips:,} of {cases}", "bad")
-    if report.decided_groups < report.observed_groups and analysis.varied:
-        return Said(f"The path varied in {analysis.varied:,} of {cases}", "warn")
-    if analysis.varied:
-        return Said(
-            f"Decisions held, but the path varied in {analysis.varied:,} of {cases}", "warn"
-        )
+    if varied := what_varied(analysis, cases):
+        is_all_decided = report.decided_groups == report.observed_groups
+        text = f"Decisions held, but {varied}" if is_all_decided else varied.capitalize()
+        return Said(text, "warn")
     if report.ineligible_groups:
         lost = f"{report.ineligible_groups:,} of {played_cases(report):,} cases"
         return Said(f"{lost} could not be measured; no variation was seen in the rest", "warn")
@@ -159,7 +175,8 @@ def coverage(report: ReportRecord) -> str:
     if cases < report.cases_selected:
         text += f", stopped early in a plan of {report.cases_selected:,}"
     if report.cases_selected < report.suite_cases_total:
-        text += f", sampled from a suite of {report.suite_cases_total:,}"
+        how = "picked" if report.sample_rate == 1 else "sampled"
+        text += f", {how} from a suite of {report.suite_cases_total:,}"
     return text
 
 
@@ -174,12 +191,40 @@ def reason_meaning(reason: str) -> str:
 
 
 def _tallied(counts: list[tuple[str, int]]) -> str:
-    named = [f"{shortened(name, 40)} ×{count}" for name, count in counts[:_MOST_NAMED]]
+    named = [f"{isolated(shortened(name))} ×{count}" for name, count in counts[:_MOST_NAMED]]
     return ", ".join(named + ["…"] * (len(counts) > _MOST_NAMED)) or "—"
 
 
+def value_names(decided: Iterable[str]) -> dict[str, str]:
+    """Evidence holds only the hash of a value, so a case's values are numbered instead."""
+    values = dict.fromkeys(filter(is_value, decided))
+    return {value: f"answer #{number}" for number, value in enumerate(values, 1)}
+
+
+def group_value_names(group: Group) -> dict[str, str]:
+    return value_names(decision for decision, _ in decision_counts(group))
+
+
 def decisions(group: Group) -> str:
-    return _tallied(decision_counts(group))
+    return _decisions(tuple(decision_counts(group)))
+
+
+@lru_cache(maxsize=4096)
+def _decisions(counts: tuple[tuple[str, int], ...]) -> str:
+    names = value_names(decision for decision, _ in counts)
+    return _tallied([(names.get(decision, decision), count) for decision, count in counts])
+
+
+def outcomes(group: Group) -> str:
+    """The decisions and the errors."""
+    return ", ".join(text for text in (decisions(group), errors(group)) if text != "—") or "—"
+
+
+def decision_of(decision: str | None, error: str | None, group: Group) -> str:
+    """Of one replay of the group."""
+    if decision is None:
+        return f"none: {error or 'free text'}"
+    return group_value_names(group).get(decision, decision)
 
 
 def errors(group: Group) -> str:
@@ -197,7 +242,7 @@ def lane_name(lane: Lane) -> str:
 def _argument(name: str, value: str | None, row: AlignedStep) -> str:
     others = filter(None, (cell.arguments.get(name) for cell in row.cells))
     shown = "(not passed)" if value is None else contrasted(value, others, 80)
-    return f"{shortened(name, 40)} = {shown}"
+    return f"{isolated(shortened(name))} = {isolated(shown)}"
 
 
 def cell_notes(cell: Cell, row: AlignedStep) -> list[str]:
@@ -207,6 +252,9 @@ def cell_notes(cell: Cell, row: AlignedStep) -> list[str]:
         notes.append(f"and {more:,} more")
     if cell.change is Change.MOVED and cell.tool is None:
         return ["called elsewhere"]
+    # A call was skipped by the replays that lack it, even if they are the majority.
+    if cell.tool is None and any(each.change is Change.ADDED for each in row.cells):
+        return [_CHANGES[Change.SKIPPED]]
     if cell.change and not (notes and cell.change is Change.ARGUMENTS):
         notes.insert(0, _CHANGES[cell.change])
     return notes

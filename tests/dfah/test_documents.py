@@ -3,8 +3,10 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 import dfah
 from dfah._pages.analysis import Analysis, PageDetails
@@ -153,16 +155,20 @@ def long_names():
 @pytest.mark.parametrize("groups", [many_cases, long_names])
 def test_the_page_is_bounded_and_says_what_it_leaves_out(tmp_path, groups):
     small, tally, details = run_table(tmp_path, TABLE), Tally(), PageDetails()
+    ids = []
     for each in groups():
+        ids.append(each.case_id)
         for observe in (tally.add, details.queue, details.variations, details.usage):
             observe(each)
     report = small.model_copy(update=tally.report_fields())
-    page = report_page(Analysis(report, reading=small.__dict__["_reading"], details=details))
+    reading = small.__dict__["_reading"]
+    plan = structs.replace(reading.plan, case_ids=tuple(ids), tasks=tuple(ids), case_hashes=b"")
+    page = report_page(Analysis(report, reading=replace(reading, plan=plan), details=details))
     assert len(page.encode()) < 5_000_000
     shown = page.count('<details class="case"')
-    assert f"first {shown:,} of {report.observed_groups:,} eligible cases" in page
+    assert f"first {shown:,} of {report.observed_groups + report.ineligible_groups:,} cases" in page
     assert f"20 lowest of {len({case.task for case in report.case_reports})} tasks" in page
-    assert page.split('<b data-key="case">')[1].startswith("z0<")
+    assert page.split('<b data-key="case" dir="auto">')[1].startswith("z0<")
 
 
 def said_yes(answer):
@@ -172,4 +178,4 @@ def said_yes(answer):
 def test_scores_stand_apart_from_agreement(tmp_path):
     report = run_table(tmp_path, {"flips": TABLE["flips"]}, scorers=[said_yes])
     assert analyzed(tmp_path)["scores"]["said_yes"]["mean"]["point"] == pytest.approx(2 / 3)
-    assert "<dt>said_yes</dt><dd>0.667" in render_html(report)
+    assert 'href="#figure=score:said_yes&amp;sort=score:said_yes">0.667' in render_html(report)

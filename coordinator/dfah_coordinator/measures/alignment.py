@@ -105,7 +105,21 @@ def _lanes(group: Group, most: int) -> list[tuple[Lane, Outcome]]:
     for _, outcome in lanes:
         staleness.append((outcome.decision in seen, names_by_turn(outcome) in seen))
         seen.update((outcome.decision, names_by_turn(outcome)))
-    return [lanes[n] for n in sorted(sorted(range(len(lanes)), key=staleness.__getitem__)[:most])]
+    kept = [lanes[n] for n in sorted(sorted(range(len(lanes)), key=staleness.__getitem__)[:most])]
+    return _dissent_second(kept)
+
+
+def _dissent_second(lanes: list[tuple[Lane, Outcome]]) -> list[tuple[Lane, Outcome]]:
+    """The lane that differs most seriously from the first goes beside it, where it is in view."""
+
+    def likeness(position: int) -> tuple[bool, ...]:
+        (usual, first), (lane, outcome) = lanes[0], lanes[position]
+        is_same_path = names_by_turn(outcome) == names_by_turn(first)
+        return not lane.captured, lane.decision == usual.decision, is_same_path
+
+    if len(lanes) > 2:
+        lanes.insert(1, lanes.pop(min(range(1, len(lanes)), key=likeness)))
+    return lanes
 
 
 def _merged(paths: list[list[_Call]], start: int) -> list[tuple[_Call, _Positions]]:

@@ -1,7 +1,7 @@
 """Which cases a reviewer should look at first."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum, auto
 from operator import itemgetter
 
@@ -62,9 +62,13 @@ def decision_counts(group: Group) -> list[tuple[str, int]]:
 
 
 class ReviewQueue:
-    """An observer that keeps the head of the queue, and some ineligible groups."""
+    """An observer that keeps the head of the queue, and some ineligible groups.
 
-    def __init__(self, most: int) -> None:
+    Of the cases that did not vary, those that `stand_out` come first.
+    """
+
+    def __init__(self, most: int, stand_out: Callable[[Group], bool] = lambda _: False) -> None:
+        self._stand_out = stand_out
         self._most = most
         self._ranked: list[tuple[_Rank, Group]] = []
         self._last: _Rank | None = None
@@ -79,6 +83,8 @@ class ReviewQueue:
                 kept.append(group)
             return
         rank = review_rank(group.report, path_similarity(group))
+        if rank[0] == _SERIOUSNESS[Finding.NONE] and self._stand_out(group):
+            rank = review_rank(group.report, similarity=0)
         if self._last is None or rank < self._last:
             self._ranked.append((rank, group))
             self._most = most

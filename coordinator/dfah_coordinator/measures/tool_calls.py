@@ -31,6 +31,15 @@ class FailedCalls:
         return self.failed / self.calls
 
 
+def failed_tools(replays: Sequence[Outcome]) -> list[str]:
+    """The tool of each call that failed."""
+    codes = b"".join([each.tool_identities[::IDENTITY_BYTES] for each in replays])
+    if _FAILED_CODES.isdisjoint(codes):
+        return []
+    names = chain.from_iterable([each.tool_names for each in replays])
+    return [name for name, code in zip(names, codes, strict=True) if code in _FAILED_CODES]
+
+
 class ToolCallTally:
     """It counts the calls of every replay, whether or not its case is eligible."""
 
@@ -43,9 +52,7 @@ class ToolCallTally:
         if not (names := [*chain.from_iterable([each.tool_names for each in replays])]):
             return
         self._calls[task].update(names)
-        codes = b"".join([each.tool_identities[::IDENTITY_BYTES] for each in replays])
-        if not _FAILED_CODES.isdisjoint(codes):
-            failed = [n for n, code in zip(names, codes, strict=True) if code in _FAILED_CODES]
+        if failed := failed_tools(replays):
             self._failed[task].update(failed)
 
     @property

@@ -45,7 +45,7 @@ def _moved(longer: _Path, shorter: _Path) -> set[str]:
 
 
 @lru_cache(maxsize=4096)
-def _variations(paths: frozenset[_Path]) -> tuple[tuple[str, str], ...]:
+def variations_of(paths: frozenset[_Path]) -> tuple[tuple[str, str], ...]:
     """Pairs of a tool and a field of ToolVariation."""
     longest, *others = sorted(paths, key=lambda path: (-len(path), path))
     counts = [Counter(path) for path in paths]
@@ -69,7 +69,7 @@ class ToolVariations:
     def __call__(self, group: Group) -> None:
         if group.report is not None:
             paths = frozenset([each.tool_names for each in group.replays if each])
-            self._counts.update(_variations(paths))
+            self._counts.update(variations_of(paths))
 
     def varying(self) -> list[ToolVariation]:
         """The tools whose use varied, those that varied most often first."""
