@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dfah._pages.analysis import MOST_QUEUED, Analysis, aligned
+from dfah._pages.case_filter import USES
 from dfah._pages.case_rows import Profile, Profiler, amount_text, profile_of_report
 from dfah._pages.links import run_name
 from dfah._pages.templating import render
@@ -19,6 +20,8 @@ from dfah_storage.locations import open_store
 _ENTRY_BYTES = 2_800_000
 _NAME_BYTES = 700_000
 _MOST_INELIGIBLE = 200
+# Hundreds of long tool names in one case would crowd out every other case.
+_MOST_TRAIT_CHARACTERS = 30_000
 _MOST_LANES = 8
 _MOST_STEPS = 40
 _OPEN_AT_FIRST = 2
@@ -65,6 +68,9 @@ class HeldCases:
 
 def _entry(case_id: str, profile: Profile, **more: Any) -> tuple[str, str]:
     context = {"group": None, "amounts": {}, "run": "", "label": "", "is_open": False} | more
+    if sum(map(len, profile.traits)) > _MOST_TRAIT_CHARACTERS:
+        kept = (each for each in profile.traits if each.partition(":")[0] not in {*USES, "called"})
+        profile = profile._replace(traits=frozenset([*kept, "too_many_tools"]))
     return case_id, render("case.html", case_id=case_id, profile=profile, **context)
 
 

@@ -33,8 +33,8 @@ async def _production(reading: Reading) -> ExtraSection | None:
     found = observer.result()
     rows: list[tuple[str, ...]] = [
         (
-            case.case_id,
-            case.production_decision or "free text",
+            Linked(case.case_id, case=case.case_id),
+            _production_decision(case.production_decision),
             path_text(case.production_path),
             *map(format_metric, (case.decision, case.path, case.calls)),
         )

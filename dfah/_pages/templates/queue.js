@@ -33,6 +33,7 @@
   }
 
   function admitsUse({ traits }, { tool, use }) {
+    if (traits.includes("too_many_tools")) return false;
     if (use === "never") return traits.includes("eligible") && !traits.includes(`called:${tool}`);
     return traits.includes(`${use || "called"}:${tool}`);
   }
@@ -125,6 +126,8 @@
     } else if (query) {
       note = elsewhere(state, (id) => id.toLowerCase().includes(query), matching.length - found.length);
     }
+    const unsearched = state.tool || query ? cases.filter((each) => each.traits.includes("too_many_tools")).length : 0;
+    if (unsearched) note += ` The tools of ${count(unsearched, "case")} are too many to search in this page.`;
     Object.assign(byId("elsewhere"), { textContent: note, hidden: !note });
     return chosen;
   }
