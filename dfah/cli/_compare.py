@@ -13,8 +13,7 @@ from dfah._pages.comparison import (
 from dfah._pages.comparison_text import figure_name, suite_changes
 from dfah._pages.text import format_change, format_metric
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
-from dfah.cli._errors import as_click_error
-from dfah.cli._exit_codes import EXIT_USAGE
+from dfah.cli._errors import RefusalError, as_click_error
 from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, print_table, say, warn
@@ -109,8 +108,7 @@ def compare_command(
         refusal = error if isinstance(error, click.ClickException) else as_click_error(error)
         if refusal is None:
             raise
-        refusal.exit_code = EXIT_USAGE
-        raise refusal from None
+        raise RefusalError(refusal.message) from None
     if as_json:
         print_json(compared.as_json())
     else:

@@ -12,7 +12,7 @@ from dfah_protocol.redaction import mask
 _MOST_NOTES = 3
 
 
-class _UsageError(click.ClickException):
+class RefusalError(click.ClickException):
     exit_code = EXIT_USAGE
 
 
@@ -24,7 +24,7 @@ def _one_line(error: Exception) -> str:
 def as_click_error(error: Exception) -> click.ClickException | None:
     """None for a bug, which keeps its traceback."""
     if isinstance(error, (AgentImportError, NoRunError)):
-        return _UsageError(_one_line(error))
+        return RefusalError(_one_line(error))
     if isinstance(error, (DFAHError, ValidationError)):
         return click.ClickException(_one_line(error))
     if isinstance(error, OSError) and error.strerror and not isinstance(error, BrokenPipeError):

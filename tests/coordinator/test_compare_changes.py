@@ -5,6 +5,7 @@ import json
 import pytest
 
 import dfah
+from benchmarks.comparisons import AT_THE_MARGIN, EQUAL, answered
 from support.processes import TESTS
 from support.scripted import PARAMETERS, answer
 from support.tabled import command, run_table
@@ -17,9 +18,10 @@ def case(name, given=None, **metadata):
     return dfah.Case(case_id=str(name), input=given, metadata={"expected": "yes", **metadata})
 
 
-def run(out, cases, decide=lambda *_: "yes", version="1.0.0", labels=("yes", "no"), **settings):
+def run(out, cases, decide=lambda *_: "yes", version="1.0.0", suite_id="s", **settings):
     """`decide(input, replay)` gives a decision, or None for a crash."""
-    suite = dfah.Suite(suite_id="s", suite_version=version, decisions=labels, cases=cases)
+    labels = "yes", "no"
+    suite = dfah.Suite(suite_id=suite_id, suite_version=version, decisions=labels, cases=cases)
 
     async def play(case, context):
         if (decision := decide(case.input, context.replay_index)) is None:
@@ -91,10 +93,21 @@ def test_a_sample_does_not_make_cases_look_added_or_removed(right, tmp_path):
         assert changes["added"] == changes["removed"] == []
 
 
-def test_runs_of_an_older_release_pair_by_id_and_say_so():
-    runs = OLD_RUNS / "varied", OLD_RUNS / "varied"
-    assert compared(*runs)["suite_changes"]["paired_by"] == "id"
-    assert "Cases are paired by id" in command("compare", *runs).stdout
+@pytest.mark.parametrize("old", [OLD_RUNS / "varied", TESTS / "data/dfah-bench-runs/varying"])
+def test_older_runs_pair_by_id_and_say_so(old):
+    assert compared(old, old)["suite_changes"]["paired_by"] == "id"
+    assert "Cases are paired by id" in command("compare", old, old).stdout
+
+
+def test_an_older_run_and_a_changed_suite_warn_of_unseen_edits(tmp_path):
+    before = dfah.Report.from_json(old := OLD_RUNS / "varied")
+    cases = [dfah.Case(case_id=c.case_id, task=c.task, input="0") for c in before.case_reports]
+    settings = {"suite_id": before.suite_id, "replays": before.replays_requested}
+    settings |= {"ignore_arguments": ["request_id"], "tool_errors_as_steps": True}
+    result = compared(old, run(tmp_path, [*cases, case("new")], **settings))
+    assert (result["cases_paired"], result["suite_changes"]["added"]) == (len(cases), ["new"])
+    assert warns(result, "an edited case may be compared as if it were the same")
+    assert warns(result, "different decisions to choose from")
 
 
 def test_imported_runs_pair_by_id_also_with_a_run_that_was_played(tmp_path):
@@ -177,6 +190,10 @@ def test_a_score_has_its_own_direction_and_may_have_no_range(tmp_path):
     result = compared(short, long, "--margin", 0.9, "--report", tmp_path / "page.html", expect=1)
     assert result["decided_by"] == result["margin"]["decided_by"] == ["score[length]"]
     assert warns(compared(long, short, "--margin", 0.9), "declares no range")
+    length.version = "other"
+    result = compared(short, run(tmp_path / "c", CASES[:12], scorers=[length]))
+    assert result["scores_not_compared"]["length"].endswith("and other in B")
+    assert "score[length]" not in result["differences"]
 
 
 def test_an_agent_that_always_crashes_has_regressed_and_is_not_refused(right, tmp_path):
@@ -226,3 +243,13 @@ def test_one_case_that_is_left_of_a_suite_does_not_speak_for_it(right, tmp_path)
     run(tmp_path, [CASES[0], *(case(n, note="new") for n in range(1, 60))])
     result = compared(right, tmp_path, "--margin", 0.5, expect=1)
     assert result["judged_over"] == "cases" and warns(result, "never show a regression")
+
+
+@pytest.mark.slow
+def test_false_verdicts_are_rare_in_simulation():
+    questions = {each.scenario.name: each for each in EQUAL + AT_THE_MARGIN}
+    for name in ("30 cases, accuracy 0.8", "One case, 50 replays, accuracy 0.8"):
+        found = answered(questions[name], 150)
+        assert found["worse"] + found["better"] <= 0.07
+    found = answered(questions["One case, 50 replays, 1 to 0.8"], 150)
+    assert found["no_worse"] <= 0.025 and found["worse"] > 0.9
