@@ -52,7 +52,8 @@ def _score(value: Any) -> float | None:
 
 def _values(sample: Mapping[str, Any]) -> dict[str, Any]:
     """By scorer, or by SCORER.KEY where a scorer gives several values."""
-    values, scores = {}, part_of(sample, "scores", dict)
+    values: dict[str, Any] = {}
+    scores = part_of(sample, "scores", dict)
     for scorer in scores:
         if isinstance(value := part_of(scores, scorer, dict).get("value"), dict):
             values |= {printable(f"{scorer}.{key}"): each for key, each in value.items()}
