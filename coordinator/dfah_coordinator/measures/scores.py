@@ -83,6 +83,8 @@ class CaseScores:
 
 def case_scores(group: Group, scorer: Scorer) -> CaseScores:
     found, failed, unscored, has_answer = CaseScores(), 0, 0, False
+    if scorer.tasks and group.task not in scorer.tasks:
+        return found
     for outcome in filter(None, group.replays):
         scores = _stored_scores(outcome)
         if (score := scores.get(scorer.name)) is not None:

@@ -36,6 +36,8 @@ class Scorer(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     # The range that the scorer declares for its scores, if it declares one.
     lowest: float | None = None
     highest: float | None = None
+    # The only tasks that it scores. Empty for all.
+    tasks: tuple[str, ...] = ()
 
 
 class Primary(Struct, frozen=True, forbid_unknown_fields=True):

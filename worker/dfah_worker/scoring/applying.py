@@ -33,6 +33,11 @@ def doubts_of(results: ScoreResults) -> tuple[str, ...]:
     return tuple(each.doubt for each in results.values() if isinstance(each, DoubtfulScore))
 
 
+def own_pins(pins: Sequence[Scorer], task: str) -> list[Scorer]:
+    """The scorers of a task that are not built in."""
+    return [pin for pin in pins if pin.name not in BUILT_IN and task in (pin.tasks or (task,))]
+
+
 async def built_in_scores(pins: Sequence[Scorer], answer: Answer) -> ScoreResults:
     found = [await _score(pin, answer) for pin in pins if pin.name in BUILT_IN]
     return {name: score for each in found for name, score in each.items()}
@@ -42,7 +47,7 @@ async def own_scores(
     pins: Sequence[Scorer], answer: Answer, fee: JudgeFee, expired: "asyncio.Future[Any]"
 ) -> ScoreResults:
     """Those that are not built in run side by side. One that is late is left behind."""
-    pins, judge = [pin for pin in pins if pin.name not in BUILT_IN], judge_among(pins)
+    judge = judge_among(pins := own_pins(pins, answer.case.task))
     work = [_score(pin, answer) for pin in pins if judge is None or pin not in judge.pins]
     work += [_judged(judge, answer, fee)] if judge else []
     tasks = list(map(asyncio.create_task, work))

@@ -70,12 +70,13 @@ class Judge:
         method = [_VERSION, self._prompt, model.endpoint, model.name, model.options]
         version = content_hash(method)[:12]
         lowest, highest = float(rubric.lowest), float(rubric.highest)
+        tasks = tuple(sorted(set(rubric.tasks)))
         self.pins = (
             *(
-                Scorer(MODEL_JUDGED + name, version, lowest=lowest, highest=highest)
+                Scorer(MODEL_JUDGED + name, version, lowest=lowest, highest=highest, tasks=tasks)
                 for name in rubric.criteria
             ),
-            Scorer(MODEL_JUDGED + UNSUPPORTED_CLAIMS, version, False, is_share=True),
+            Scorer(MODEL_JUDGED + UNSUPPORTED_CLAIMS, version, False, is_share=True, tasks=tasks),
         )
 
     async def __call__(self, answer: Answer, fee: JudgeFee) -> dict[str, float | JudgeError | None]:

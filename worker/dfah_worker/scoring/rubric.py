@@ -15,6 +15,8 @@ class Rubric(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     criteria: Annotated[dict[str, Text], Meta(min_length=1, max_length=MOST_CRITERIA)]
     lowest: _End = 1
     highest: _End = 5
+    # The only tasks whose answers are graded. Empty for all.
+    tasks: tuple[Text, ...] = ()
     # The file of the ready agent whose model grades.
     judge: Text | None = None
 

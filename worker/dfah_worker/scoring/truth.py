@@ -79,6 +79,10 @@ def check_truth(pins: Sequence[Scorer], suite: Suite) -> None:
     ):
         log.warning("facts_not_scored", hint=f"add --scorer {RETENTION}")
     for pin in pins:
+        if pin.tasks and (unknown := set(pin.tasks) - {case.task for case in suite.cases}):
+            raise ConfigurationError(
+                f"the rubric lists the task {min(unknown)!r}, which no case of the suite has"
+            )
         if pin.name == ACCURACY:
             _require_some(pin, suite, EXPECTED, lambda case: expected_answer(case, labels))
             _warn_of_tolerances(suite, labels)
