@@ -19,10 +19,14 @@ _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@＝＋－＠])
 _RowWriter = Callable[[Row], object]
 
 
-def _shown(cell: Cell, decimals: int | None) -> Cell:
+def as_text_cell(text: str) -> str:
     """So that text stays text in a spreadsheet."""
+    return _FORMULA_START.sub("'", text)
+
+
+def _shown(cell: Cell, decimals: int | None) -> Cell:
     if isinstance(cell, str):
-        return _FORMULA_START.sub("'", cell)
+        return as_text_cell(cell)
     if isinstance(cell, bool):
         return "true" if cell else "false"
     if isinstance(cell, float) and decimals is not None:

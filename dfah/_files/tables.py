@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -32,13 +33,21 @@ class _NoHeader(FileError):
     pass
 
 
-def read_table(path: Path, required: Sequence[str]) -> Iterator[Row]:
-    """The rows below the first one that names the required columns.
+def read_table(
+    path: Path, required: Sequence[str], *, otherwise: Sequence[str] = ()
+) -> Iterator[Row]:
+    """The rows below the first one that names the required columns, or `otherwise` those.
 
     Column names are made lower case with underscores, cells are stripped, and empty rows skipped.
     """
     text = _table_text(path)
-    return _rows(path, text, _find_header(path, text, required), required)
+    try:
+        return _rows(path, text, _find_header(path, text, required), required)
+    except _NoHeader:
+        if otherwise:
+            with suppress(_NoHeader):
+                return _rows(path, text, _find_header(path, text, otherwise), otherwise)
+        raise
 
 
 def read_any_table(path: Path, usual: str, likely: Collection[str]) -> Iterator[Row]:

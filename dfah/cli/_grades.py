@@ -1,87 +1,98 @@
 """`dfah grades`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import click
 
-from dfah._files.grades import read_grades
+from dfah._files import Document
+from dfah._files.grades import SCORE, range_in, read_grades
+from dfah._files.rubrics import rubric_in
+from dfah._grading.judges import judge_warnings, judges_of, latest_scores
+from dfah._grading.played import Episode, read_played
 from dfah._loops import run_blocking
 from dfah._pages.text import format_metric
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
-from dfah.cli._run_arguments import run_arguments
-from dfah_coordinator.evidence.locations import read_report
-from dfah_coordinator.measures import grading
-from dfah_coordinator.measures.grading import Item, Kappa, Ratings
-from dfah_coordinator.measures.groups import Group
-from dfah_protocol.errors import ConfigurationError
-from dfah_protocol.scores import Scores
-from dfah_worker.scoring.scorers import BUILT_IN
+from dfah.cli._run_arguments import given_store, run_arguments
+from dfah_coordinator.measures.criteria import CriterionResult, GradingMethod, criterion_result
+from dfah_coordinator.measures.grading import Kappa, Ratings, is_held_out
+from dfah_coordinator.measures.intervals import UNBOUNDED, Interval, Scale
+from dfah_protocol.wording import counted
 
 _POWERS = {"quadratic": 2, "linear": 1}
 
 
-def _read_scores(run: str) -> tuple[dict[Item, Scores], list[str]]:
-    """The scores of every episode that was played, and the names of the run's scorers."""
-    episodes: dict[Item, Scores] = {}
+class _Criterion(NamedTuple):
+    judge: str | None
+    is_rescored: bool
+    overall: CriterionResult
+    variants: dict[str, CriterionResult]
 
-    def collect(group: Group) -> None:
-        for replay, outcome in enumerate(group.replays):
-            if outcome is not None:
-                episodes[group.case_id, replay] = (outcome.extras and outcome.extras.scores) or {}
-
-    reading = run_blocking(read_report(run, [collect]))
-    return episodes, [scorer.name for scorer in reading.plan.design.scorers]
+    def as_json(self) -> dict[str, Any]:
+        judge = {"judge": self.judge, "judge_rescored": self.is_rescored}
+        return judge | vars(self.overall) | {"variants": self.variants}
 
 
-def _choose_judge(wanted: str | None, names: list[str]) -> str | None:
-    if wanted is None:
-        own = [name for name in names if name not in BUILT_IN]
-        if len(own) > 1:
-            raise ConfigurationError(f"choose the judge with --judge: {', '.join(own)}")
-        return own[0] if own else None
-    if wanted not in names:
-        has = ", ".join(names) or "none; run it with --scorer"
-        raise ConfigurationError(f"the run has no scorer {wanted!r}; it has {has}")
-    return wanted
+def _of_variant(grades: Mapping[str, Ratings], variant: str) -> dict[str, Ratings]:
+    return {
+        grader: part
+        for grader, ratings in grades.items()
+        if (part := {item: grade for item, grade in ratings.items() if item.variant == variant})
+    }
 
 
-def _warnings(judge: str | None, scores: Ratings, grades: Mapping[str, Ratings]) -> list[str]:
-    if judge is None:
-        return ["the run has no scorer of your own, so no judge is compared; see --judge"]
-    graded = {item for ratings in grades.values() for item in ratings}
-    warnings = []
-    if unscored := len(graded - scores.keys()):
-        warnings.append(f"{judge} has no score for {unscored} of {len(graded)} graded episodes")
-    given = [grade for ratings in grades.values() for grade in ratings.values()]
-    highest = max(scores.values(), default=max(given))
-    if highest <= 1 < max(given) or highest > 2 * max(given) > 0:
-        warnings.append(
-            f"{judge} scores up to {highest:g} and the graders up to {max(given):g}; "
-            "kappa needs both on one scale"
-        )
-    return warnings
-
-
-def _show(heading: str, kappas: Sequence[Kappa]) -> None:
-    say(heading if kappas else f"{heading} no two have graded the same episode")
-    rows = [
-        [
-            *each.between,
-            str(each.episodes),
-            format_metric(each.kappa),
-            "—" if each.low is None else f"{each.low:.3f} to {each.high:.3f}",
-        ]
-        for each in kappas
+def _failure_warnings(episodes: Sequence[Episode], graded_cases: set[str]) -> Iterator[str]:
+    failed = [
+        e.item.variant for e in episodes if e.item.case_id in graded_cases and not e.was_answered
     ]
+    for variant in dict.fromkeys(failed):
+        count = counted(failed.count(variant), "episode")
+        yield f"{variant or 'the run'} gave no answer in {count}, which may flatter its grades"
+
+
+def _span(found: Interval | Kappa | None) -> str:
+    return "—" if found is None or found.low is None else f"{found.low:z.3f} to {found.high:z.3f}"
+
+
+def _show_kappas(heading: str, kappas: Sequence[Kappa]) -> None:
+    say(heading if kappas else f"{heading} no two have graded the same episode")
+    rows = [[*k.between, str(k.episodes), format_metric(k.kappa), _span(k)] for k in kappas]
     if rows:
         print_table(["FIRST", "SECOND", "EPISODES", "KAPPA", "95% INTERVAL"], rows)
+
+
+def _summary_row(name: str, found: CriterionResult, has_judge: bool) -> list[str]:
+    kappas = sorted(
+        {format_metric(k.kappa) for k in found.graders if k.kappa is not None}, key=float
+    )
+    mean, bias = found.mean, found.bias
+    row = [name, str(found.episodes), format_metric(mean.point if mean else None), _span(mean)]
+    row.append(" to ".join(kappas[:1] + kappas[1:][-1:]) or "—")
+    return row + [f"{bias.point:+z.3f}" if bias else "—", _span(bias)] * has_judge
+
+
+def _show(name: str, criterion: _Criterion, weights: str, held: int, rest: int) -> None:
+    overall, has_judge = criterion.overall, criterion.judge is not None
+    parts = [*criterion.variants.items(), ("all", overall)]
+    headings = [name, "EPISODES", "MEAN", "95% INTERVAL", "GRADERS' KAPPA"]
+    headings += ["JUDGE'S HELD-OUT BIAS", "95% INTERVAL"] * has_judge
+    print_table(headings, [_summary_row(*part, has_judge) for part in parts])
+    _show_kappas(f"Between graders ({weights} weights):", overall.graders)
+    if has_judge:
+        judge = "The judge, as scored again," if criterion.is_rescored else "The judge"
+        _show_kappas(f"{judge} on the {held} held-out cases:", overall.held_out)
+        _show_kappas(f"{judge} on the {rest} cases to tune it on:", overall.development)
 
 
 @click.command("grades")
 @run_arguments()
 @click.argument("file", type=click.Path(path_type=Path))
+@click.argument("more_files", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--rubric", type=click.Path(path_type=Path), help="Says what the criteria and the scale are."
+)
 @click.option("--judge", metavar="SCORER", help="The judge.  [default: the run's own scorer]")
 @click.option(
     "--held-out",
@@ -93,45 +104,63 @@ def _show(heading: str, kappas: Sequence[Kappa]) -> None:
 @click.option("--weights", type=click.Choice(list(_POWERS)), default="quadratic", show_default=True)
 @json_option
 def grades_command(
-    *, run: str, file: Path, judge: str | None, held_out: float, weights: str, as_json: bool
+    *,
+    run: str,
+    file: Path,
+    more_files: tuple[Path, ...],
+    rubric: Path | None,
+    judge: str | None,
+    held_out: float,
+    weights: str,
+    as_json: bool,
 ) -> None:
-    """Measure how well graders agree with each other, and a judge scorer with them.
+    """Report each criterion's mean grade, and how well graders and a judge agree.
 
-    FILE is a CSV with the columns case_id, replay, grader and score.
+    RUN may also be a study's folder. Each FILE is a sheet from `dfah sheet`, or a CSV with the
+    columns case_id, replay, grader, and one for each criterion.
     """
-    episodes, names = _read_scores(run)
-    judge, power = _choose_judge(judge, names), _POWERS[weights]
-    grades = read_grades(file, episodes)
-    scores = {
-        item: score
-        for item, each in episodes.items()
-        if (score := each.get(judge or "")) is not None
-    }
-    graded_cases = {case_id for ratings in grades.values() for case_id, _ in ratings}
-    held = {case_id for case_id in graded_cases if grading.is_held_out(case_id, held_out)}
-
-    def judged(cases: set[str]) -> list[Kappa]:
-        part = {item: score for item, score in scores.items() if item[0] in cases}
-        return grading.against_graders(judge, part, grades, power) if judge else []
-
-    graders, on_held_out = grading.between_graders(grades, power), judged(held)
-    on_the_rest, warnings = judged(graded_cases - held), _warnings(judge, scores, grades)
-    if as_json:
-        print_json(
+    rules = rubric_in(Document.read(rubric.expanduser())) if rubric else None
+    runs = run_blocking(read_played(run, given_store()))
+    episodes = [episode for each in runs for episode in each.episodes()]
+    grades, warnings = read_grades([file, *more_files], {e.code: e.item for e in episodes}, rules)
+    scored = run_blocking(latest_scores(runs))
+    judges = judges_of(list(grades), judge, list(scored))
+    cases = {item.case_id for each in grades.values() for given in each.values() for item in given}
+    held = {case_id for case_id in cases if is_held_out(case_id, held_out)}
+    method = GradingMethod({e.item.case_id: e.task for e in episodes}, held, _POWERS[weights])
+    criteria = {}
+    for name, given in grades.items():
+        scale = Scale(*range_in(rules, name)) if rules else UNBOUNDED
+        scores = (judges[name], scored[judges[name]].scores) if name in judges else None
+        criteria[name] = _Criterion(
+            judges.get(name),
+            name in judges and scored[judges[name]].is_rescored,
+            criterion_result(given, scores, scale, method),
             {
-                "weights": weights,
-                "graders": graders,
-                "judge": judge,
-                "held_out": on_held_out,
-                "development": on_the_rest,
-                "held_out_cases": sorted(held),
-                "warnings": warnings,
-            }
+                each.variant: criterion_result(
+                    _of_variant(given, each.variant), scores, scale, method
+                )
+                for each in runs
+                if each.variant
+            },
+        )
+        if name in judges:
+            warnings += judge_warnings(judges[name], scored[judges[name]], given)
+    if unjudged := [name for name in grades if name not in judges]:
+        warnings.append(f"no scorer goes with {', '.join(unjudged)}, so no judge is compared there")
+    warnings += _failure_warnings(episodes, cases)
+    if as_json:
+        fields = {name: each.as_json() for name, each in criteria.items()}
+        first = fields.get(SCORE) or next(iter(fields.values()))
+        print_json(
+            {"weights": weights}
+            | {key: first[key] for key in ("graders", "judge", "held_out", "development")}
+            | {"criteria": fields, "held_out_cases": sorted(held), "warnings": warnings}
         )
         return
-    _show(f"Between graders ({weights} weights):", graders)
-    if judge is not None:
-        _show(f"The judge on the {len(held)} held-out cases:", on_held_out)
-        _show(f"The judge on the {len(graded_cases - held)} cases to tune it on:", on_the_rest)
+    for position, (name, criterion) in enumerate(criteria.items()):
+        if position:
+            say("")
+        _show(name, criterion, weights, len(held), len(cases - held))
     for warning in warnings:
         warn(warning)

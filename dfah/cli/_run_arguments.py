@@ -25,6 +25,11 @@ def _remember_store(context: click.Context, _option: click.Parameter, store: str
     context.meta[_STORE] = store
 
 
+def given_store() -> str | None:
+    store: str | None = click.get_current_context().meta[_STORE]
+    return store
+
+
 async def _in_store(run: str, store: str | None, *, store_first: bool, newest: bool) -> str | None:
     """None if the word is better taken as a path."""
     is_here = os.path.isfile(run) or await holds_run(open_store(run))

@@ -28,7 +28,8 @@ async def copy_evidence(source: Store, target: Store) -> int:
     for key in _IDENTITY:
         await copy_all([key])
     # A live run grows meanwhile. The journal comes last, so that it accounts for all the rest.
-    others = [name for name in (*keys.EVIDENCE_FOLDERS, keys.GATES) if name != keys.JOURNAL]
+    folders = (*keys.EVIDENCE_FOLDERS, keys.GATES, keys.RESCORINGS)
+    others = [name for name in folders if name != keys.JOURNAL]
     for folder in others:
         await copy_all(await source.keys(folder))
     entries = await copy_all(await source.keys(keys.JOURNAL))

@@ -17,19 +17,20 @@ GATES = "gates"
 INPUTS = "inputs"
 SUITE_INPUTS = f"{INPUTS}/suite.v1.json.zst"
 TRANSCRIPTS = "transcripts"
+RESCORINGS = "rescorings"
 NOTES = "notes"
 LOCK = ".lock"
 LAST_COMMAND = ".command.json"
 # It is there from the first step of a deletion to the last.
 DELETING = ".deleting"
 
-RUN_FOLDERS = (*EVIDENCE_FOLDERS, CLAIMS, GATES, INPUTS, TRANSCRIPTS, NOTES)
+RUN_FOLDERS = (*EVIDENCE_FOLDERS, CLAIMS, GATES, INPUTS, TRANSCRIPTS, RESCORINGS, NOTES)
 _REPORT_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _RUN_KEY = re.compile(
     "|".join(
         [
             *map(re.escape, (PLAN, SUITE_INPUTS, LOCK, LAST_COMMAND, DELETING)),
-            rf"{JOURNAL}/\d{{8,}}\.json",
+            rf"({JOURNAL}|{RESCORINGS})/\d{{8,}}\.json",
             rf"{PACKS}/\d{{5,}}/[0-9a-f]{{64}}\.zst",
             rf"({REPORTS}|{GATES})/{_REPORT_ID}(\.[0-9a-f]+)*\.json",
             rf"{CLAIMS}/\d{{5,}}/\d+\.\d+",
@@ -80,6 +81,10 @@ def claim(attempt: Attempt, block_episodes: int) -> str:
 
 def transcript(attempt: Attempt) -> str:
     return f"{TRANSCRIPTS}/{attempt.episode:08d}.{attempt.number}.json"
+
+
+def rescoring(number: int) -> str:
+    return f"{RESCORINGS}/{number:08d}.json"
 
 
 def snapshot(study: str) -> str:

@@ -72,7 +72,7 @@ def check_truth(pins: Sequence[Scorer], suite: Suite) -> None:
     """Find a flaw in the ground truth now, and not after every episode has been paid for."""
     labels = set(map(normal_label, suite.decisions))
     if not pins and any(EXPECTED in case.metadata and not value_type(case) for case in suite.cases):
-        hint = "with no scorer, an adapter can read it in case.metadata; add --scorers accuracy"
+        hint = "with no scorer, an adapter can read it in case.metadata; add --scorer accuracy"
         log.warning("expected_not_scored", hint=hint)
     if all(pin.name != RETENTION for pin in pins) and any(
         case.turns and EXPECTED_FACTS in case.metadata for case in suite.cases
