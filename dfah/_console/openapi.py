@@ -54,6 +54,11 @@ def _parameters(query: type[Struct]) -> list[dict[str, Any]]:
 def document(operations: Sequence[Operation]) -> dict[str, Any]:
     types = [Problem, *(each for op in operations for each in (op.answer, op.body) if each)]
     references, schemas = msgspec.json.schema_components(types, ref_template=_REFERENCE)
+    # `\Z` is Python's, and JSON Schema's patterns are JavaScript's.
+    schemas = msgspec.json.decode(msgspec.json.encode(schemas).replace(rb'\\Z"', b'$"'))
+    for name in schemas.keys() - {op.body.__name__ for op in operations if op.body}:
+        # A later release may add fields to an answer.
+        schemas[name].pop("additionalProperties", None)
     content = {
         each: {"application/json": {"schema": reference}}
         for each, reference in zip(types, references, strict=True)

@@ -115,7 +115,9 @@ class ServerOperator(Operator):
         try:
             answer = await self._ask(Submitted, "/api/runs", query, encode_frozen_plan(prepared))
         except _OUTAGES as error:
-            error.add_note(f"if the run was opened, --name {query['name']} rejoins it")
+            error.add_note(
+                f"if the run was opened, --name {query['name']} without --fresh rejoins it"
+            )
             raise
         return self._addressed(answer)
 

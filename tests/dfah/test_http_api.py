@@ -74,6 +74,7 @@ def test_every_answer_is_as_the_document_says(sealed, capped):
         described = responses.get(str(answer.status), responses["default"])
         schema = described["content"]["application/json"]["schema"]
         jsonschema.validate(answer.json, schema | {"components": document["components"]})
+    assert "\\Z" not in json.dumps(document)
     assert [answer.status for *_, answer in answers] == [200, 200, 404, 200, 200, 200, 200, 200]
     assert {(method, f"/api/runs{path}") for method, path, _ in answers} == {
         (method, path) for path, methods in document["paths"].items() for method in methods

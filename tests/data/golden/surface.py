@@ -281,6 +281,17 @@ def service_surface(project, nats_url):
             yield f"route coordinator GET /backlog?{name}", {}
 
 
+def api_surface(project):
+    console = project.start("console --listen 127.0.0.1:0")
+    document = json.loads(http(port_of(console), "/api/openapi.json")[2])
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            names = sorted(each["name"] for each in operation["parameters"])
+            yield f"route console {method.upper()} {path}", {"fields": names}
+    for name, schema in document["components"]["schemas"].items():
+        yield f"schema console {name}", {"fields": sorted(schema.get("properties", ()))}
+
+
 def json_paths(value):
     if isinstance(value, list):
         return {path for each in value for path in json_paths(each)}
@@ -297,6 +308,8 @@ def main(nats_url):
         surface |= dict(file_surface(project))
         surface |= dict(pytest_surface(project))
         surface |= dict(service_surface(project, nats_url))
+        if "console" in cli.list_commands(context):
+            surface |= dict(api_surface(project))
     lines = (f"{json.dumps(key)}: {json.dumps(surface[key])}" for key in sorted(surface))
     print("{\n" + ",\n".join(lines) + "\n}")
 
