@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import sys
 from functools import partial
 from typing import Any
@@ -68,3 +69,7 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
         raise click.exceptions.Exit(EXIT_INTERRUPTED)
     again = ["dfah", *(word for word in sys.argv[1:] if word != "--fresh")]
     conclude(str(folder), as_json=as_json, again=again, shown_as=str(named), reuse=sealed.reuse)
+    if not as_json:
+        for case_id in prepared.plan.design.only_cases[:1]:
+            inspect = shlex.join(["dfah", "inspect", str(named), "--case", case_id])
+            say(f"See its replays with: {inspect}")

@@ -58,6 +58,9 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         str | None,
         About(_SUBJECT, "The suite.  [default: the agent's own]", "FILE|NAME", is_path=True),
     ] = None
+    only_cases: Annotated[
+        _Names, About(_SUBJECT, "Replay only this case. Repeat it for more.", "ID", flag="--case")
+    ] = ()
 
     replays: Annotated[int, Meta(ge=2, le=MAX_REPLAYS), About(_DESIGN, "Replays of each case.")] = 3
     seed: Annotated[int, About(_DESIGN, "Seeds the sample and the order.")] = 42

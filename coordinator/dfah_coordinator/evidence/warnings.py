@@ -293,7 +293,12 @@ def _trace_gaps(reading: Reading) -> Iterator[str]:
 
 def small_sample(reading: Reading) -> Iterator[str]:
     sampled, total = reading.plan.groups, reading.plan.suite_cases_total
-    if sampled < min(total, _FEWEST_SAMPLED):
+    if reading.plan.design.only_cases and sampled < total:
+        yield (
+            f"the run holds only {sampled} of the suite's {total:,} cases, picked with --case, "
+            "so its figures and its verdict say nothing about the others"
+        )
+    elif sampled < min(total, _FEWEST_SAMPLED):
         yield (
             f"the run sampled only {sampled} of the suite's {total:,} cases, "
             "which can miss even a common fault; raise --sample-rate"

@@ -1,9 +1,10 @@
 """Freezes a manifest, a suite and a design into a plan."""
 
+from difflib import get_close_matches
 from hashlib import sha256
 from random import Random
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from dfah_coordinator.planning.case_facts import expected_labels, slice_fields
 from dfah_protocol.builds import comparable_fields
@@ -25,6 +26,24 @@ def select_cases(suite: Suite, sample_rate: float, seed: int) -> list[Case]:
     return sorted(cases, key=lambda case: case.effective_case_id)
 
 
+def _picked_cases(suite: Suite, design: Design) -> list[Case]:
+    if design.sample_rate < 1:
+        raise ConfigurationError(
+            "--case and --sample-rate both choose cases; give only one of them"
+        )
+    by_id = {case.case_id: case for case in suite.cases}
+    by_id |= {case.effective_case_id: case for case in suite.cases}
+    for case_id in design.only_cases:
+        if case_id not in by_id:
+            near = get_close_matches(case_id, by_id, n=1) or [min(by_id)]
+            raise ConfigurationError(
+                f"the suite {suite.suite_id!r} has no case {case_id!r}; give one of its ids, "
+                f"such as {near[0]!r}"
+            )
+    picked = {by_id[case_id].effective_case_id for case_id in design.only_cases}
+    return [by_id[case_id] for case_id in sorted(picked)]
+
+
 def _case_hash(case: Case) -> bytes:
     """Lets a comparison tell an edited case. Later plans are held against it, so it is fixed."""
     content = canonical_json([given_to_agent(case), case.metadata])
@@ -32,7 +51,12 @@ def _case_hash(case: Case) -> bytes:
 
 
 def freeze(manifest: Manifest, suite: Suite, design: Design) -> Plan:
-    cases = select_cases(suite, design.sample_rate, design.seed)
+    if design.only_cases:
+        cases = _picked_cases(suite, design)
+        # An id that an artifact_case_id keeps out of the evidence must stay out of the plan.
+        design = replace(design, only_cases=tuple(case.effective_case_id for case in cases))
+    else:
+        cases = select_cases(suite, design.sample_rate, design.seed)
     if len(cases) * design.replays > MAX_EPISODES:
         raise ConfigurationError(
             f"{len(cases) * design.replays:,} episodes are more than the {MAX_EPISODES:,} that one "

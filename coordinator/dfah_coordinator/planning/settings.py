@@ -42,6 +42,9 @@ def _fields_named(source: Struct, names: Iterable[str]) -> dict[str, Any]:
 def design_for(options: RunOptions, scorers: tuple[Scorer, ...]) -> Design:
     fields = _fields_named(options, Design.__struct_fields__)
     fields.update(ignore_arguments=listed_names(options.ignore_arguments), scorers=scorers)
+    # An id may hold a comma, so these are not split as other names are.
+    picked = options.only_cases
+    fields["only_cases"] = (picked,) if isinstance(picked, str) else tuple(sorted(set(picked)))
     return Design(**fields)
 
 

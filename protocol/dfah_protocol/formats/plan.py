@@ -84,6 +84,8 @@ class Design(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     varying_requests: bool = False
     tool_faults: ToolFaults | None = None
     primary: Primary | None = None
+    # The ids of the cases that were picked by hand. Empty if any of the suite's may be replayed.
+    only_cases: tuple[str, ...] = ()
 
 
 class Rates(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
