@@ -130,11 +130,11 @@ def task_weighted(case_reports: Iterable[CaseReport]) -> ConfigReport:
         by_task[case.task].append(case)
     tasks = by_task.values()
     # Free text has no decision, so DAR and the gap are of the other cases.
-    decided = [[(c.dar, c.tar.seq) for c in cases if c.dar is not None] for cases in tasks]
+    decided = [[case for case in cases if case.dar is not None] for cases in tasks]
     mean_dar = gap = None
     if decided := list(filter(None, decided)):
-        mean_dar = _mean([_mean([share for share, _ in cases]) for cases in decided])
-        gap = mean_dar - _mean([_mean([seq for _, seq in cases]) for cases in decided])
+        mean_dar = _mean([_mean([case.dar or 0 for case in cases]) for cases in decided])
+        gap = mean_dar - _mean([_mean([case.tar.seq for case in cases]) for cases in decided])
     mean_tar = {
         mode: _mean([_mean([getattr(case.tar, mode) for case in cases]) for cases in tasks])
         for mode in map(str, PathMode)

@@ -103,7 +103,9 @@ class Tally:
 
     def report_fields(self) -> dict[str, Any]:
         """The fields of a report that follow from its episodes alone."""
-        self.case_reports.sort(key=attrgetter("task", "case_id"))
+        # Two stable sorts, since a pair as each case's key would set a large run's peak of memory.
+        self.case_reports.sort(key=attrgetter("case_id"))
+        self.case_reports.sort(key=attrgetter("task"))
         cases = self.case_reports
         means = task_weighted(cases) if cases else None
         return {
