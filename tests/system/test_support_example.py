@@ -103,3 +103,13 @@ def test_its_own_traces_agree_with_production_and_reach_no_tool(example, tmp_pat
     assert (found["cases_compared"], found["differing_cases"]) == (3, [])
     assert [found[name]["point"] for name in ("decision", "path", "calls")] == [1, 1, 1]
     assert example.databases() == in_production
+
+
+def test_a_snapshot_answers_its_calls_with_no_mark_on_a_tool(example, tmp_path):
+    study = {"suite": "suite.yaml", "variants": {"only": {"agent": TRACED}}, "snapshot": True}
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+
+    (variant,) = dfah_json("study", "study.yaml", **example.options)["variants"]
+
+    assert (variant["agreement"]["dar"]["point"], variant["snapshot_misses"]) == (1, 0)
+    assert len(set(example.databases())) == 4, "each of two cases is recorded twice"

@@ -18,7 +18,9 @@ from dfah._loading.agents import load_agent
 from dfah_protocol.formats.recording import RecordedCall, Recording
 from dfah_protocol.recording import with_recording
 from support.chat_server import ChatServer, Reply
+from support.listeners import ProxyThatRefuses
 from support.processes import TESTS, eventually, is_running, start_dfah
+from support.processes import dfah as run_dfah
 from support.runs import outcomes_of, stored_text
 
 pytestmark = pytest.mark.slow
@@ -246,6 +248,7 @@ def test_a_wrong_entry_is_refused_with_its_remedy(agent_file, remote, dead_port,
         ({"a": silent}, "no answer within its timeout_s of 0.3 s.*\n.*wrong flag"),
         ({"a": remote | {"command": ["x"]}}, "either a command or a url"),
         ({"a": remote | {"type": "sse"}}, "give the server's streamable HTTP address"),
+        ({"a": {"args": ["server.py"]}}, "either a command or a url"),
         ({"a": {"command": ["x", "${case.expected}"]}}, "a placeholder is"),
     ]:
         with pytest.raises(dfah.ConfigurationError, match=remedy):
@@ -286,3 +289,60 @@ def test_a_remote_server_that_dies_costs_one_episode_and_is_reached_again(
 
     assert (report.observed_groups, report.dar, report.tar.strong) == (1, 1, 1)
     assert any("1 attempts were lost (tool_server_lost=1)" in each for each in report.warnings)
+
+
+TRACED_CLIENT = """
+import os
+import dfah
+from agents import Agent, OpenAIChatCompletionsModel, Runner
+from agents.mcp import MCPServerStreamableHttp
+from openai import AsyncOpenAI
+from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+
+OpenAIAgentsInstrumentor().instrument(exclusive_processor=True)
+model = OpenAIChatCompletionsModel("m", AsyncOpenAI(base_url=os.environ["MODEL"], api_key="none"))
+address = {"url": os.environ["SERVER"], "headers": {"x-key": os.environ["TOOLS_LOGIN"]}}
+
+@dfah.traced_agent
+async def agent(message):
+    async with MCPServerStreamableHttp(address, client_session_timeout_seconds=60) as server:
+        if dfah.current_episode().case_id == "by-its-code":
+            await server.call_tool("picture", {"text": "aGk="})
+        result = await Runner.run(Agent("a", model=model, mcp_servers=[server]), message)
+    return result.final_output
+"""
+
+
+def test_a_traced_client_reaches_its_server_only_for_what_may_run(model, remote, tmp_path):
+    def recorded(name, result, **fields):
+        return Recording(format=1, calls=(RecordedCall(name, {"text": "aGk="}, result),), **fields)
+
+    failure = {"isError": True, "content": [{"type": "text", "text": "it was down"}]}
+    recordings = {
+        "as-it-was": recorded("fail", "it worked", read_only=("echo",)),
+        "down": recorded("echo", failure),
+        "by-its-code": recorded("echo", "hello"),
+    }
+    calls = {"as-it-was": ["fail", "surroundings", "echo"], "down": ["echo"], "by-its-code": []}
+    suite = suite_of(**calls, live=["fail"])
+    cases = [
+        with_recording(case, recordings[case.case_id]) if case.case_id in recordings else case
+        for case in suite.cases
+    ]
+    (tmp_path / "s.json").write_text(suite.model_copy(update={"cases": cases}).model_dump_json())
+    (tmp_path / "client.py").write_text(TRACED_CLIENT)
+
+    with ProxyThatRefuses() as outside:
+        done = run_dfah(
+            *("run", "--agent", "client:agent", "--suite", "s.json", "--out", "run"),
+            *("--replays", 2, "--tool-errors-as-steps"),
+            cwd=tmp_path,
+            env={"MODEL": model.url, "SERVER": remote["url"], **outside.environment},
+        )
+
+    assert sorted(logged(tmp_path / "log", "call")) == ["echo", "echo", "fail", "fail"]
+    first, second, third = next(each for each in model.requests if each.turn == 3).tool_results
+    assert "it worked" in first and "No result is available" in second and "aGk=" in third
+    assert "failed: echo 2 of 4, fail 2 of 4" in done.stderr
+    assert "2 of 8 episodes failed (AgentContractError=2)" in done.stderr
+    assert "'picture'" in done.stderr and outside.requests == []

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from dfah_tracing.blocks import reports_error, unwrap_blocks
 from dfah_tracing.dialect import ToolFields
 from dfah_tracing.dialects import DIALECTS, KEYS
+from dfah_tracing.mcp_requests import failed_mcp_calls, is_among
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tree import Tree, encloses
@@ -38,9 +39,12 @@ class ToolSpan(NamedTuple):
 def read_tool_spans(tree: Tree) -> list[ToolSpan]:
     """The run's own tool spans, each call once, although two instrumentations may see it."""
     found: list[ToolSpan] = []
+    flagged = failed_mcp_calls(tree)
     for span in tree.of_kind(SpanKind.TOOL):
         if not tree.is_nested(span):
             execution = _read(span)
+            if is_among(execution.name, flagged.get(id(span), ())):
+                execution = execution._replace(failed=True)
             if not any(_is_same_call(each, execution) for each in found[-64:]):
                 found.append(execution)
     return _without_paused(tree, found)

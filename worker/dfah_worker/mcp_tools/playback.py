@@ -7,7 +7,10 @@ import contextvars
 from functools import cache, wraps
 from typing import Any
 
+from opentelemetry import trace
+
 from dfah_protocol.formats.recording import RecordedCall
+from dfah_tracing.mcp_requests import CALL, METHOD
 from dfah_worker.mcp_tools.results import revived_result
 from dfah_worker.tools.recorded_tool import note_server_tools, recorded_server_call
 
@@ -59,7 +62,7 @@ def _watching(send: Any) -> Any:
         first, *rest = [*given, *named.values()]
         request = getattr(first, "root", first)  # Version 1 wraps it.
         method = getattr(request, "method", None) or getattr(request, "name", None)
-        if method == "tools/call":
+        if method == CALL:
             params = getattr(request, "params", None) or rest[0]
             if (result := _answer(params.name, params.arguments)) is not None:
                 return result
@@ -79,6 +82,10 @@ def _answer(name: str, arguments: Any) -> Any:
     from mcp.types import CallToolResult
 
     fields = revived_result(_told(call), _output_schemas.get(name), has_failed=bool(call.error))
+    if fields["isError"]:
+        # As the SDK would have, since a framework's own span may not show the failure.
+        failed = {METHOD: CALL, "error.type": "tool_error"}
+        trace.get_tracer(__name__).start_span(f"{CALL} {name}", attributes=failed).end()
     return CallToolResult.model_validate(fields)
 
 

@@ -36,7 +36,7 @@ class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     timeout_s: Annotated[float, Meta(gt=0, le=86_400)] = 60.0
 
     def __post_init__(self) -> None:
-        if bool(self.words) == bool(self.url):
+        if bool(self.words) == bool(self.url) or (self.args and not self.command):
             raise ValueError("a server has either a command or a url")
         if self.type and self.type.lower() not in (("stdio",) if self.words else _OVER_HTTP):
             raise ValueError(
