@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from dfah._loops import run_blocking
+from dfah._pages.answer_values import AnswerValues, read_answer_values
 from dfah._pages.sections import ExtraSection, extra_sections
 from dfah_coordinator.evidence.filtered import read_filtered, require_calls
 from dfah_coordinator.evidence.locations import Location, locate
@@ -45,6 +46,7 @@ class PageDetails:
     def __init__(self) -> None:
         self.queue = ReviewQueue(MOST_QUEUED)
         self.variations, self.usage = ToolVariations(), UsageTally()
+        self.values: AnswerValues = {}
 
     @cached_property
     def spreads(self) -> dict[str, Spread | None]:
@@ -149,6 +151,9 @@ async def analyze(
     require_calls(reading)
     report = reading.report
     analysis = Analysis(report, warnings_of(reading), reading, pairwise, details)
+    if details is not None:
+        shown = [*details.queue.head(), *details.queue.ineligible()]
+        details.values = await read_answer_values(open_store(run), reading.plan.design, shown)
     analysis.sections = await extra_sections(reading)
     verdicts = await verdicts_of(open_store(run), reading.whole)
     analysis.gates, analysis.other_gates, damaged, analysis.own_gate = verdicts

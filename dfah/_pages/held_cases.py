@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dfah._pages.analysis import MOST_QUEUED, Analysis, aligned
+from dfah._pages.answer_values import AnswerValues, read_answer_values
 from dfah._pages.case_filter import USES
 from dfah._pages.case_rows import Profile, Profiler, amount_text, profile_of_report
 from dfah._pages.links import run_name
@@ -75,7 +76,12 @@ def _entry(case_id: str, profile: Profile, **more: Any) -> tuple[str, str]:
 
 
 def _entries(
-    plan: Plan, profiler: Profiler, groups: Iterable[Group], run: str, label: str
+    plan: Plan,
+    profiler: Profiler,
+    groups: Iterable[Group],
+    values: AnswerValues,
+    run: str,
+    label: str,
 ) -> Iterator[tuple[str, str]]:
     for rank, group in enumerate(groups):
         profile, amounts = profiler.profile(group), profiler.amounts(group).items()
@@ -84,6 +90,7 @@ def _entries(
             group.case_id,
             profile,
             group=group,
+            values=values.get(group.case_id),
             alignment=aligned(group, plan, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS),
             amounts={n: (profiler.signs[n] * x, amount_text(n, x)) for n, x in amounts},
             run=run,
@@ -93,7 +100,13 @@ def _entries(
 
 
 def _hold_run(
-    held: HeldCases, plan: Plan, queue: ReviewQueue, share: float, run: str = "", label: str = ""
+    held: HeldCases,
+    plan: Plan,
+    queue: ReviewQueue,
+    values: AnswerValues,
+    share: float,
+    run: str = "",
+    label: str = "",
 ) -> set[str]:
     """In a share of the room. The cases that varied leave some of it to the ineligible ones."""
     profiler, head, failed = Profiler(plan), queue.head(), queue.ineligible()[:_MOST_INELIGIBLE]
@@ -101,7 +114,8 @@ def _hold_run(
     parts = (varied, 0.8 if failed else 1), (failed, 1), (head[len(varied) :], 1)
     kept, ids = held.room * (1 - share), set[str]()
     for groups, part in parts:
-        ids |= held.hold(_entries(plan, profiler, groups, run, label), part * (held.room - kept))
+        entries = _entries(plan, profiler, groups, values, run, label)
+        ids |= held.hold(entries, part * (held.room - kept))
     return ids
 
 
@@ -121,7 +135,8 @@ def cases_of_run(analysis: Analysis) -> HeldCases:
         ids = held.hold(entries, held.room)
         held.total = held.unnamed = 0 if analysis.reading else analysis.report.ineligible_groups
     else:
-        ids = _hold_run(held, analysis.reading.plan, analysis.details.queue, 1)
+        details = analysis.details
+        ids = _hold_run(held, analysis.reading.plan, details.queue, details.values, 1)
     held.name(_findings(analysis), ids)
     return held
 
@@ -134,6 +149,7 @@ async def cases_of_runs(labels: Mapping[str, str]) -> HeldCases:
         plan = (await open_run(run))[0].plan
         queue = ReviewQueue(MOST_QUEUED, Profiler(plan).fell_short)
         reading = await read_run(run, [queue])
-        ids = _hold_run(held, plan, queue, 1 / (len(labels) - position), name, label)
+        values = await read_answer_values(run, plan.design, [*queue.head(), *queue.ineligible()])
+        ids = _hold_run(held, plan, queue, values, 1 / (len(labels) - position), name, label)
         held.name(_findings(Analysis(reading.report, reading=reading)), ids, name)
     return held

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from dfah._loops import run_blocking
 from dfah._pages import wording
 from dfah._pages.analysis import Analysis
+from dfah._pages.answer_values import read_answer_values
 from dfah._pages.text import format_metric, shortened
 from dfah.cli._inspect_scores import RunScores, case_json, case_means, replay_scores, score_cell
 from dfah.cli._inspect_transcripts import print_side_by_side
@@ -131,14 +132,19 @@ def _show_case(
     alignment = analysis.aligned(group, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
     warnings = warnings_of(reading)
     pair = _transcripts(run, reading, group, asked or usual_pair(alignment), is_asked=bool(asked))
+    store, design = open_store(locate(run)[0]), reading.plan.design
+    values = run_blocking(read_answer_values(store, design, [group])).get(group.case_id, {})
     if as_json:
         print_json(
             {**asdict(case), "alignment": alignment, "reasons": group.reasons, "warnings": warnings}
             | case_json(group, reading.plan)
             | ({"side_by_side": pair} if pair else {})
+            | ({"values": values} if values else {})
         )
     else:
         _print_case(case, group, alignment, reading)
+        for decision, value in values.items():
+            say(f"{decision} was read as {shortened(value, 200)}")
         if pair is not None:
             say("")
             print_side_by_side(pair)

@@ -1,7 +1,9 @@
 """A study's answers go onto a sheet, are graded, and are scored again."""
 
+import asyncio
 import csv
 import json
+import re
 import shutil
 
 import pytest
@@ -9,6 +11,10 @@ import yaml
 from click.testing import CliRunner
 
 from dfah.cli import cli
+from dfah_protocol.formats.base import json_line
+from dfah_storage import keys
+from dfah_storage.memory import MemoryStore
+from dfah_storage.rescorings import read_rescorings
 from support.chat_server import ChatServer, Failure
 from support.graded import JUDGE_USD, verdict, write_judge
 from support.processes import DATA
@@ -154,6 +160,25 @@ def test_a_tuned_judge_keeps_to_its_budget_and_is_paid_once_for_each_answer(serv
     fill(tmp_path)
     clarity = command("grades", "out", "first.csv", "--json")["criteria"]["clarity"]
     assert (clarity["judge_rescored"], clarity["bias"]["point"]) == (True, 0)
+
+
+def test_a_case_shows_the_value_that_was_read_unless_its_transcript_was_edited(server, tmp_path):
+    words = ["inspect", "out/runs/s.plain", "--case", "c11"]
+    assert "was read as 11\n" in command(*words)
+    command("analyze", "out/runs/s.plain", "--report", "page.html")
+    for page in ("page.html", "out/study.html"):
+        assert re.search(r"read as (<[^>]+>)*1</", (tmp_path / page).read_text())
+
+    for path in (tmp_path / "out/runs/s.plain/transcripts").iterdir():
+        path.write_text(path.read_text().replace("ANSWER: 11", "ANSWER: 12"))
+    assert "values" not in command(*words, "--json")
+
+
+def test_a_rescoring_of_format_1_is_read_and_written_the_same():
+    stored = (DATA / "golden/rescoring-1.json").read_bytes()
+    asyncio.run((run := MemoryStore()).create(keys.rescoring(1), stored))
+    (record,) = asyncio.run(read_rescorings(run)).values()
+    assert json_line(record) == stored and record.attempts[0].scores["model_judged_clarity"] == 4
 
 
 def test_a_study_of_the_first_release_can_be_graded(tmp_path):

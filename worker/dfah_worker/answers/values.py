@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 from dfah_protocol.canonical import bytes_hash
+from dfah_protocol.scores import VALUE_TYPES
 from dfah_worker.answers.content import json_fields
 from dfah_worker.answers.markup import LINE_START
 from dfah_worker.answers.quantities import Quantity, sole_quantity
@@ -51,6 +52,16 @@ def _identity(value: Quantity | str) -> str:
     # Dollars go unmarked: stored runs hold one hash for `$5m` and `5m`, and may yet be continued.
     currency = [code for code in value.currency[:1] if code != "USD"]
     return " ".join(filter(None, [ratio, *currency, value.unit]))
+
+
+def value_behind(decision: str, output: str) -> str | None:
+    """The value as it was understood, if this output is one that gives the decision."""
+    for kind in VALUE_TYPES:
+        if value_decision(output, kind) == decision and (value := marked_value(output, kind)):
+            if isinstance(value, str):
+                return value
+            return " ".join(filter(None, [f"{value.value:f}", *value.currency[:1], value.unit]))
+    return None
 
 
 def value_decision(output: str, kind: str) -> str | None:
