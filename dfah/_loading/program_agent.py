@@ -11,7 +11,7 @@ from dfah_protocol.log import log
 from dfah_worker.agents.program import environment
 from dfah_worker.agents.program.agent import Access, ProgramAgent
 from dfah_worker.agents.program.settings import CONVERSATION_ID, MODEL, ProgramSettings
-from dfah_worker.agents.templates import names_in
+from dfah_worker.templates import names_in
 
 
 def agent_from(document: Document, *, to_run: bool) -> ProgramAgent:

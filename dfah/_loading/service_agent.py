@@ -15,7 +15,7 @@ from dfah_worker.agents.service.agent import ServiceAgent
 from dfah_worker.agents.service.replies import LOCATIONS, check_location
 from dfah_worker.agents.service.requests import CONTROL_CHARACTER, GROUPS, OWN_NAMES
 from dfah_worker.agents.service.settings import ServiceSettings
-from dfah_worker.agents.templates import filled_text, names_in
+from dfah_worker.templates import filled_text, names_in
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

@@ -27,7 +27,7 @@ from dfah_storage.notes import spare_notes
 from dfah_storage.open_runs import mark_open
 from dfah_storage.plans import refuse_foreign_files
 from dfah_worker.agents.served import ServedAgent
-from dfah_worker.execution.deadlines import Stalls
+from dfah_worker.deadlines import Stalls
 from dfah_worker.execution.episodes import InProcessRunner
 from dfah_worker.service.worker import Worker, WorkerSettings
 from simulation.clock import Process, VirtualLoop, current_process

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from dfah_protocol.waiting import task_group
+from dfah_worker.deadlines import Stalls
 from dfah_worker.execution import children, isolation
-from dfah_worker.execution.deadlines import Stalls
 from support.processes import dfah, environment, eventually, is_running, start_dfah
 from support.scripted import read_calls
 

@@ -12,7 +12,7 @@ from dfah._loading.agents import load_agent
 from dfah_protocol.builds import route_of
 from dfah_protocol.errors import ConfigurationError
 from dfah_worker.agents.service.replies import came_from
-from dfah_worker.agents.templates import filled
+from dfah_worker.templates import filled
 from support import traffic
 from support.ports import free_port
 from support.runs import outcomes_of, stored_text

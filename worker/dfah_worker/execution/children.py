@@ -21,7 +21,7 @@ from dfah_protocol.forks import kept_from_forks, take_signal
 from dfah_protocol.formats.pack import TIMED_OUT, Outcome
 from dfah_storage.packs import encode_outcome
 from dfah_worker.agents.served import ServedAgent
-from dfah_worker.execution.deadlines import Deadline, Stalls
+from dfah_worker.deadlines import Deadline, Stalls
 from dfah_worker.execution.jobs import Job, Runner
 from dfah_worker.execution.scoring import before_scoring
 from dfah_worker.processes import kill_at_close

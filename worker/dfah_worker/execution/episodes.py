@@ -16,10 +16,10 @@ from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_tracing.replays import current_run
 from dfah_worker.agents.cost_limit import cost_limit_for
 from dfah_worker.agents.interface import RunContext
+from dfah_worker.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution import classify
 from dfah_worker.execution.call_facts import with_call_facts
 from dfah_worker.execution.conversations import conversation_for, play
-from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.failures import FailureLog
 from dfah_worker.execution.jobs import Finish, Job
 from dfah_worker.execution.read_only import run_if_read_only

@@ -16,9 +16,9 @@ from dfah_protocol.formats.pack import TIMED_OUT, Outcome
 from dfah_protocol.log import log
 from dfah_protocol.waiting import SYSTEM, Wakeup, task_group
 from dfah_worker.agents.served import ServedAgent
+from dfah_worker.deadlines import Stalls
 from dfah_worker.execution import classify
 from dfah_worker.execution.children import Child, ChildGoneError, spawned
-from dfah_worker.execution.deadlines import Stalls
 from dfah_worker.execution.failures import FailureLog
 from dfah_worker.execution.jobs import Finish, Job
 from dfah_worker.processes import crash_kind

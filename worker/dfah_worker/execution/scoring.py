@@ -20,7 +20,7 @@ from dfah_protocol.states import EpisodeStatus
 from dfah_worker.agents.conversation import PlayedTurn
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.answers.reasoning import without_reasoning
-from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
+from dfah_worker.deadlines import Deadline, Stalls, current_deadline
 from dfah_worker.execution.jobs import Finish, Job
 from dfah_worker.execution.transcripts import transcript_of
 from dfah_worker.scoring.applying import (

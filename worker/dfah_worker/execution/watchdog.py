@@ -14,7 +14,7 @@ from types import FrameType
 
 from dfah_protocol.forks import take_signal
 from dfah_protocol.log import log
-from dfah_worker.execution.deadlines import Deadline, Stalls, current_deadline
+from dfah_worker.deadlines import Deadline, Stalls, current_deadline
 
 STUCK_EXIT_CODE = 70
 STUCK_GRACE_S = 15.0

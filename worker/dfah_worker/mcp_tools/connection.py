@@ -15,10 +15,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from dfah_protocol.redaction import mask
-from dfah_worker.agents.templates import filled_text
 from dfah_worker.mcp_tools.playback import own_request
 from dfah_worker.mcp_tools.settings import ServerEntry
 from dfah_worker.mcp_tools.stdio import ServerProcess
+from dfah_worker.templates import filled_text
 
 _Result = TypeVar("_Result")
 _MOST_PAGES = 1000

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct
 
 from dfah_protocol.records.base import Text
-from dfah_worker.agents.templates import names_in
+from dfah_worker.templates import names_in
 
 _OVER_HTTP = ("http", "streamable-http", "streamable_http", "streamablehttp")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")

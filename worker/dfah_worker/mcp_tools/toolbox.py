@@ -13,12 +13,12 @@ import anyio
 from dfah_protocol.errors import AgentContractError, ConfigurationError, SetupError
 from dfah_protocol.formats.pack import TOOL_SERVER_LOST
 from dfah_protocol.records.suite import ToolSpec
-from dfah_worker.agents.templates import filled_text
-from dfah_worker.execution.deadlines import current_deadline
+from dfah_worker.deadlines import current_deadline
 from dfah_worker.mcp_tools.connection import Connection, ServerGoneError
 from dfah_worker.mcp_tools.results import shown_result
 from dfah_worker.mcp_tools.server import Server
 from dfah_worker.state.current import current_episode, lacking_state, state_placeholders
+from dfah_worker.templates import filled_text
 from dfah_worker.tools.recorded_tool import has_recording
 
 _LONGEST_NAME = 64

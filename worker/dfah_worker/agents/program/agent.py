@@ -31,8 +31,8 @@ from dfah_worker.agents.program.results import calls_so_far, program_result
 from dfah_worker.agents.program.settings import CONVERSATION_ID, MODEL, ProgramSettings
 from dfah_worker.agents.program.traffic import Forwarded
 from dfah_worker.agents.results import DetailedResult
-from dfah_worker.agents.templates import filled_text
 from dfah_worker.state.current import lacking_state, state_placeholders, state_variables
+from dfah_worker.templates import filled_text
 from dfah_worker.tools.call_limit import ToolCallLimitReached
 from dfah_worker.tools.watched import watch_calls
 

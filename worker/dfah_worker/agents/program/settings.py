@@ -7,8 +7,8 @@ from typing import Literal
 
 from dfah_protocol.records.base import Text
 from dfah_worker.agents.settings import VARIABLE_NAME, ModelSettings
-from dfah_worker.agents.templates import names_in
 from dfah_worker.state.current import STATE
+from dfah_worker.templates import names_in
 
 # What `command` and `env` may name as ${placeholders}, beside the state and the variables of `env`.
 MODEL, CONVERSATION_ID = "model", "conversation_id"

@@ -33,7 +33,7 @@ from dfah_worker.agents.service.requests import ServiceRequest, request_for
 from dfah_worker.agents.service.settings import ServiceSettings
 from dfah_worker.agents.service.traces import TraceReader
 from dfah_worker.agents.span_inbox import SpanInbox
-from dfah_worker.agents.templates import names_in
+from dfah_worker.templates import names_in
 
 if TYPE_CHECKING:
     from dfah_worker.agents.service.client import ServiceClient

@@ -12,8 +12,8 @@ from dfah_protocol.errors import AgentContractError
 from dfah_protocol.records.suite import Case
 from dfah_worker.agents.interface import RunContext
 from dfah_worker.agents.service.settings import ServiceSettings
-from dfah_worker.agents.templates import as_text, filled, filled_text
 from dfah_worker.state.current import current_episode, state_variables
+from dfah_worker.templates import as_text, filled, filled_text
 
 OWN_NAMES = ("input", "messages", "history", "conversation_id", "case_id")
 # Each is followed by a dot and a key.

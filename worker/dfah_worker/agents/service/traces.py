@@ -9,7 +9,7 @@ from dfah_tracing.reader import read_episode
 from dfah_tracing.runs import AgentRun, Unavailable
 from dfah_worker.agents.service.settings import SpanSettings
 from dfah_worker.agents.span_inbox import ArrivingTrace, SpanInbox
-from dfah_worker.execution.deadlines import current_deadline
+from dfah_worker.deadlines import current_deadline
 
 # The wait ends this long before the episode's timeout, which would blame the agent.
 _MARGIN_S = 0.5
