@@ -103,7 +103,11 @@ def test_an_older_run_and_a_changed_suite_warn_of_unseen_edits(tmp_path):
     before = dfah.Report.from_json(old := OLD_RUNS / "varied")
     cases = [dfah.Case(case_id=c.case_id, task=c.task, input="0") for c in before.case_reports]
     settings = {"suite_id": before.suite_id, "replays": before.replays_requested}
-    settings |= {"ignore_arguments": ["request_id"], "tool_errors_as_steps": True}
+    settings |= {
+        "ignore_arguments": ["request_id"],
+        "tool_errors_as_steps": True,
+        "max_tool_calls": 9,
+    }
     result = compared(old, run(tmp_path, [*cases, case("new")], **settings))
     assert (result["cases_paired"], result["suite_changes"]["added"]) == (len(cases), ["new"])
     assert warns(result, "an edited case may be compared as if it were the same")

@@ -63,7 +63,9 @@ def test_the_workflow_passes_a_new_case_and_fails_an_agent_that_skips_its_check(
     played = re.search(rf"Stopped early after (\d+) of {CASES + 1}", done["run"].stdout)
     assert played and int(played[1]) < CASES / 2
 
-    skipping = re.sub(r"found = .*", "found = {'listed': False}", (bad / "agent.py").read_text())
+    # It is wrong on every case, so the few that are played before the stop show the regression.
+    guess = "found = {'listed': 'Maple' in case.input}"
+    skipping = re.sub(r"found = .*", guess, (bad / "agent.py").read_text())
     (bad / "agent.py").write_text(skipping)
     done = run_job(bad, "pull-request")
     assert failures(done) == {"gate": 1, "compare": 1}
