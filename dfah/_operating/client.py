@@ -114,7 +114,7 @@ class Client:
         log_warnings(result.report)
         if (verdict := result.verdict) is not None:
             log_policy_warnings(result.report, verdict.record.result)
-            verdict.enforce(run)
+            verdict.enforce(self._operator.folder_of(run))
         if result.stop is Stop.HALTED:
             raise DFAHError(f"{run}: {result.report.partial_reason}; mend the cause, and resume it")
         return result.report

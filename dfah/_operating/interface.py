@@ -109,6 +109,10 @@ class Operator(ABC):
     async def resume(self, run: str, limits: Mapping[str, Any]) -> Resumed:
         """A limit that is None stays as it was."""
 
+    def folder_of(self, run: str) -> str:
+        """How a message names the run's folder, such as before the key of a gate record."""
+        return run
+
     async def final_result(
         self, run: str, on_status: OnStatus, submitted: PreparedRun | None = None
     ) -> RunResult:

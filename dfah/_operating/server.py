@@ -62,8 +62,7 @@ class ServerOperator(Operator):
 
     async def locate(self, run: str) -> str:
         if "/" in run:
-            self._path(run)
-            return run
+            return self._pages + quote(self.folder_of(run), safe="")
         address = self._pages + quote(run, safe="")
         return self._addressed(await self._ask(Status, self._path(address), {"newest": True})).run
 
@@ -87,7 +86,7 @@ class ServerOperator(Operator):
             try:
                 if submitted is not None and last.reason is WaitReason.LACKS_INPUTS:
                     # The server stores the inputs once it finds that the workers lack them.
-                    await self.submit(submitted, unquote(run.rpartition("/")[2]), fresh=False)
+                    await self.submit(submitted, self.folder_of(run), fresh=False)
                     submitted = None
                 async with asyncio.timeout(_POLL_TIMEOUT_S):
                     status = await self.status(
@@ -134,13 +133,16 @@ class ServerOperator(Operator):
     def _addressed(self, answer: _About) -> _About:
         return replace(answer, run=self._pages + quote(answer.run, safe=""))
 
-    def _path(self, run: str) -> str:
+    def folder_of(self, run: str) -> str:
         name = unquote(run.removeprefix(self._pages).rstrip("/"))
         if not run.startswith(self._pages) or "/" in name or name in ("", ".", ".."):
             raise ConfigurationError(
                 f"{run} is not a run of {self.url}; give its name, or {self._pages}NAME"
             )
-        return f"/api/runs/{quote(name, safe='')}"
+        return name
+
+    def _path(self, run: str) -> str:
+        return f"/api/runs/{quote(self.folder_of(run), safe='')}"
 
     async def _ask(
         self,

@@ -10,6 +10,7 @@ from dfah._operating.interface import Operator, RunFilter
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._progress import spending
+from dfah.cli._run_arguments import LOCAL_STORE
 from dfah.cli._target import target_options
 from dfah_coordinator.runs.status import Detail, RunState, Status
 from dfah_coordinator.runs.summary import Summary
@@ -54,7 +55,7 @@ def _row(status: Status) -> tuple[str, ...]:
 
 
 @click.command("runs")
-@target_options(nats=False)
+@target_options(nats=False, default_store=LOCAL_STORE)
 @click.option("--agent", default="", metavar="TEXT", help="Only if its adapter or model has this.")
 @click.option("--suite", default="", metavar="TEXT", help="Only if its suite's name has this.")
 @click.option(

@@ -34,8 +34,12 @@ def words_for(operator: Operator, run: str) -> list[str]:
     return [run] if isinstance(operator, StoreOperator) else ["--server", operator.url, run]
 
 
+def _source_of(name: str) -> ParameterSource | None:
+    return click.get_current_context().get_parameter_source(name)
+
+
 def _is_typed(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+    return _source_of(name) is ParameterSource.COMMANDLINE
 
 
 def _uses_server(server: str | None, store: str | None, run: str) -> bool:
@@ -66,7 +70,9 @@ def _through_server(server: str, token_file: Path | None, options: dict[str, Any
     return operator
 
 
-def target_options(*, nats: bool = True, needs_fleet: bool = False) -> Callable[[_Command], Any]:
+def target_options(
+    *, nats: bool = True, needs_fleet: bool = False, default_store: str | None = None
+) -> Callable[[_Command], Any]:
     """Gives the command an `operator`. If it has the argument `run`, that becomes an address.
 
     With `needs_fleet`, a store and a broker must be named unless a server is.
@@ -82,6 +88,8 @@ def target_options(*, nats: bool = True, needs_fleet: bool = False) -> Callable[
             nats: NatsSettings | None = None,
             **options: Any,
         ) -> Any:
+            if _source_of("store") is ParameterSource.DEFAULT:
+                store = None
             if _uses_server(server, store, options.get("run", "")):
                 operator = _through_server(server or "", token_file, options)
                 return command(operator=operator, **options)
@@ -97,7 +105,13 @@ def target_options(*, nats: bool = True, needs_fleet: bool = False) -> Callable[
 
         default = "" if needs_fleet else f"  [default: {LOCAL_STORE}]"
         return stacked(
-            _option("--store", "DFAH_STORE", "DIR|URL", f"Where runs are kept.{default}"),
+            _option(
+                "--store",
+                "DFAH_STORE",
+                "DIR|URL",
+                f"Where runs are kept.{default}",
+                default=default_store,
+            ),
             _option("--server", "DFAH_SERVER", "URL", "A console, instead of a store and NATS."),
             _option(
                 "--token-file",

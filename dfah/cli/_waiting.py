@@ -71,4 +71,4 @@ def wait_and_conclude(
 ) -> None:
     result = _waiting(operator, run, partial(operator.final_result, run, submitted=submitted))
     again = ["dfah", "resume", *words_for(operator, run)]
-    print_result(result, run, as_json=as_json, again=again, reuse=reuse)
+    print_result(result, operator.folder_of(run), as_json=as_json, again=again, reuse=reuse)

@@ -36,7 +36,7 @@ def test_a_laptop_needs_neither_nats_nor_bucket_keys(nats_url, minio, tmp_path, 
 
         short = run_dfah(*submit, "--budget-usd", 1, env=laptop, expect=1)
 
-        assert short.stdout == f"run={run}\n" and "report_complete" in short.stderr
+        assert short.stdout == f"run={run}\n" and "; record: gated/gates/" in short.stderr
         (tmp_path / "hold").touch()
         log = tmp_path / "resume.log"
         waiting = start_dfah("resume", run, "--budget-usd", 3, "--wait", log=log, env=laptop)
