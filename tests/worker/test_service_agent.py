@@ -173,6 +173,19 @@ def test_a_conversation_is_sent_as_its_messages_or_under_one_id(service):
     assert ids[0] == ids[1] != ids[2] == ids[3]
 
 
+def test_a_fixed_history_is_sent_or_else_refused(service):
+    cases = [
+        {"case_id": "a", "history": [{"user": "one"}, {"assistant": "Go on."}], "input": "two"}
+    ]
+    with pytest.raises(ConfigurationError, match=f"{service.url}/ask cannot be given a history"):
+        play(service.describe(cases, request={"q": "${input}", "id": "${conversation_id}"}))
+
+    play(service.describe(cases, request={"q": "${input}", "before": "${history}"}))
+
+    before = [{"role": "user", "content": "one"}, {"role": "assistant", "content": "Go on."}]
+    assert [each.json for each in service.requests] == [{"q": "two", "before": before}] * 2
+
+
 def test_a_service_that_would_forget_the_earlier_turns_is_refused_by_name(service):
     with pytest.raises(ConfigurationError, match=rf"{service.url}/ask.*\$\{{messages\}}"):
         play(service.describe(TURNS))
