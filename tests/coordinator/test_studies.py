@@ -256,7 +256,7 @@ def test_a_study_shows_the_failed_calls_of_a_dead_tool(write, tmp_path):
     (tmp_path / "agents.py").write_text("from contextlib import suppress\n" + dead)
     summary = run(write(cases=1, tool_errors_as_steps=True))
     assert [vars(each) for each in summary.variants[0].failed_tool_calls] == [
-        {"tool": "lookup", "calls": 3, "failed": 3}
+        {"tool": "lookup", "calls": 3, "failed": 3, "causes": {}}
     ]
     assert summary.warnings[0].startswith("each variant: 3 of 3 tool calls failed")
     assert "lookup: 3 of 3" in study_page(summary)

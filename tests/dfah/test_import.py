@@ -109,7 +109,9 @@ def test_a_log_of_the_real_inspect_gives_its_own_accuracy(name):
     assert includes["pass_k"] == pytest.approx([13 / 18, 4 / 9, 1 / 2])
     assert includes["pass_k_cases"] == [3, 3, 2]
     assert (shown["observed_groups"], shown["dar"]) == (2, pytest.approx(5 / 6))
-    assert shown["failed_tool_calls"] == [{"tool": "look_up", "calls": 8, "failed": 1}]
+    assert shown["failed_tool_calls"] == [
+        {"tool": "look_up", "calls": 8, "failed": 1, "causes": {}}
+    ]
     assert warns(shown, "harness_error=1") and not warns(shown, "Inspect gives")
 
 

@@ -74,7 +74,7 @@ def test_a_gate_that_a_dead_tool_passes_says_so_in_every_document(command, dead,
     assert DEAD in command("analyze", dead, "--markdown", "-").stdout
     assert DEAD in command("pull", dead, "copy").stderr
     assert json.loads(command("analyze", dead, "--json").stdout)["failed_tool_calls"] == [
-        {"tool": "screen", "calls": 6, "failed": 6}
+        {"tool": "screen", "calls": 6, "failed": 6, "causes": {}}
     ]
 
 

@@ -130,6 +130,7 @@ def _failed_tool_calls(reading: Reading) -> Iterator[str]:
         tools = [
             f"{each.tool} {each.failed:,} of {each.calls:,}"
             + (" (every call)" if each.failed == each.calls else "")
+            + each.by_cause
             for each in failing
         ]
         yield (

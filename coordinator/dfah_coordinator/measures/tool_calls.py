@@ -25,10 +25,18 @@ class FailedCalls:
     tool: str
     calls: int
     failed: int
+    # Of those whose cause is known, as the code tool's is.
+    causes: dict[str, int]
 
     @property
     def share(self) -> float:
         return self.failed / self.calls
+
+    @property
+    def by_cause(self) -> str:
+        """To follow the count in a sentence."""
+        listed = ", ".join(f"{count:,} {cause}" for cause, count in self.causes.items())
+        return listed and f" ({listed})"
 
 
 def failed_tools(replays: Sequence[Outcome]) -> list[str]:
@@ -47,6 +55,7 @@ class ToolCallTally:
         # By task, and then by tool.
         self._calls: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._failed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._causes: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
 
     def add(self, task: str, replays: Sequence[Outcome]) -> None:
         if not (names := [*chain.from_iterable([each.tool_names for each in replays])]):
@@ -54,6 +63,8 @@ class ToolCallTally:
         self._calls[task].update(names)
         if failed := failed_tools(replays):
             self._failed[task].update(failed)
+            for each in replays:
+                self._causes[task].update(each.extras.failure_causes if each.extras else ())
 
     @property
     def total(self) -> int:
@@ -65,11 +76,15 @@ class ToolCallTally:
 
     def failing(self, task: str | None = None) -> list[FailedCalls]:
         """The tools with a failed call, in the run or in one task, the highest share first."""
-        calls, failed = Counter[str](), Counter[str]()
+        calls, failed, causes = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
         for each in self._calls if task is None else [task]:
             calls.update(self._calls.get(each))
             failed.update(self._failed.get(each))
-        found = [FailedCalls(tool, calls[tool], count) for tool, count in failed.items()]
+            causes.update(self._causes.get(each))
+        of_tool: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for (tool, cause), count in sorted(causes.items()):
+            of_tool[tool][cause] = count
+        found = [FailedCalls(tool, calls[tool], n, of_tool[tool]) for tool, n in failed.items()]
         return sorted(found, key=lambda each: (-each.share, -each.failed, each.tool))
 
     def worst_share(self, task: str | None = None) -> float | None:
