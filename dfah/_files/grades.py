@@ -1,7 +1,7 @@
 """Reads graders' sheets: a column for each criterion, or a row for each."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -46,7 +46,7 @@ def read_grades(
     paths: Sequence[Path], items: Mapping[str, Item], rubric: Rubric | None = None
 ) -> Grades:
     """`items` are the episodes by their codes. An empty cell is a grade that was not given."""
-    reader = _Reader(items, rubric)
+    reader = _Reader(items, rubric, _file_names(paths))
     by_criterion: defaultdict[str, list[_Grade]] = defaultdict(list)
     for path in paths:
         if not (found := list(reader.grades_in(path))):
@@ -61,6 +61,12 @@ def read_grades(
     if rubric and (ungraded := [name for name in rubric.criteria if name not in given]):
         warnings.append(f"nobody graded {', '.join(ungraded)}")
     return Grades(given, warnings)
+
+
+def _file_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """The grader of a file that names none. Copies in two folders are two graders."""
+    stems = Counter(path.stem.casefold() for path in set(paths))
+    return {path: path.stem if stems[path.stem.casefold()] == 1 else str(path) for path in paths}
 
 
 def _checked(
@@ -91,7 +97,10 @@ def _checked(
 
 
 class _Reader:
-    def __init__(self, items: Mapping[str, Item], rubric: Rubric | None) -> None:
+    def __init__(
+        self, items: Mapping[str, Item], rubric: Rubric | None, names: Mapping[Path, str]
+    ) -> None:
+        self._file_names = names
         self._by_code = items
         self._items = set(items.values())
         self._variants = {item.variant for item in self._items}
@@ -152,7 +161,7 @@ class _Reader:
         return name
 
     def _grader(self, path: Path, row: Row) -> str:
-        if not (grader := row.cells.get("grader", path.stem)):
+        if not (grader := row.cells.get("grader", self._file_names[path])):
             raise FileError(path, row.line, "grader is empty; say who gave the score")
         grader = self._graders.setdefault(normalize("NFKC", grader).casefold().rstrip("."), grader)
         if len(self._graders) > MOST_GRADERS:

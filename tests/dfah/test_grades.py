@@ -99,6 +99,13 @@ def test_criteria_may_be_columns_or_rows(tmp_path, sheet, rubric):
     assert read(tmp_path, sheet, rubric) == (given, [])
 
 
+def test_copies_of_one_name_in_two_folders_are_two_graders(tmp_path):
+    for grade, path in enumerate(paths := [tmp_path / "a/sheet.csv", tmp_path / "b/sheet.csv"]):
+        path.parent.mkdir()
+        path.write_text(f"item,score\ng0,{grade}")
+    assert list(read_grades(paths, {"g0": A0}).given["score"].values()) == [{A0: 0}, {A0: 1}]
+
+
 def test_a_slip_is_flagged_and_only_a_rubric_leaves_it_out(tmp_path):
     sheet = "item,clarity,depth,minutes\ng0,4,1,9\ng1,44,5,9\ng2,5,5,9\ng3,3,5,9"
     given, (warning,) = read(tmp_path, sheet)
