@@ -68,6 +68,9 @@ class DirectoryStore(Store):
     async def keys(self, folder: str) -> list[str]:
         return await self._in_thread(lambda: sorted(self._walk(folder)))
 
+    async def keys_each(self, folders: Sequence[str]) -> list[list[str]]:
+        return await self._in_thread(lambda: [sorted(self._walk(each)) for each in folders])
+
     async def folders(self, folder: str = "") -> list[str]:
         return await self._in_thread(
             lambda: sorted(entry.name for entry in self._scan(folder) if entry.is_dir())

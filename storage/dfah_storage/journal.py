@@ -16,6 +16,7 @@ from dfah_storage import keys
 from dfah_storage.store import Store
 
 _ENTRIES_PER_READ = 256
+_decode = msgspec.json.Decoder(JournalRecord).decode
 
 
 class Head(NamedTuple):
@@ -39,12 +40,24 @@ def decode_record(number: int, stored: bytes) -> JournalRecord:
         fields = msgspec.json.decode(stored, type=dict)
         is_canonical = canonical_json(fields) + b"\n" == stored
         if is_canonical and fields.pop("sha256", None) == content_hash(fields):
-            record = msgspec.json.decode(stored, type=JournalRecord)
+            record = _decode(stored)
     except ValueError as error:
         raise ArtifactError(f"{key} is damaged: {error}") from None
     if record is None or record.number != number:
         raise ArtifactError(f"{key} was changed: it does not match its own hash and number")
     return record
+
+
+def skim_record(number: int, stored: bytes) -> JournalRecord | None:
+    """For listings. It checks the entry's own hash, but not that its JSON is canonical."""
+    content, _, ending = stored.rpartition(b',"sha256":"')  # The key that sorts last.
+    if ending != bytes_hash(content + b"}").encode() + b'"}\n':
+        return None
+    try:
+        record = _decode(stored)
+    except (ValueError, RecursionError):
+        return None
+    return record if record.number == number and 1 <= record.format <= JOURNAL_FORMAT else None
 
 
 async def read_record(run: Store, number: int) -> JournalRecord | None:

@@ -60,6 +60,9 @@ class Store(ABC):
     async def get_each(self, keys: Sequence[str]) -> list[bytes | None]:
         return await for_each_key(keys, self.get)
 
+    async def keys_each(self, folders: Sequence[str]) -> list[list[str]]:
+        return await for_each_key(folders, self.keys)
+
     async def create_checked(self, key: str, value: bytes) -> bytes:
         """Store the value if the key is free, and return what the key now holds."""
         for _ in range(_TRIES_AFTER_FALSE_CONFLICTS):

@@ -3,10 +3,14 @@
 import json
 import shutil
 
+import msgspec
 import pytest
 
+from dfah._loops import run_blocking
+from dfah_coordinator.runs.service import RunService
+from dfah_storage.directory import DirectoryStore
 from support.runs import replay, snapshot
-from support.scripted import make_agent
+from support.scripted import answer, make_agent
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +57,30 @@ def test_a_listing_gives_the_figures_of_status_and_reads_no_pack(command, store,
         ("--state", "waiting"): [],
     }.items():
         assert list(listed(command, store, *filters)) == names
+
+
+def test_a_second_listing_sees_a_new_budget_a_verdict_and_a_replaced_run(
+    command, tmp_path, policy_file
+):
+    async def paid(case, context):
+        return answer(case, context, cost_usd=0.1)
+
+    def listing():
+        (found,) = run_blocking(service.statuses(DirectoryStore(store), pytest.fail))
+        alone = json.loads(command("status", store / "run", "--json").stdout)
+        assert json.loads(msgspec.json.encode(found)) == alone
+        return found
+
+    service, store, agent = RunService(), tmp_path / "store", make_agent(paid, cases=40)
+    limits = {"replays": 2, "concurrency": 1, "estimated_max_episode_cost_usd": 0.1}
+    for budget in (0.4, 7):
+        replay(agent, store / "run", budget_usd=budget, **limits)
+        assert listing().progress.budget_usd == listing().progress.budget_usd == budget
+    command("gate", store / "run", policy_file("min_dar: 0.5"), expect=1)
+    assert listing().summary.verdict == "failed"
+    shutil.rmtree(store / "run")
+    replay(make_agent(paid, cases=3), store / "run", replays=2)
+    assert listing().summary.planned_cases == 3
 
 
 def test_a_damaged_run_is_named_and_can_be_deleted(command, store):

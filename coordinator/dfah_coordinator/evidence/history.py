@@ -22,6 +22,8 @@ class History:
         self._replays = plan.design.replays
         self.entries = 0
         self.controls = Controls()
+        # The number of the entry that set them.
+        self.controls_entry = 0
         self.released_groups = 0
         self.interrupted: set[Attempt] = set()
         self.withdrawn: set[Attempt] = set()
@@ -54,6 +56,8 @@ class History:
                 self.halt_reason = entry.reason
             case Cancel():
                 self.is_cancelled = True
+        if isinstance(entry, Resume | NextRound):
+            self.controls_entry = self.entries
         self.entries += 1
 
     @property

@@ -87,9 +87,19 @@ async def read_records(run: Store, report_id: str = "") -> tuple[list[GateRecord
 
 
 async def _read_gates(run: Store, report_id: str) -> tuple[list[AppliedGate], list[str]]:
-    prefix, found, damaged = f"{keys.GATES}/{report_id}", [], []
-    names = [k for k in await run.keys(keys.GATES) if k.startswith(prefix) and k.endswith(".json")]
-    for key, stored in zip(names, await run.get_each(names), strict=True):
+    names = record_keys(await run.keys(keys.GATES), report_id)
+    return decode_records(dict(zip(names, await run.get_each(names), strict=True)))
+
+
+def record_keys(listed: list[str], report_id: str) -> list[str]:
+    prefix = f"{keys.GATES}/{report_id}"
+    return [key for key in listed if key.startswith(prefix) and key.endswith(".json")]
+
+
+def decode_records(by_key: dict[str, bytes | None]) -> tuple[list[AppliedGate], list[str]]:
+    """The records, the latest first, and the keys that hold none."""
+    found, damaged = [], []
+    for key, stored in by_key.items():
         try:
             found.append(AppliedGate(GateRecord.model_validate_json(stored or b""), key))
         except (ValueError, RecursionError):

@@ -1,14 +1,11 @@
 """Reads the verdicts that a run has been given, the latest first."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from dfah_coordinator.evidence.reading import Reading, seal_root
-from dfah_coordinator.evidence.reports import report_id_of
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.gates.judging import judge
 from dfah_coordinator.gates.records import own_record, read_records
-from dfah_protocol.formats.journal import Seal
 from dfah_protocol.records.gate import GateRecord
-from dfah_storage.journal import Journal
 from dfah_storage.store import Store
 
 
@@ -20,18 +17,6 @@ class Verdicts(NamedTuple):
     damaged: list[str]
     # Of the policy that the run was given.
     own: GateRecord | None
-
-
-async def latest_verdict(run: Store, journal: Journal) -> GateRecord | Literal["damaged"] | None:
-    """Of a sealed run's last report, as it was stored. It reads no pack, so it verifies nothing.
-
-    A record that cannot be read may be the latest, so no other stands in for it.
-    """
-    last = journal.records[-1]
-    if not isinstance(last.entry, Seal):
-        return None
-    records, damaged = await read_records(run, report_id_of(seal_root(last, last.entry)))
-    return "damaged" if damaged else next(iter(records), None)
 
 
 async def verdicts_of(run: Store, reading: Reading) -> Verdicts:

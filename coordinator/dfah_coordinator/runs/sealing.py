@@ -35,7 +35,8 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     report = reports.build_report(view.stored, view.history, tally, stop, root, at_us)
     controls = view.history.controls
     failed = tally.failures.total() if tally.ineligible_groups else None
-    if not await view.append(Seal(stop, hashes, reports.sealed_measures(report), failed), at_us):
+    entry = Seal(stop, hashes, reports.sealed_measures(report), failed, history.controls_entry)
+    if not await view.append(entry, at_us):
         return False
     # After the seal, so that a coordinator that loses the race leaves no report behind.
     await _store(view.folder, Reading(report, view.plan, controls, stop, tally, walk))

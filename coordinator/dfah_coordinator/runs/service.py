@@ -4,18 +4,19 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.planning.settings import with_limits
 from dfah_coordinator.runs import deletion, lifecycle
+from dfah_coordinator.runs.listing import RunListing
 from dfah_coordinator.runs.local import local_driver
 from dfah_coordinator.runs.roll_call import fleet_obstacle, workers_hold_inputs
 from dfah_coordinator.runs.status import Detail, RunState, Status, status_of
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.errors import ConfigurationError, DFAHError, QueueError, StoreError
+from dfah_protocol.errors import ConfigurationError, QueueError, StoreError
 from dfah_protocol.formats.plan import Controls
 from dfah_protocol.log import log
 from dfah_protocol.messages import RUN_NAME, Topic
@@ -31,8 +32,7 @@ from dfah_storage.lock import RunBusyError, hold_run, is_held
 from dfah_storage.notes import spare_notes
 from dfah_storage.open_runs import mark_open
 from dfah_storage.plans import refuse_foreign_files, write_inputs
-from dfah_storage.run_folder import RunGoneError
-from dfah_storage.store import Store, for_each_key, probe
+from dfah_storage.store import Store, probe
 from dfah_storage.unwritten import restore_unwritten
 
 Connect = Callable[[], AbstractAsyncContextManager[Queue]]
@@ -40,8 +40,6 @@ Connect = Callable[[], AbstractAsyncContextManager[Queue]]
 Admit = Callable[[Plan, Controls], None]
 
 _FOLLOW_S = 0.25
-# Each holds its plan in memory while it is read.
-_RUNS_AT_ONCE = 8
 # A run that has stood still for this long is worth a question to the fleet.
 _STALL_S = 5.0
 _NO_PROCESS = Obstacle(
@@ -61,6 +59,7 @@ class RunService:
     def __init__(self, connect: Connect | None = None, sources: Sources = SYSTEM) -> None:
         self._connect = connect
         self._sources = sources
+        self._listings: dict[tuple[str, Detail], RunListing] = {}
 
     async def submit(
         self, store: Store, name: str, prepared: PreparedRun, *, send_inputs: bool | None = None
@@ -147,19 +146,13 @@ class RunService:
         self, store: Store, warn: Callable[[str], None], detail: Detail = Detail.FAILURES
     ) -> list[Status]:
         """Of every run in a store, the oldest first. `warn` is told of any unreadable one."""
+        return await self.listing(store, detail).statuses(warn)
 
-        async def look(name: str) -> Status | None:
-            try:
-                view = await RunView.open(store.child(name))
-                return await self.status(view, ask_fleet=False, detail=detail)
-            except (NoRunError, RunGoneError):
-                return None
-            except DFAHError as error:
-                warn(f"{name}: {error}")
-                return None
-
-        found = await for_each_key(await store.folders(), look, _RUNS_AT_ONCE)
-        return sorted(filter(None, found), key=lambda status: status.opened_at)
+    def listing(self, store: Store, detail: Detail = Detail.FAILURES) -> RunListing:
+        if (key := (store.url, detail)) not in self._listings:
+            status = partial(self.status, ask_fleet=False, detail=detail)
+            self._listings[key] = RunListing(store, detail, status)
+        return self._listings[key]
 
     async def follow(
         self, view: RunView, on_status: Callable[[Status], None], inputs: Suite | None = None

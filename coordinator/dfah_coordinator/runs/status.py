@@ -3,6 +3,7 @@
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 from math import ceil
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from dfah_coordinator.runs.summary import Summary, summarize
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.formats.journal import Seal, Stop
 from dfah_protocol.formats.note import UnableWorker
+from dfah_protocol.formats.plan import Controls
 from dfah_protocol.money import cost_micros, to_usd
 from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.waiting import SYSTEM, Sources, moment
@@ -113,10 +115,10 @@ def _obstacle(view: RunView, noted: Obstacle | None, now_s: float) -> Obstacle |
     return None
 
 
-def _sealed_progress(view: RunView, seal: Seal) -> Progress:
-    cap = view.history.controls.budget_micros
+def sealed_progress(seal: Seal, controls: Controls) -> Progress:
+    cap = controls.budget_micros
     return Progress(
-        planned=view.plan.episodes,
+        planned=seal.measures["episodes_planned"],
         done=seal.measures["episodes_completed"],
         failed=seal.failed_episodes or 0,
         outstanding=0,
@@ -142,6 +144,28 @@ class Detail(Enum):
     PACKS = auto()
 
 
+def is_told_by(seal: Seal, detail: Detail) -> bool:
+    """Whether the seal alone gives this much."""
+    return detail is Detail.SEAL or (detail is Detail.FAILURES and _knows_failures(seal))
+
+
+class _Named(Protocol):
+    @property
+    def suite_id(self) -> str: ...
+    @property
+    def suite_version(self) -> str: ...
+    @property
+    def adapter(self) -> str: ...
+    @property
+    def model(self) -> str: ...
+
+
+def names_of(manifest: _Named) -> tuple[str, str]:
+    """Of the suite and of the agent."""
+    suite = f"{manifest.suite_id}@{manifest.suite_version}"
+    return suite, f"{manifest.adapter} ({manifest.model})"
+
+
 async def status_of(
     view: RunView,
     sources: Sources = SYSTEM,
@@ -152,8 +176,8 @@ async def status_of(
     await view.folder.confirm(TRUST_S)
     await view.refresh_journal()
     seal = view.history.seal
-    if seal and (detail is Detail.SEAL or (detail is Detail.FAILURES and _knows_failures(seal))):
-        progress = _sealed_progress(view, seal)
+    if seal and is_told_by(seal, detail):
+        progress = sealed_progress(seal, view.history.controls)
     else:
         await view.refresh()
         seal, progress = view.history.seal, progress_of(view)
@@ -165,10 +189,10 @@ async def status_of(
             troubles = await read_note(view.run, spare_notes)
         obstacle = _obstacle(view, troubles.obstacle, sources.wall_clock())
         state = RunState.WAITING if obstacle else RunState.RUNNING
-    manifest = view.plan.manifest
+    suite, agent = names_of(view.plan.manifest)
     return Status(
         run=view.run.url,
-        suite=f"{manifest.suite_id}@{manifest.suite_version}",
+        suite=suite,
         state=state,
         stop=seal.stop if seal else None,
         waiting_for=obstacle.text if obstacle else None,
@@ -176,7 +200,7 @@ async def status_of(
         progress=progress,
         plan_sha256=view.stored.sha256,
         opened_at=moment(view.journal.records[0].at_us),
-        agent=f"{manifest.adapter} ({manifest.model})",
+        agent=agent,
         summary=summary,
         unable_workers=troubles.unable_workers,
         imported=view.plan.imported is not None,

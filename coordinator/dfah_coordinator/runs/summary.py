@@ -6,9 +6,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dfah_coordinator.gates.verdicts import latest_verdict
+from dfah_coordinator.evidence.reading import seal_root
+from dfah_coordinator.evidence.reports import report_id_of
+from dfah_coordinator.gates.records import read_records
 from dfah_coordinator.runs.view import RunView
-from dfah_protocol.formats.journal import Stop
+from dfah_protocol.formats.journal import Seal, Stop
 from dfah_protocol.log import log
 from dfah_protocol.records.gate import GateRecord, missed_limits
 from dfah_protocol.states import ReplayMode
@@ -35,19 +37,27 @@ class Summary(Struct, frozen=True):
 
 async def summarize(view: RunView) -> Summary | None:
     """None if the run is not sealed."""
-    if (seal := view.history.seal) is None:
+    last = view.journal.records[-1]
+    if not isinstance(seal := last.entry, Seal):
         return None
-    measures, gate = seal.measures, await latest_verdict(view.run, view.journal)
+    records, damaged = await read_records(view.run, report_id_of(seal_root(last, seal)))
+    return summary_of(seal, view.plan.groups, records, damaged)
+
+
+def summary_of(seal: Seal, cases: int, records: list[GateRecord], damaged: list[str]) -> Summary:
+    """`records` are those of the seal's report, the latest first. Nothing is verified."""
+    measures = seal.measures
     summary = Summary(
         stop=seal.stop,
-        planned_cases=view.plan.groups,
+        planned_cases=cases,
         eligible_cases=measures["observed_groups"],
         dar=measures["dar"],
         tar_seq=measures["tar"] and measures["tar"]["seq"],
     )
-    if not isinstance(gate, GateRecord):
-        return replace(summary, verdict=gate)
-    if gate.result.passed:
+    # A record that cannot be read may be the latest, so no other stands in for it.
+    if damaged or not records:
+        return replace(summary, verdict="damaged" if damaged else None)
+    if (gate := records[0]).result.passed:
         return replace(summary, verdict="passed", gate_mode=gate.mode)
     missed = missed_limits(gate.result)
     return replace(summary, verdict="failed", gate_mode=gate.mode, missed_limits=missed)

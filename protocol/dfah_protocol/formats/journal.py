@@ -97,6 +97,8 @@ class Seal(_Entry, frozen=True):
     measures: dict[str, Any]
     # For listings, which read no packs. A complete run has none, and does not say so.
     failed_episodes: int | None = None
+    # The number of the entry whose controls were in force, so that listings need not search.
+    controls_entry: int | None = None
 
 
 Entry = Open | Release | WriteOff | Resume | NextRound | Halt | Cancel | Seal
