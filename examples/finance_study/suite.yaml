@@ -1,4 +1,5 @@
-suite_id: finance-questions
-suite_version: 1.0.0
-description: Figures to look up and ratios to compute, from invented accounts.
-cases: cases.csv
+suite_id: finance-protocol
+suite_version: 2.0.0
+description: Retrieval, computation, decisions, reports and a long conversation, on invented data.
+decisions: [keep, swap]
+cases: cases.jsonl

@@ -1,100 +1,121 @@
-"""The example study, as a user runs it."""
+"""The example study, as a user runs it: the ready agent, against the example's own endpoint."""
 
-import csv
 import json
 import runpy
-from fractions import Fraction
+import shutil
+import sys
+import threading
 
 import pytest
 
 from support.processes import REPOSITORY, dfah
 
 EXAMPLE = REPOSITORY / "examples/finance_study"
-SPEC = EXAMPLE / "study.yaml"
 TIMES = ("latency_ms", "time_to_first_token_ms")
+PLANTED = {
+    "no-tools": {
+        "accuracy": "worse",
+        "unsupported_numbers": "worse",
+        "model_judged_correctness": "worse",
+        "model_judged_unsupported_claims": "worse",
+        "dar": "worse",
+        "cost_usd": "better",
+    },
+    "one-tool-a-turn": {"accuracy": "inconclusive", "model_calls": "worse", "cost_usd": "worse"},
+    "code-only": {"accuracy": "worse", "cost_usd": "worse"},
+    "brief-outage": {"accuracy": "inconclusive", "model_calls": "worse"},
+    "long-outage": {"accuracy": "worse", "unsupported_numbers": "worse", "model_calls": "worse"},
+}
 
 
-@pytest.fixture(scope="module")
-def local(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("study")
-    # Outside the checkout, like the fleet: inside a clean one, the manifest gains a git_sha.
-    done = dfah("study", SPEC, "--out", folder, cwd=folder)
-    return folder, done.stdout, json.loads((folder / "study.json").read_text())
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    yield runpy.run_path(str(EXAMPLE / "scripted_model.py"))
+    del sys.modules["desk"], sys.modules["questions"]
 
 
-def verdicts(study, name):
-    (variant,) = [each for each in study["variants"] if each["name"] == name]
+@pytest.fixture
+def model(script):
+    with script["ScriptedModel"](0) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def spec(model, tmp_path):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "example")
+    for file in (folder / "agent.yaml", folder / "judge.yaml"):
+        file.write_text(file.read_text().replace(":8321/", f":{model.server_port}/"))
+    return folder / "study.yaml"
+
+
+def verdicts(variant):
     return {
-        measure: (paired["verdict"], (paired["point"] > 0) - (paired["point"] < 0))
+        measure: paired["verdict"]
         for by_measure in variant["differences"].values()
         for measure, paired in by_measure.items()
+        if measure not in TIMES
     }
 
 
-def without_places_and_times(study):
-    study = json.loads(json.dumps(study))
+def figures(study):
     for variant in study["variants"]:
-        del variant["run"]
         for name in TIMES:
-            variant["usage"].pop(name)
+            del variant["usage"][name]
             variant["differences"].get("usage", {}).pop(name, None)
-    return study
+        del variant["run"], variant["root_sha256"]
+    return study["variants"], study["snapshot_sha256"], study["charged_usd"], study["warnings"]
 
 
-def test_the_truth_follows_from_the_accounts_without_the_agent():
-    accounts = runpy.run_path(str(EXAMPLE / "filings.py"))["ACCOUNTS"]
-    rows = list(csv.DictReader((EXAMPLE / "cases.csv").read_text().splitlines()))
-    assert {row["task"] for row in rows} == {"retrieval", "computation"}
-    for row in rows:
-        (revenue, profit), earlier = (
-            accounts[row["company"]][int(row["year"])],
-            accounts[row["company"]][2023],
-        )
-        truth = {
-            "revenue": revenue,
-            "profit": profit,
-            "margin": Fraction(profit, revenue),
-            "revenue multiple": Fraction(revenue, earlier[0]),
-            "profit multiple": Fraction(profit, earlier[1]),
-        }[row["ask"]]
-        assert Fraction(row["expected"]) == round(Fraction(truth), 6)
+def test_the_tools_agree_with_the_truth_from_other_libraries(script):
+    *cases, meeting = map(json.loads, (EXAMPLE / "cases.jsonl").read_text().splitlines())
+    assert len(meeting["turns"]) == 20
+    for question, case in zip(script["QUESTIONS"], cases, strict=True):
+        tools, truth = vars(script["desk"]), case["metadata"]
+        values = [tools[need.tool](**need.arguments)[need.field] for need in question.needs]
+        expected = truth["expected"]
+        if question.answer_type == "number":
+            expected = pytest.approx(expected, rel=2e-4 if "garch" in case["case_id"] else 1e-5)
+        assert (question.text, question.answer(*values)) == (case["input"], expected)
 
 
-def test_the_planted_differences_come_out_and_the_identical_pair_does_not(local):
-    folder, printed, study = local
-    planted = {
-        "no-tools": {
-            "accuracy": ("worse", -1),
-            "unsupported_numbers": ("worse", 1),
-            "tool_recall": ("worse", -1),
-            "dar": ("worse", -1),
-            "cost_usd": ("better", -1),
-        },
-        "batched": {
-            "accuracy": ("inconclusive", 0),
-            "tool_precision": ("better", 1),
-            "model_calls": ("better", -1),
-            "cost_usd": ("better", -1),
-        },
+def test_every_planted_effect_is_found_and_the_placebo_is_inconclusive(spec, tmp_path):
+    dfah("study", spec, "--out", tmp_path, "--fail-on-regression", expect=1, timeout=600)
+    study = json.loads((tmp_path / "study.json").read_text())
+    variants = {each["name"]: each for each in study["variants"]}
+    for name, planted in PLANTED.items():
+        assert planted.items() <= verdicts(variants[name]).items(), name
+    assert (study["cases"], study["primary"]["results"]) == (53, {"code-only": "worse"})
+    assert not any(each["failures"] or each["snapshot_misses"] for each in variants.values())
+
+    placebo = variants["reference-again"]
+    assert set(verdicts(placebo).values()) == {"inconclusive"}
+    assert placebo["differences"]["scores"]["accuracy"]["point"] != 0
+
+    (code,) = variants["code-only"]["failed_tool_calls"]
+    assert code["causes"] == {"missing_module": 16}
+    brief, long = (variants[f"{each}-outage"]["survival"] for each in ("brief", "long"))
+    assert brief["same_decision"] > 0.8 * brief["compared"] > 0
+    assert long["same_decision"] < 0.2 * long["compared"]
+
+    # Free text has paths and scores, but is no part of DAR.
+    assert placebo["differences"]["agreement"]["dar"]["cases"] == 36
+    assert placebo["differences"]["agreement"]["tar_seq"]["cases"] == 53
+    retention = {
+        name: each["scores"]["retention"]["mean"]["point"] for name, each in variants.items()
     }
-    for name, differences in planted.items():
-        assert differences.items() <= verdicts(study, name).items()
-    twin = verdicts(study, "one-a-turn-again")
-    assert {verdict for verdict, _ in twin.values()} == {"inconclusive"} and len(twin) == 11
-    kinds = [kind for variant in study["variants"] for kind in variant["differences"].values()]
-    assert study["interval_level"] == max(each["level"] for kind in kinds for each in kind.values())
-    assert (study["cases"], study["warnings"]) == (32, [])
-    assert (
-        "0.250 (96/96)" in printed
-        and "Cost against accuracy" in (folder / "study.html").read_text()
-    )
-    for variant in study["variants"]:
-        with open(f"{variant['run']}/plan.json") as plan:
-            assert json.load(plan)["design"]["snapshot_sha256"] == study["snapshot_sha256"]
+    assert retention["no-tools"] == pytest.approx(4 / 6) and retention["reference"] == 1
 
 
-def test_a_fleet_gives_the_same_study(local, fleet):
+def test_a_fleet_gives_the_same_study(spec, model, fleet, tmp_path):
+    spec.write_text(spec.read_text() + "sample_rate: 0.08\n")
+    # Outside the checkout, like the fleet: inside a clean one, the manifest gains a git_sha.
+    local = json.loads(dfah("study", spec, "--json", cwd=tmp_path).stdout)
+    model.answered.clear()
     fleet.coordinator()
-    fleet.worker(agent=SPEC)
-    fleet.worker(agent=SPEC)
-    assert without_places_and_times(fleet.json("study", SPEC)) == without_places_and_times(local[2])
+    fleet.worker(agent=spec)
+    fleet.worker(agent=spec)
+    assert figures(fleet.json("study", spec)) == figures(local)
+    assert any(each["survival"] and each["survival"]["injected"] for each in local["variants"])
