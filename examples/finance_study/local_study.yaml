@@ -1,15 +1,14 @@
-# A tenth of the suite, for a small model on a local server. Its code really runs, as your user.
+# Four cases of the suite, for a small model on a local server. Its code really runs, as your user.
 name: finance-local
 suite: suite.yaml
 agent: local_model.yaml
 variants:
   reference: {}
   no-tools: {tools: []}
-  one-tool-a-turn: {one_tool_a_turn: true}
   code-only:
     tools: [{function: run_python, files: [accounts.csv, closes.csv]}]
 scorers: [accuracy, unsupported_numbers]
-sample_rate: 0.1
+sample_rate: 0.08
 replays: 2
 tool_errors_as_steps: true
 transcripts: true
