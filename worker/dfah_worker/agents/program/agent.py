@@ -26,11 +26,11 @@ from dfah_worker.agents.observed import _is as is_pinned_model
 from dfah_worker.agents.observed import needs_decision
 from dfah_worker.agents.program import environment
 from dfah_worker.agents.program.build import ProgramFiles
-from dfah_worker.agents.program.process import run_process
 from dfah_worker.agents.program.results import calls_so_far, program_result
 from dfah_worker.agents.program.settings import CONVERSATION_ID, MODEL, ProgramSettings
 from dfah_worker.agents.program.traffic import Forwarded
 from dfah_worker.agents.results import DetailedResult
+from dfah_worker.commands import run_process
 from dfah_worker.state.current import lacking_state, state_placeholders, state_variables
 from dfah_worker.templates import filled_text
 from dfah_worker.tools.call_limit import ToolCallLimitReached

@@ -7,10 +7,10 @@ from dfah_protocol.redaction import mask
 from dfah_tracing.exchanges import read_exchanges
 from dfah_tracing.runs import AgentRun, ModelCall, TracedCall
 from dfah_worker.agents.observed import observed_result
-from dfah_worker.agents.program.process import LONGEST_OUTPUT, Ended
 from dfah_worker.agents.program.routes import Purpose
 from dfah_worker.agents.program.traffic import Traffic
 from dfah_worker.agents.results import DetailedResult
+from dfah_worker.commands import LONGEST_OUTPUT, Ended
 from dfah_worker.processes import crash_kind
 
 _SHOWN_OF_STDERR = 2000

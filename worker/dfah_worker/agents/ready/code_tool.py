@@ -11,9 +11,9 @@ from anyio.lowlevel import RunVar
 
 from dfah_protocol.canonical import bytes_hash, content_hash
 from dfah_protocol.errors import ConfigurationError
-from dfah_worker.agents.program.process import Ended, run_process
 from dfah_worker.agents.ready.functions import Tool, make_tool
 from dfah_worker.agents.ready.settings import ToolEntry
+from dfah_worker.commands import Ended, run_process
 from dfah_worker.threads import in_thread
 from dfah_worker.tools.exchanges import CODE_FAILURES, CodeError
 
