@@ -87,7 +87,7 @@ async def _run(code: str, files: Mapping[str, bytes], timeout_s: float) -> Ended
         }
         loop = asyncio.get_running_loop()
         stop: asyncio.Future[None] = loop.create_future()
-        timer = loop.call_later(timeout_s, lambda: stop.done() or stop.set_result(None))
+        timer = loop.call_later(timeout_s, lambda: None if stop.done() else stop.set_result(None))
         try:
             command = [sys.executable, "-P", str(_CHILD)]
             return await run_process(command, Path(folder), variables, code.encode(), stop)
