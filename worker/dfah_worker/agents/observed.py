@@ -1,5 +1,6 @@
 """Turns an answer, and the run that its spans show, into an agent's result."""
 
+import re
 from typing import Any
 
 from msgspec import UNSET, to_builtins
@@ -23,6 +24,8 @@ from dfah_worker.tools.exchanges import ToolExchange
 from dfah_worker.tools.watched import note_run
 
 UNSPECIFIED = "unspecified"
+# As in -2024-07-18, -0613, -001 and -05-20. But claude-opus-4-5 is no release of claude-opus-4.
+_RELEASE = r"(?:-\d{3,}(?:-\d+)*|-\d\d-\d{2,4})?"
 _EMPTY_RESULTS: tuple[object, ...] = (None, "", [], {})
 _UNREADABLE_ARGUMENTS = content_hash("arguments with no JSON form")
 
@@ -145,7 +148,7 @@ def _is(manifest: Manifest, call: ModelCall) -> bool:
     pinned = manifest.model.lower().rpartition("/")[2]
     for seen in filter(None, (call.model, call.response_model)):
         name = seen.lower().rpartition("/")[2]
-        if name == pinned or name.removeprefix(f"{pinned}-").replace("-", "").isdecimal():
+        if re.fullmatch(re.escape(pinned) + _RELEASE, name):
             return True
     return False
 
