@@ -140,6 +140,21 @@ def test_what_the_gateway_cannot_read_or_price_is_never_guessed(tmp_path, server
         assert each.trajectory_state is path
 
 
+def test_a_sub_agent_s_calls_are_in_no_path_and_a_warning_says_so(tmp_path, server):
+    inner = turns(Reply(calls=[("screen", {})]), "clear")
+    server.script = lambda r: inner(r) if r.user_text == "inner" else turns(LOOKUP, ANSWER)(r)
+    code = """
+        said = ask("outer")
+        converse([{"role": "user", "content": "inner"}])
+        result = {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": "clear"}
+        converse([{"role": "user", "content": "outer"}, said, result])
+    """
+    report, (outcome, _) = replay_file(write_program(tmp_path, server.url, code))
+
+    assert (outcome.tool_names, outcome.cost_usd) == (("lookup",), 4 * COST)
+    assert any("sub-agents made (screen) are in no path" in each for each in report.warnings)
+
+
 def test_an_unruly_program_costs_only_its_episode(tmp_path, server):
     server.script = turns(ANSWER)
     sleeper = "os.system('sleep 99 & echo $! >> pids')"

@@ -159,6 +159,14 @@ def _unseen_tools(reading: Reading) -> Iterator[str]:
         )
 
 
+def _nested_tools(reading: Reading) -> Iterator[str]:
+    if names := sorted(reading.tally.nested_tools):
+        yield (
+            f"the calls that sub-agents made ({_listed(names)}) are in no path, so TAR would not "
+            "show that one was skipped; measure a sub-agent as an agent of its own"
+        )
+
+
 def how_calls_are_seen(abilities: Abilities) -> str:
     if abilities.runs_tools_elsewhere:
         return (
@@ -343,6 +351,7 @@ _SOURCES: tuple[Callable[[Reading], Iterable[str]], ...] = (
     _injected_faults,
     _failed_tool_calls,
     _unseen_tools,
+    _nested_tools,
     _failed_episodes,
     _lost_attempts,
     _state,

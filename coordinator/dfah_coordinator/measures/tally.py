@@ -44,6 +44,8 @@ class Tally:
         self.highest_cost_usd = 0.0
         self.tool_calls = ToolCallTally()
         self.trace_gaps = TraceGaps()
+        # Tools that were called inside another tool, and so are in no path.
+        self.nested_tools: set[str] = set()
         # Episodes on which a scorer failed, by scorer.
         self.scorer_failures: Counter[str] = Counter()
         self.score_doubts: Counter[str] = Counter()
@@ -96,6 +98,7 @@ class Tally:
     def _add_extras(self, extras: Extras) -> None:
         if extras.scores and None in extras.scores.values():
             self.scorer_failures.update(n for n, score in extras.scores.items() if score is None)
+        self.nested_tools.update(extras.nested_tools)
         if extras.score_doubts:
             self.score_doubts.update(extras.score_doubts)
         if extras.provider_usage_json:
