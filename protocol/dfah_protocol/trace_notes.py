@@ -13,6 +13,8 @@ class TraceNotes(Struct, kw_only=True, omit_defaults=True, gc=False):
     unknown_token_counts: list[str] = []
     # Why the tokens could not be counted.
     usage_unavailable: str = ""
+    # Of a program. Requests that the provider turned down, and that no retry made good.
+    refused_requests: int = 0
     # Of a service. A trace that counted only because its file says `assume_complete`.
     assumed_traces: int = 0
     # The worker has had spans come after their episode was counted.

@@ -225,6 +225,31 @@ def test_counts_are_put_in_one_convention(counts, tokens):
     assert tokens_of(counts) == tokens
 
 
+@pytest.mark.parametrize(
+    ("api", "body", "forced"),
+    [
+        ("chat", {"tool_choice": {"type": "function", "function": {"name": "a"}}}, "a"),
+        ("chat", {"tool_choice": "required", "tools": [{"function": {"name": "a"}}]}, "a"),
+        ("chat", {"tool_choice": "auto", "tools": [{"function": {"name": "a"}}]}, None),
+        ("responses", {"tool_choice": {"type": "function", "name": "a"}}, "a"),
+        ("anthropic", {"tool_choice": {"type": "any"}, "tools": [{"name": "a"}]}, "a"),
+        ("anthropic", {"tool_choice": {"type": "any"}, "tools": [{"name": "a"}, {}]}, None),
+        (
+            "gemini",
+            {
+                "toolConfig": {
+                    "functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["a"]}
+                }
+            },
+            "a",
+        ),
+        ("gemini", {"tools": [{"functionDeclarations": [{"name": "a"}]}]}, None),
+    ],
+)
+def test_a_tool_is_forced_if_the_model_has_no_other_choice(api, body, forced):
+    assert api_of(PATHS[api]).request(json.dumps(body).encode()).forced_tool == forced
+
+
 def test_a_request_shows_its_model_settings_and_tools():
     tools = [{"functionDeclarations": [{"name": "a"}]}, {"googleSearch": {}}]
     body = {"tools": tools, "generationConfig": {"topP": 0.5, "maxOutputTokens": 9}}

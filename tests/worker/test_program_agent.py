@@ -155,6 +155,32 @@ def test_a_sub_agent_s_calls_are_in_no_path_and_a_warning_says_so(tmp_path, serv
     assert any("sub-agents made (screen) are in no path" in each for each in report.warnings)
 
 
+def test_a_fallback_after_a_refused_request_is_warned_of(tmp_path, server, capfd):
+    server.script = lambda request: Failure(400, message="too long") if request.turn else LOOKUP
+    code = "try: converse()\nexcept RuntimeError: print('hold')"
+    report, _ = replay_file(write_program(tmp_path, server.url, code))
+
+    assert any("in 2 episodes, the provider refused a request" in w for w in report.warnings)
+    assert "too long" in "".join(capfd.readouterr())
+
+
+def test_a_forced_call_needs_no_result_and_any_other_does(tmp_path, server):
+    forced = "tool_choice={'type': 'function', 'function': {'name': 'lookup'}}"
+    behaviours = {"forced": f"ask({forced}); print('pay')", "free": "ask(); print('pay')"}
+    outcomes = by_input(tmp_path, server, behaviours)
+
+    assert (outcomes["forced"].decision, outcomes["forced"].tool_names) == ("pay", ("lookup",))
+    assert [outcomes[name].error_kind for name in behaviours] == [None, "tool_capture_incomplete"]
+
+
+def test_requests_that_the_cost_limit_cannot_count_are_warned_of(tmp_path, server):
+    server.script = turns(ANSWER)
+    file = write_program(tmp_path, server.url, "ask(stream=True); print('pay')")
+    report, _ = replay_file(file, estimated_max_episode_cost_usd=COST / 2)
+
+    assert any("2 episodes may have spent more" in each for each in report.warnings)
+
+
 def test_an_unruly_program_costs_only_its_episode(tmp_path, server):
     server.script = turns(ANSWER)
     sleeper = "os.system('sleep 99 & echo $! >> pids')"

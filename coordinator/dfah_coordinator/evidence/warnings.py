@@ -255,6 +255,12 @@ def _costs(reading: Reading) -> Iterator[str]:
             f"an episode cost {format_usd(highest)}, more than its reservation of "
             f"{format_usd(controls.reservation_micros)}{remedy}"
         )
+    abilities = kind_of_adapter(reading.report.manifest.adapter).abilities
+    if abilities.shows_only_requests and controls.reservation_micros and tally.unpriced_episodes:
+        yield (
+            "--max-episode-cost-usd cannot stop requests of unknown cost, so "
+            f"{counted(tally.unpriced_episodes, 'episode')} may have spent more than that"
+        )
     counted_as = "their reservations" if controls.reservation_micros else "nothing"
     for cause, count in tally.unknown_cost_causes.most_common():
         yield (
@@ -277,6 +283,12 @@ def _trace_gaps(reading: Reading) -> Iterator[str]:
         yield (
             f"the traces do not show the results of {counted(gaps.unseen_results, 'tool call')}, "
             "which count as empty, so TARstrong does not cover them"
+        )
+    if gaps.episodes_with_refusals:
+        yield (
+            f"in {counted(gaps.episodes_with_refusals, 'episode')}, the provider refused a request "
+            "and the program answered all the same, so a fixed fallback would look steady; "
+            "the log has the error as request_refused"
         )
     if gaps.assumed_traces:
         yield (

@@ -24,6 +24,7 @@ class TraceGaps:
         self.provider_calls = 0
         self.unseen_results = 0
         self.unflagged_results = 0
+        self.episodes_with_refusals = 0
         self.assumed_traces = 0
         self.were_spans_late = False
         self.unknown_token_counts: set[str] = set()
@@ -38,6 +39,7 @@ class TraceGaps:
             self.provider_calls += notes.provider_tool_calls
             self.unseen_results += notes.unseen_tool_results
             self.unflagged_results += notes.unflagged_tool_results
+            self.episodes_with_refusals += notes.refused_requests > 0
             self.assumed_traces += notes.assumed_traces
             self.were_spans_late |= notes.late_spans > 0
             self.unknown_token_counts.update(notes.unknown_token_counts)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from dfah_tracing.apis.reply import Reply, json_in
 from dfah_tracing.messages import Message, read_message
-from dfah_tracing.values import first_text, items, members
+from dfah_tracing.values import first, first_text, items, members
 
 # They name the caller or something that the provider keeps, and change nothing in the question.
 _IDENTIFIERS = frozenset(
@@ -43,6 +43,12 @@ class Request:
     def names_every_tool(self) -> bool:
         """Whether a call to any other name is to one that the model made up."""
         return all(self.api.tool_names(self.body))
+
+    @property
+    def forced_tool(self) -> str | None:
+        """The function that the model is made to call, which is a way to get a typed answer."""
+        allowed = self.api.required_tools(self.body)
+        return allowed[0] if len(allowed) == 1 else None
 
     @property
     def raw_messages(self) -> list[Any]:
@@ -81,6 +87,14 @@ class Api(ABC):
     def tool_names(self, body: Mapping[str, Any]) -> list[str | None]:
         """None stands for tools whose names the request does not give."""
         return [first_text(members(tool), "name") for tool in items(body.get("tools"))]
+
+    def required_tools(self, body: Mapping[str, Any]) -> list[str | None]:
+        """Those of which the model must call one. Empty if it need not call any."""
+        choice = first(body, "tool_choice", "function_call")
+        if name := first_text(members(members(choice).get("function") or choice), "name"):
+            return [name]
+        is_required = choice == "required" or members(choice).get("type") == "any"
+        return self.tool_names(body) if is_required else []
 
     @abstractmethod
     def reply_messages(self, body: Mapping[str, Any]) -> list[Message] | None:

@@ -128,6 +128,14 @@ class Gemini(Api):
         ]
         return [*names, None] if first_text(body, "cachedContent", "cached_content") else names
 
+    def required_tools(self, body: Mapping[str, Any]) -> list[str | None]:
+        config = members(first(body, "toolConfig", "tool_config"))
+        calling = members(first(config, "functionCallingConfig", "function_calling_config"))
+        if str(calling.get("mode")).upper() != "ANY":
+            return []
+        allowed = items(first(calling, "allowedFunctionNames", "allowed_function_names"))
+        return allowed or self.tool_names(body)
+
     def reply_messages(self, body: Mapping[str, Any]) -> list[Message] | None:
         if candidates := items(body.get("candidates")):
             return [*_run_by_client(body), *map(_candidate, map(members, candidates))]

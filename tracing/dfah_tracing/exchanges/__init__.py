@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from dfah_protocol.canonical import bytes_hash, encode_plain
 from dfah_protocol.request_parts import payload_part_hashes
 from dfah_tracing import ends
@@ -9,7 +11,7 @@ from dfah_tracing.exchanges.following import Exchange, Follower, Round
 from dfah_tracing.exchanges.loops import own_rounds
 from dfah_tracing.pairs import last_user_message
 from dfah_tracing.path import PathEntry, content_gaps, hidden_path
-from dfah_tracing.runs import AgentRun, ModelCall, Unavailable
+from dfah_tracing.runs import AgentRun, ModelCall, TracedCall, Unavailable
 
 __all__ = ["Exchange", "read_exchanges"]
 
@@ -33,8 +35,8 @@ def _read(exchanges: list[Exchange]) -> AgentRun | Unavailable:
     last = max(own, key=lambda each: each.exchange.ended_ns)
     steps = [step for each in own for step in each.steps]
     output = ends.answer_of(last.made, steps)
-    offered = {id(step): each.offered for each in own for step in each.steps}
-    calls = tuple(filter(None, (step.call(offered[id(step)]) for step in steps)))
+    round_of = {id(step): each for each in own for step in each.steps}
+    calls = tuple(filter(None, (_call(step, round_of[id(step)]) for step in steps)))
 
     unknown = _unknown(own, steps)
     if unknown:
@@ -75,6 +77,14 @@ def _read(exchanges: list[Exchange]) -> AgentRun | Unavailable:
         unknown=unknown,
         nested_tools=tuple(sorted(nested)),
     )
+
+
+def _call(step: PathEntry, asker: Round) -> TracedCall | None:
+    call = step.call(asker.offered)
+    # Who forces a call wants its arguments, and owes the model no result.
+    if call and step.is_unanswered and call.name == asker.exchange.request.forced_tool:
+        return replace(call, may_hide_failure=True)
+    return call
 
 
 def _unknown(rounds: list[Round], steps: list[PathEntry]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from msgspec import UNSET, to_builtins
+from msgspec.structs import replace
 
 from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain
 from dfah_protocol.conversations import as_text
@@ -73,6 +74,11 @@ def observed_result(
         request_parts=(seen and seen.request_parts) or None,
         exchanges=None if problem else tuple(map(_exchange, (seen and seen.calls) or ())),
     )
+
+
+def with_notes(result: DetailedResult, notes: TraceNotes) -> DetailedResult:
+    noted = {**result.usage.provider_usage, **to_builtins(notes)}
+    return replace(result, usage=result.usage.model_copy(update={"provider_usage": noted}))
 
 
 def _whole_reply(answer: object) -> str | None:

@@ -2,11 +2,13 @@
 
 from msgspec.structs import replace
 
+from dfah_protocol.log import log
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.redaction import mask
+from dfah_protocol.trace_notes import TraceNotes
 from dfah_tracing.exchanges import read_exchanges
 from dfah_tracing.runs import AgentRun, ModelCall, TracedCall
-from dfah_worker.agents.observed import observed_result
+from dfah_worker.agents.observed import observed_result, with_notes
 from dfah_worker.agents.program.routes import Purpose
 from dfah_worker.agents.program.traffic import Traffic
 from dfah_worker.agents.results import DetailedResult
@@ -31,6 +33,9 @@ def program_result(
             return replace(result, problem=("cost_limit", problem[1]))
         return replace(result, cut_short="cost_limit")
     problem = traffic.problem or _failure(ended) or _unread(traffic) or result.problem
+    if refusals := traffic.lasting_errors():
+        log.warning("request_refused", error=mask(str(refusals[0])))
+        result = with_notes(result, TraceNotes(refused_requests=len(refusals)))
     return replace(result, problem=problem)
 
 

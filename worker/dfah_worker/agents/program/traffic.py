@@ -59,10 +59,14 @@ class Traffic:
 
     def lost_to(self) -> Exception | None:
         """A provider's failure that no retry made good. What followed is not the agent's doing."""
+        return next(filter(provider_failure, reversed(self.lasting_errors())), None)
+
+    def lasting_errors(self) -> list[Exception]:
+        """Of each request whose last try failed."""
         failed: dict[tuple[str, bytes], Exception] = {}
         for each in sorted(self.requests, key=lambda each: each.ended_ns):
-            if each.error is not None and provider_failure(each.error):
+            if each.error is not None:
                 failed[each.path, each.body] = each.error
-            elif failed and (each.was_taken or each.error):
+            elif failed and each.was_taken:
                 failed.pop((each.path, each.body), None)
-        return next(reversed(failed.values()), None)
+        return list(failed.values())
