@@ -218,6 +218,27 @@ def test_a_list_of_messages_gives_its_last_turn_or_all_of_it(api):
     assert path(read_message_list(messages, whole=True)) == [(*B, NO), (*A, OK), (*B, OK)]
 
 
+@pytest.mark.parametrize(
+    ("spoken", "said", "calls"),
+    [
+        (["Task: pay\n it.", "End with a decision."], ["pay it"], 2),
+        (["an example", "pay it"], ["pay it"], 1),
+        (["hi", "pay it", "Try again."], ["hi", "pay it"], 2),
+        (["yes", "yes"], ["yes", "yes"], 1),
+        (["yes"], ["yes", "yes"], 1),
+        (["reworded", "reworded too"], ["hi", "pay it"], 1),
+        (["reworded", "Try again."], ["pay it"], None),
+        (["pay it", "pay it"], ["pay it"], None),
+        (["yes", "Say yes or no."], ["yes"], None),
+    ],
+)
+def test_a_turn_begins_at_the_input_and_not_at_what_an_agent_says_as_the_user(spoken, said, calls):
+    answer = [*echoed("chat", Reply(None, [A]), [OK]), *echoed("chat", DONE, [])]
+    messages = [each for text in spoken for each in (user("chat", text), *answer)]
+    run = read_message_list(messages, said=said)
+    assert run is Unavailable.UNCLEAR_TURN if calls is None else len(run.calls) == calls
+
+
 def test_langchains_messages_in_each_of_their_forms():
     from langchain_core.load import dumpd
     from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, message_to_dict

@@ -17,21 +17,33 @@ _ROLES = ("system", "user", "assistant", "tool")
 _CALLS = re.compile("tool|call|function|action|step", re.IGNORECASE)
 
 
-def read_message_list(listed: Sequence[Any], *, whole: bool = False) -> AgentRun | Unavailable:
-    """The run is what follows the user's last message or, with `whole`, all of the list."""
+def read_message_list(
+    listed: Sequence[Any], *, said: Sequence[str] = (), whole: bool = False
+) -> AgentRun | Unavailable:
+    """The run is what follows the user's last message or, with `whole`, all of the list.
+
+    `said` is what the user is known to have said in each turn. It tells the user's last message
+    from those that an agent writes under that role, as to make its model try again.
+    """
     if not isinstance(listed, (list, tuple)):
         return Unavailable.NO_MESSAGES
     try:
-        return _read(listed, whole)
+        return _read(listed, said, whole)
     except (RecursionError, UnicodeError):
         return Unavailable.UNKNOWN_CONTENT
 
 
-def _read(listed: Sequence[Any], whole: bool) -> AgentRun | Unavailable:
+def _read(listed: Sequence[Any], said: Sequence[str], whole: bool) -> AgentRun | Unavailable:
     messages = [read_message(each, "no role") for each in listed]
     for raw, message in zip(listed, messages, strict=True):
         message.unknown += _unread_calls(raw, message)
     spoke = last_user_message(messages)
+    if said and spoke >= 0:
+        possible = _possible_starts(messages, said)
+        spoke = possible[-1]
+        between = range(possible[0], spoke)
+        if any(messages[at].requests or _model_call(listed[at]).tokens for at in between):
+            return Unavailable.UNCLEAR_TURN
     start = 0 if whole else spoke + 1
     own = messages[start:]
     if not any(message.role == "assistant" for message in own):
@@ -76,6 +88,15 @@ def _read(listed: Sequence[Any], whole: bool) -> AgentRun | Unavailable:
         earlier_turns=sum(message.is_from_user for message in messages[: max(0, spoke)]),
         unknown=unknown,
     )
+
+
+def _possible_starts(messages: Sequence[Message], said: Sequence[str]) -> list[int]:
+    """The user's messages that may be the last turn's. An agent may wrap or reword an input."""
+    *earlier, last = (" ".join(text.split()) for text in said)
+    spoken = {at: each.text or "" for at, each in enumerate(messages) if each.is_from_user}
+    if holding := [at for at, text in spoken.items() if last in " ".join(text.split())]:
+        return holding[sum(last in text for text in earlier) :] or holding[-1:]
+    return list(spoken)[-1:] if len(spoken) == len(said) else list(spoken)
 
 
 def _unread_calls(raw: Any, message: Message) -> list[str]:

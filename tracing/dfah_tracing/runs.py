@@ -34,6 +34,7 @@ class Unavailable(StrEnum):
     NO_MESSAGES = "no_messages"
     CUT_REPLY = "cut_reply"
     STRAY_RESULT = "stray_result"
+    UNCLEAR_TURN = "unclear_turn"
     TANGLED_LOOPS = "tangled_loops"
     SPANS_MISSING = "spans_missing"
     UNCONFIRMED = "unconfirmed"
@@ -127,6 +128,10 @@ _REMEDIES = {
     Unavailable.STRAY_RESULT: (
         "The messages hold a tool's result but not the call that it answers. Keep every call, "
         "with its id, among the messages."
+    ),
+    Unavailable.UNCLEAR_TURN: (
+        "The messages do not show which of the user's began this turn, and so which calls belong "
+        "to it. Give each replay a new conversation, and list the input once, as it was sent."
     ),
     Unavailable.TANGLED_LOOPS: (
         "Several tool loops ran at once, and the requests do not show which of them a tool "
