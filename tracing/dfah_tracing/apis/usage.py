@@ -13,7 +13,7 @@ from dfah_tracing.apis.responses import ResponsesReply
 
 _ANTHROPIC = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _OF_CACHE = re.compile("(?<!no)(?<!un)cache(?!.*miss)", re.IGNORECASE)
-# Where LangChain, the Vercel AI SDK, Pydantic AI and Bedrock put each count, as `Tokens` lists them.
+# Where LangChain, the Vercel AI SDK, Pydantic AI and Bedrock put each count of `Tokens`.
 _OF_FRAMEWORKS = (
     ("input_tokens", "inputTokens", "promptTokens"),
     ("output_tokens", "outputTokens", "completionTokens"),
