@@ -21,7 +21,10 @@ encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False
 class InstanceWriter:
     """An observer that writes each group's rows as it goes by."""
 
-    def __init__(self, file: IO[bytes], report: ReportRecord, layout: Layout) -> None:
+    def __init__(
+        self, file: IO[bytes], report: ReportRecord, layout: Layout, *, is_imported: bool
+    ) -> None:
+        self._is_imported = is_imported
         self.rows = 0
         self.digest = sha256()
         self._file = file
@@ -91,7 +94,7 @@ class InstanceWriter:
                 "tool_calls_count": len(calls),
             },
             "token_usage": _token_usage(outcome),
-            "performance": _performance(outcome),
+            "performance": _performance(outcome, self._is_imported),
             "error": outcome.error_kind,
             "metadata": self._metadata | place | _capture(outcome),
         }
@@ -128,10 +131,12 @@ def _token_usage(outcome: Outcome) -> dict[str, int | None] | None:
     }
 
 
-def _performance(outcome: Outcome) -> dict[str, Any]:
+def _performance(outcome: Outcome, is_imported: bool) -> dict[str, Any]:
+    # An interrupted attempt has always been exported with 0, and readers may add it up.
+    has_latency = outcome.is_timed or not is_imported
     cost = {"cost_usd": f"{outcome.cost_usd:.12g}"}
     return {
-        "latency_ms": outcome.latency_us / 1000 if outcome.is_timed else None,
+        "latency_ms": outcome.latency_us / 1000 if has_latency else None,
         "time_to_first_token_ms": None,
         "generation_time_ms": None,
         "additional_details": cost if outcome.cost_known else cost | {"cost_known": "false"},

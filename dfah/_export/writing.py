@@ -65,7 +65,7 @@ async def write_export(
     if include_instances:
         # Each row names the report, which is known only after a whole pass, so this is a second.
         with private_file(folder / layout.instances) as file:
-            writer = InstanceWriter(file, report, layout)
+            writer = InstanceWriter(file, report, layout, is_imported=bool(reading.plan.imported))
             await read_report(run, [writer], report_id=report.report_id)
         rows, checksum = writer.rows, writer.digest.hexdigest()
         record["detailed_evaluation_results"] = instances_reference(report, layout, rows, checksum)

@@ -218,6 +218,8 @@ def test_a_policy_and_the_tables_take_an_imported_run():
     assert [each["tool"] for each in dfah.read_rows("run", "calls")] == ["look", "pay", "pay"]
     for episode in dfah.read_rows("run", "episodes"):
         assert episode["cost_usd"] is episode["latency_ms"] is episode["started_at"] is None
+    exported = dfah.export_every_eval_ever("run", "exported").instances_path.read_text()
+    assert json.loads(exported.splitlines()[0])["performance"]["latency_ms"] is None
 
 
 def test_tau_bench_errors_are_failed_episodes_and_text_actions_are_calls():
