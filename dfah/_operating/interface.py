@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from dfah._operating.result import RunResult
 from dfah_coordinator.runs.status import Detail, RunState, Status
 from dfah_protocol.options import Scope, option_names
 from dfah_protocol.plan import PreparedRun
+
+if TYPE_CHECKING:
+    from dfah._operating.result import RunResult
 
 OnStatus = Callable[[Status], None]
 RESUME_OPTIONS = [*option_names(Scope.LIMIT), "stop_early"]
@@ -96,7 +98,7 @@ class Operator(ABC):
         """Wait for the seal, through outages. `submitted` has inputs for workers that lack them."""
 
     @abstractmethod
-    async def result(self, run: str) -> RunResult: ...
+    async def result(self, run: str) -> "RunResult": ...
 
     @abstractmethod
     async def submit(self, prepared: PreparedRun, name: str | None, *, fresh: bool) -> Submitted:
@@ -115,7 +117,7 @@ class Operator(ABC):
 
     async def final_result(
         self, run: str, on_status: OnStatus, submitted: PreparedRun | None = None
-    ) -> RunResult:
+    ) -> "RunResult":
         while True:
             await self.follow(run, on_status, submitted)
             # Someone may have resumed it just now, and then it has no verdict.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dfah._operating.interface import (
     Cancelled,
@@ -13,7 +13,6 @@ from dfah._operating.interface import (
     RunFilter,
     Submitted,
 )
-from dfah._operating.result import RunResult, read_result
 from dfah_coordinator.evidence.named_runs import fresh_name, newest_name
 from dfah_coordinator.planning.names import new_run_name
 from dfah_coordinator.runs.lifecycle import refuse_imported
@@ -27,6 +26,9 @@ from dfah_protocol.plan import PreparedRun
 from dfah_storage.locations import open_store
 from dfah_storage.run_folder import RunGoneError
 from dfah_storage.store import Store
+
+if TYPE_CHECKING:
+    from dfah._operating.result import RunResult
 
 # Each holds its plan in memory.
 _VIEWS_KEPT = 16
@@ -91,7 +93,9 @@ class StoreOperator(Operator):
         view = await RunView.open(self._folder(run))
         return await self._service.follow(view, on_status, submitted.suite if submitted else None)
 
-    async def result(self, run: str) -> RunResult:
+    async def result(self, run: str) -> "RunResult":
+        from dfah._operating.result import read_result  # Slow to import, and a listing needs none.
+
         return await read_result(self._folder(run))
 
     async def submit(self, prepared: PreparedRun, name: str | None, *, fresh: bool) -> Submitted:

@@ -18,7 +18,6 @@ from dfah.cli._options import SECRET_FILE, stacked
 from dfah.cli._output import printable
 from dfah.cli._run_arguments import LOCAL_STORE, locate_run
 from dfah_coordinator.runs.service import Connect, RunService
-from dfah_protocol.queue.jetstream import open_jetstream
 from dfah_protocol.queue.settings import NatsSettings
 from dfah_storage.locations import open_store, split_run
 
@@ -26,7 +25,11 @@ _Command = Callable[..., Any]
 
 
 def connector(nats: NatsSettings | None) -> Connect | None:
-    return None if nats is None else partial(open_jetstream, nats)
+    if nats is None:
+        return None
+    from dfah_protocol.queue.jetstream import open_jetstream  # Slow to import.
+
+    return partial(open_jetstream, nats)
 
 
 def words_for(operator: Operator, run: str) -> list[str]:
