@@ -43,5 +43,11 @@ def result(call_id: Any, content: str, *, failed: bool | None) -> dict[str, Any]
 
 
 def calls_among(exchanges: list[dict[str, Any]]) -> Sequence[TracedCall] | str:
-    """For a list of nothing but requests and results."""
-    return calls_in([{"role": "user", "content": "start"}, *exchanges]) if exchanges else ()
+    """For a list of nothing but requests and results. Requests in a row were made at once."""
+    messages: list[dict[str, Any]] = [{"role": "user", "content": "start"}]
+    for each in exchanges:
+        if each["role"] == messages[-1]["role"] == "assistant":
+            messages[-1]["content"] += each["content"]
+        else:
+            messages.append(each | {"content": [*each["content"]]})
+    return calls_in(messages) if exchanges else ()

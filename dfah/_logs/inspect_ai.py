@@ -104,16 +104,23 @@ def _in_messages(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def _in_events(events: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The calls that follow one model event were asked for at once, so their results wait."""
     scoring = set()
+    waiting: _Exchanges = []
+    has_model = False
     for event in events:
         kind = event.get("event")
+        if kind == "model" or not has_model:
+            yield from waiting
+            waiting, has_model = [], kind == "model"
         if kind == "span_begin" and (
             event.get("type") == "scorers" or str(event.get("parent_id")) in scoring
         ):
             scoring.add(str(event.get("id")))
         elif kind == "tool" and str(event.get("span_id")) not in scoring:
             yield request(event.get("id"), event.get("function"), event.get("arguments"))
-            yield _result(event.get("id"), event.get("result"), event.get("error"))
+            waiting.append(_result(event.get("id"), event.get("result"), event.get("error")))
+    yield from waiting
 
 
 def _ids(exchanges: _Exchanges) -> set[str]:

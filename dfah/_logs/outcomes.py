@@ -17,6 +17,7 @@ from dfah_protocol.states import ChannelState, EpisodeStatus
 from dfah_protocol.trace_notes import TraceNotes
 from dfah_tracing.runs import TracedCall
 from dfah_worker.agents.observed import is_result_unseen, tool_call
+from dfah_worker.tools.watched import overlaps_of
 
 # A longer decision is an answer's text, and evidence holds no content.
 _LONGEST_DECISION = 200
@@ -48,6 +49,13 @@ def _gaps(calls: Sequence[TracedCall | str]) -> str | None:
     return None if notes == TraceNotes() else msgspec.json.encode(notes).decode()
 
 
+def _overlaps(calls: Sequence[TracedCall | str]) -> tuple[int, ...]:
+    """Only messages show batches, and they never give a call by its name alone."""
+    traced = [call for call in calls if not isinstance(call, str)]
+    found = overlaps_of(traced) if len(traced) == len(calls) else []
+    return tuple(found) if any(found) else ()
+
+
 def stored_outcome(episode: LoggedEpisode) -> Outcome:
     """Its place in the plan is not known yet."""
     decision, error_kind, status = episode.decision, episode.error_kind, EpisodeStatus.VALID
@@ -77,6 +85,7 @@ def stored_outcome(episode: LoggedEpisode) -> Outcome:
             provider_usage_json=_gaps(calls),
             typed_decision=decision is not None,
             scores={**episode.scores} or None,
+            overlaps=_overlaps(calls),
         ),
         **path_fields([*map(_call, calls)]),
     )

@@ -34,7 +34,8 @@ class WatchedCalls:
         """The calls, and for each its overlap, as `Extras` defines that."""
         shown, self._shown = self._shown, None
         turns = self._turns if shown is None else [*self._turns, list(shown())]
-        return [call for turn in turns for call in turn], [n for t in turns for n in _overlaps(t)]
+        overlaps = [count for turn in turns for count in overlaps_of(turn)]
+        return [call for turn in turns for call in turn], overlaps
 
 
 current_watch: ContextVar[WatchedCalls | None] = ContextVar("dfah_watched_calls", default=None)
@@ -51,7 +52,8 @@ def note_run(run: AgentRun | Unavailable) -> None:
         watched.add(run)
 
 
-def _overlaps(calls: Sequence[TracedCall]) -> list[int]:
+def overlaps_of(calls: Sequence[TracedCall]) -> list[int]:
+    """For each call, how many of the next were made without its result."""
     # For each place, the earliest start from there on. It ends the search for an overlap.
     earliest = [float("inf")] * (len(calls) + 1)
     for at in reversed(range(len(calls))):
