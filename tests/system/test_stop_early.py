@@ -47,6 +47,14 @@ def test_a_local_run_stops_says_what_it_saved_and_can_be_finished(tmp_path):
     # The figure so far keeps the stricter limit, but the whole suite's might not.
     unsettled = command("gate", "run", "strict.yaml", expect=1)
     assert "do not settle dar" in unsettled.stdout + unsettled.stderr
+    # To allow ineligible cases is not to waive those that were never played.
+    (tmp_path / "strict.yaml").write_text("min_dar: 0.999\nrequire_complete: false\n")
+    assert "do not settle dar" in command("gate", "run", "strict.yaml", expect=1).stdout
+    assert (
+        dfah.Gate(dfah.GatePolicy(require_complete=False))
+        .evaluate(dfah.Report.from_json(tmp_path / "run"))
+        .passed
+    )
 
     assert "status=complete" in command("resume", "run").stdout
     calls = read_calls(tmp_path / "calls")

@@ -41,7 +41,8 @@ async def early_checks(policy: GatePolicy, reading: Reading) -> list[GateCheck]:
     await reading.observe([verdict := EarlyVerdict(policy, reading.plan)])
     played = f"{verdict.cases:,} of {reading.plan.groups:,} cases"
     if verdict.passed is None:
-        if not policy.require_complete:
+        # A policy that sets no limit and accepts a partial run has nothing to settle.
+        if not policy.require_complete and verdict.open_checks == ["report_complete"]:
             return []
         observed, names = "unsettled", ", ".join(verdict.open_checks)
         detail = f"{played} do not settle {names}; `dfah resume` plays the rest"
