@@ -9,7 +9,7 @@ from dfah_coordinator.measures.slices import FEWEST_CASES, RISK, SliceFinding, S
 from dfah_coordinator.measures.traits import NO_DECISION, confusion_trait
 from dfah_protocol.wording import counted
 
-_MEASURES = {"dar": "DAR", "tar_seq": "TARseq"}
+_MEASURES = {"dar": "DAR", "tar_seq": "TARseq", "eligible": "eligible share"}
 _MOST_IN_A_LINE = 3
 # A wider matrix is shown as a list of its mistakes.
 _MOST_COLUMNS = 12
@@ -43,6 +43,9 @@ async def confusion_section(reading: Reading) -> ExtraSection | None:
     summary = f"{right:,} of {counted(episodes, 'episode')} gave the expected label"
     if found.left_out:
         summary += f", leaving out {found.left_out:,} that were lost or could not be observed"
+    if found.unlabelled_cases:
+        cases = counted(found.unlabelled_cases, "case")
+        summary += f"; not counting {cases} whose `expected` is missing or is not one decision"
     rows: list[tuple[str, ...]]
     if len(found.labels) <= _MOST_COLUMNS:
         caption = "Episodes by expected label (rows) and decision (columns)"

@@ -52,7 +52,7 @@ def write_suite(folder, text=SUITE, region=lambda n: "north" if n < 20 else "sou
     return dfah.Suite.load(folder / "suite.yaml")
 
 
-def run_suite(suite, out):
+def run_suite(suite, out, scorers=("accuracy", length)):
     manifest = dfah.build_manifest(
         suite,
         provider="test",
@@ -62,7 +62,7 @@ def run_suite(suite, out):
         git_sha="0" * 40,
     )
     agent = dfah.agent(play, manifest=manifest, tools=dfah.ToolRegistry(), suite=suite)
-    settings = {"replays": 2, "scorers": ["accuracy", length], "concurrency": 8}
+    settings = {"replays": 2, "scorers": scorers, "concurrency": 8}
     return dfah.Replay(suite=suite, out=out, **settings).run(agent)
 
 
@@ -115,6 +115,7 @@ def test_the_report_has_the_confusion_matrix_and_the_slice_that_differs(run, tmp
         "labels": ["yes", "no"],
         "rows": [{"expected": "yes", "decided": {"yes": 38, "no": 20}, "no_decision": 1}],
         "left_out": 1,
+        "unlabelled_cases": 0,
     }
     differing = {(e["value"], e["measure"], e["is_worse"]) for e in found["slices"]["differing"]}
     assert differing == {("south", "score[accuracy]", True), ("south", "score[length]", True)}
@@ -122,6 +123,38 @@ def test_the_report_has_the_confusion_matrix_and_the_slice_that_differs(run, tmp
     shown = command("analyze", run, "--report", files[0], "--markdown", files[1]).stdout
     for text in (shown, *(file.read_text() for file in files)):
         assert "Region=south" in text and "38 of 59 episodes gave the expected label" in text
+
+
+def test_the_confusion_matrix_says_which_cases_it_cannot_count(tmp_path):
+    expected = ["yes", "yess", ["yes", "no"], None]
+    cases = [
+        dfah.Case(case_id=str(n), input=n, metadata={"expected": each})
+        for n, each in enumerate(expected, 2)
+    ]
+    suite = dfah.Suite(suite_id="s", suite_version="1.0.0", decisions=("yes", "no"), cases=cases)
+    run_suite(suite, tmp_path, scorers=())
+
+    shown = command("analyze", tmp_path).stdout
+    assert "2 of 2 episodes gave the expected label; not counting 3 cases" in shown
+
+
+def test_a_slice_on_which_the_agent_always_fails_is_reported():
+    regions = ("north",) * 20 + ("south",) * 6
+    ids = [str(n) for n in range(len(regions))]
+    fields = [SliceField("region", regions)]
+    tally = SliceTally(
+        SimpleNamespace(slices=fields, case_ids=ids, design=SimpleNamespace(scorers=()))
+    )
+    for name, region in zip(ids, regions, strict=True):
+        tally(group([("yes" if region == "north" else None, ["a"])] * 2, name))
+
+    [found] = tally.result().differing
+    assert (found.value, found.measure, found.mean, found.is_worse) == (
+        "south",
+        "eligible",
+        0,
+        True,
+    )
 
 
 def test_only_the_named_fields_are_stored(run):

@@ -29,6 +29,8 @@ class Confusion:
     rows: list[ConfusionRow]
     # Episodes that were lost, or whose trace could not be read.
     left_out: int
+    # Cases that were played, and whose `expected` is missing or is not one of the decisions.
+    unlabelled_cases: int
 
 
 class ConfusionTally:
@@ -38,10 +40,11 @@ class ConfusionTally:
         self._ontology = plan.manifest.decision_ontology
         self._expected = dict(zip(plan.case_ids, plan.expected_labels, strict=True))
         self._counts: Counter[tuple[str, str | None]] = Counter()
-        self._left_out = 0
+        self._left_out = self._unlabelled = 0
 
     def __call__(self, group: Group) -> None:
         if (expected := self._expected[group.case_id]) is None:
+            self._unlabelled += any(group.replays)
             return
         for outcome in filter(None, group.replays):
             if outcome.decision is not None or failed_by_itself(outcome):
@@ -58,4 +61,4 @@ class ConfusionTally:
             for label in labels
             if label in wanted
         ]
-        return Confusion(labels, rows, self._left_out)
+        return Confusion(labels, rows, self._left_out, self._unlabelled)

@@ -13,6 +13,7 @@ from math import exp, fsum, lgamma
 from statistics import fmean
 
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.paired_figures import ELIGIBLE, score_figure_name
 from dfah_coordinator.measures.scores import case_scores
 from dfah_protocol.plan import Plan
 
@@ -27,7 +28,7 @@ _Values = Counter[float]
 class SliceFinding:
     field: str
     value: str
-    # dar, tar_seq, or score[NAME].
+    # dar, tar_seq, eligible, or score[NAME].
     measure: str
     cases: int
     mean: float
@@ -96,7 +97,7 @@ class SliceTally:
         self._fields, self._scorers = plan.slices, plan.design.scorers
         self._places = {case_id: place for place, case_id in enumerate(plan.case_ids)}
         self._lower_is_better = {
-            f"score[{each.name}]" for each in self._scorers if not each.higher_is_better
+            score_figure_name(each.name) for each in self._scorers if not each.higher_is_better
         }
         self._all: defaultdict[str, _Values] = defaultdict(Counter)
         # By field and measure, and then by the field's value.
@@ -113,13 +114,16 @@ class SliceTally:
                     self._sliced[field.name, measure][name][value] += 1
 
     def _measures(self, group: Group) -> Iterator[tuple[str, float]]:
+        # Otherwise a slice on which the agent always fails would only look too small.
+        if all(group.replays):
+            yield ELIGIBLE, float(group.report is not None)
         if group.report is not None:
             if group.report.dar is not None:
                 yield "dar", group.report.dar
             yield "tar_seq", group.report.tar.seq
         for scorer in self._scorers:
             if counted := case_scores(group, scorer).counted:
-                yield f"score[{scorer.name}]", fmean(counted)
+                yield score_figure_name(scorer.name), fmean(counted)
 
     def result(self) -> Slices:
         compared, tests = set[tuple[str, str]](), []
