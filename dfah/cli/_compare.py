@@ -97,7 +97,8 @@ def compare_command(
 ) -> None:
     """Compare run B with the baseline A, on the cases that are the same in both.
 
-    The exit code is 1 only for a verdict, and 2 if the runs could not be compared.
+    With --fail-on-regression or --margin, the exit code is 1 only for a verdict, and 2 if the runs
+    could not be compared.
     """
     try:
         refuse_evidence_folders([page], [run_a, run_b], as_json=as_json)
@@ -106,7 +107,8 @@ def compare_command(
             write_document(page, comparison_page(compared))
     except Exception as error:
         refusal = error if isinstance(error, click.ClickException) else as_click_error(error)
-        if refusal is None:
+        # Unless 1 would be taken for a verdict, an error exits as in every other command.
+        if refusal is None or not (fail_on_regression or margin):
             raise
         raise RefusalError(refusal.message) from None
     if as_json:

@@ -131,3 +131,5 @@ def test_runs_that_cannot_be_compared_are_refused_by_name(steady, tmp_path, tabl
     run_table(tmp_path, table, **settings)
     refusal = command("compare", steady, tmp_path, "--fail-on-regression", expect=2)
     assert named in refusal.stderr and not refusal.stdout
+    # Scripts written for release 0.2.0 expect 1.
+    assert command("compare", steady, tmp_path, expect=1).stderr == refusal.stderr
