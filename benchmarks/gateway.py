@@ -12,6 +12,7 @@ import asyncio
 import json
 import multiprocessing
 import os
+import socket
 import ssl
 import statistics
 import subprocess
@@ -167,6 +168,27 @@ async def cpu_ms(agent, given, at_once):
     return round(statistics.median(rounds[1:]), 2)
 
 
+def bare_relay_ms():
+    """The least that the long answer can cost: a read and a send for each event, and no more."""
+    event = b"x" * 200
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        model, source = socket.create_connection(listener.getsockname()), listener.accept()[0]
+        sink, program = socket.create_connection(listener.getsockname()), listener.accept()[0]
+
+    def play_both_ends():
+        for _ in range(ROUNDS * EVENTS):
+            model.sendall(event)
+            program.recv(len(event), socket.MSG_WAITALL)
+            time.sleep(PACE_S)
+
+    with model, source, sink, program:
+        multiprocessing.get_context("fork").Process(target=play_both_ends, daemon=True).start()
+        started = time.process_time()
+        for _ in range(ROUNDS * EVENTS):
+            sink.sendall(source.recv(len(event), socket.MSG_WAITALL))
+        return round((time.process_time() - started) * 1000 / ROUNDS, 2)
+
+
 async def measure(agent, at_once):
     await agent.start()
     try:
@@ -193,6 +215,7 @@ def main():
         forking.Process(target=serve, args=(urls, tls), daemon=True).start()
         file = write_program(Path(folder), urls.get(), PROGRAM, api_key_env="BENCH_KEY")
         figures = asyncio.run(measure(dfah.load_agent(file), options.concurrency))
+    figures[f"bare sockets, {EVENTS} events"] = bare_relay_ms()
     print(json.dumps({"cpu_ms_per_request": figures}, indent=1))
 
 
