@@ -115,8 +115,16 @@ def test_faults_that_could_show_nothing_are_refused(write, faults, keys, message
 
 
 @pytest.mark.slow
-def test_a_misspelt_tool_is_refused_before_anything_is_paid_for(write, tmp_path):
-    spec = write({"f": {"rate": 1, "tools": ["lookop"]}})
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [("agents:agent", "no tool named 'lookop'"), ("program.yaml", "no fault can reach them")],
+)
+def test_faults_that_reach_no_tool_are_refused_before_anything_is_paid_for(
+    write, tmp_path, agent, message
+):
+    program = {"command": ["true"], "endpoint": "http://127.0.0.1:1/v1", "model": "m"}
+    (tmp_path / "program.yaml").write_text(yaml.safe_dump(program))
+    spec = write({"f": {"rate": 1, "tools": ["lookop"]}}, agent=agent)
     done = dfah("study", spec, cwd=tmp_path, expect=1)
-    assert "no tool named 'lookop'" in done.stderr
+    assert message in done.stderr
     assert not list(tmp_path.rglob("plan.json"))
