@@ -10,11 +10,14 @@ import jmespath  # type: ignore[import-untyped]
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.tokens import Tokens
 from dfah_tracing.apis.usage import tokens_of
+from dfah_tracing.messages import read_message
+from dfah_tracing.values import items
 from dfah_worker.answers.content import answer_text
 from dfah_worker.answers.labels import typed_label
 
 LOCATIONS = ("answer", "messages", "usage", "cost_usd")
 _KEYS_SHOWN = 12
+_PROJECTION = re.compile(r"([^*|]*\[\*?\])\.([^\[|]+)")
 
 
 def check_location(expression: str) -> None:
@@ -66,7 +69,18 @@ def tokens_in(reply: Any, expression: str) -> list[Tokens | None]:
     """One usage object, or one for each model call."""
     found = _at(reply, expression)
     listed = found if found and isinstance(found, list) else [found]
-    return [tokens_of(each) if _is_object(each) else None for each in listed]
+    counts = [tokens_of(each) if _is_object(each) else None for each in listed]
+    return counts + [None] * _steps_left_out(reply, expression)
+
+
+def _steps_left_out(reply: Any, expression: str) -> int:
+    """`steps[*].usage` passes over a step that has none, though it may have called a model."""
+    if not (parts := _PROJECTION.fullmatch(expression.strip())):
+        return 0
+    return sum(
+        _at(step, parts[2]) is None and read_message(step, "assistant").role == "assistant"
+        for step in items(_at(reply, parts[1]))
+    )
 
 
 def cost_in(reply: Any, expression: str) -> float | None:
