@@ -26,6 +26,16 @@ def openai(batches):
     return [{"case": "c", "decision": "yes", "messages": messages(batches, written)}] * 2
 
 
+def responses(batches):
+    items = [{"role": "user", "content": "go"}]
+    for batch in batches:
+        items += [
+            {"type": "function_call", "call_id": n, "name": n, "arguments": "{}"} for n in batch
+        ]
+        items += [{"type": "function_call_output", "call_id": n, "output": "ok"} for n in batch]
+    return [{"case": "c", "decision": "yes", "messages": items}] * 2
+
+
 def tau2(batches):
     played = {"task_id": "c", "reward_info": {"reward": 1}, "messages": messages(batches)}
     return {"simulations": [played | {"trial": n} for n in range(2)]}
@@ -47,7 +57,7 @@ def inspect_events(batches):
     return inspect_log(events=events)
 
 
-@pytest.mark.parametrize("log", [openai, tau2, inspect_messages, inspect_events])
+@pytest.mark.parametrize("log", [openai, responses, tau2, inspect_messages, inspect_events])
 @pytest.mark.parametrize(
     ("batches", "code"), [([["screen", "pay"]], 1), ([["look", "screen"], ["pay"]], 0)]
 )

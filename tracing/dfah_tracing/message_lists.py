@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from dfah_tracing import ends
@@ -48,9 +49,14 @@ def _read(listed: Sequence[Any], said: Sequence[str], whole: bool) -> AgentRun |
     own = messages[start:]
     if not any(message.role == "assistant" for message in own):
         return Unavailable.NO_MESSAGES
-    pairs = paired(own)
+    pairs, starts = paired(own), _reply_starts(own)
     steps = [
-        PathEntry(each.request, each.at, each.response, batch=each.at)
+        PathEntry(
+            each.request,
+            each.at,
+            each.response,
+            batch=starts[each.at] if each.response else each.at,
+        )
         for each in pairs
         if each.request
     ]
@@ -97,6 +103,15 @@ def _possible_starts(messages: Sequence[Message], said: Sequence[str]) -> list[i
     if holding := [at for at, text in spoken.items() if last in " ".join(text.split())]:
         return holding[sum(last in text for text in earlier) :] or holding[-1:]
     return list(spoken)[-1:] if len(spoken) == len(said) else list(spoken)
+
+
+def _reply_starts(messages: Sequence[Message]) -> list[int]:
+    """For each message, the first of its reply. In the Responses API, each call is a message."""
+    starts = [0]
+    for at, (before, message) in enumerate(pairwise(messages), 1):
+        goes_on = before.role == message.role == "assistant" and not before.responses
+        starts.append(starts[-1] if goes_on else at)
+    return starts
 
 
 def _unread_calls(raw: Any, message: Message) -> list[str]:
