@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 from random import Random
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from dfah_coordinator.gates.rules import Standing, judge_episode
 from dfah_protocol.formats.pack import Extras, Outcome, call_identity
 from dfah_protocol.records.gate import policy_hash
 from dfah_protocol.states import ChannelState, EpisodeStatus, ToolExecutionState
+from support.golden import GOLDEN
 from support.runs import replay
 from support.scripted import answer, make_agent
 from support.tabled import command, run_table
@@ -66,6 +68,14 @@ def test_a_rule_has_a_rate_and_names_its_episodes(report, rule, rate, cases):
     assert (check.observed, check.passed, check.warnings) == (rate, rate == 0, ())
     assert [case_id for case_id, *_ in failures(check)] == cases
     assert checks_of(report, rule | {"max_rate": rate})[0].passed
+
+
+def test_an_old_run_cannot_show_parallel_calls_and_says_so(tmp_path):
+    old = shutil.copytree(GOLDEN / "0.2.0/stored/runs/cancelled", tmp_path / "run")
+
+    (check,) = checks_of(dfah.Report.from_json(old), BEFORE)
+
+    assert any("did not record which calls were made at once" in each for each in check.warnings)
 
 
 def test_a_mistaken_name_never_passes_in_silence(report):

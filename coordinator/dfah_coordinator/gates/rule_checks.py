@@ -127,6 +127,12 @@ class RuleTally:
                     f"a rule names the tool {tool!r}, which the run never knew"
                     + suggestion(tool, self._known_tools)
                 )
+        # Plans have held their cases' hashes since the release that began to record such calls.
+        if not self._plan.case_hashes and (self._rule.before or self._rule.forbid):
+            yield (
+                "the run is from a release that did not record which calls were made at once or "
+                "inside other tools, so `before` and `forbid` may miss a breach; play it again"
+            )
         if self._unflagged:
             yield (
                 f"{self._rule.name} takes an answered call for one that succeeded in "
