@@ -37,6 +37,8 @@ def say_outlook(prepared: PreparedRun) -> None:
         f"precision: the 95% interval of DAR or TAR is about {precision.interval_width:.2g} wide, "
         f"and {found}, {_ASSUMED}"
     )
+    if prepared.plan.groups == 1:
+        say("Those figures are over cases. With one case, compare judges its replays instead.")
     if (outlook := outlook_of(prepared)) is not None:
         cases = outlook.earliest_pass_cases
         say(f"stop early: {outlook.warning or f'a flawless agent passes after {cases:,} cases'}")
