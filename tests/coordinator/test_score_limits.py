@@ -13,7 +13,7 @@ from dfah_coordinator.measures.slices import SliceTally, exact_tail
 from dfah_protocol.formats.slices import SliceField
 from support.runs import stored_text
 from support.scripted import PARAMETERS, answer
-from support.tabled import command, group
+from support.tabled import command, group, run_table
 
 SUITE = """
 suite_id: sliced
@@ -155,6 +155,13 @@ def test_a_slice_on_which_the_agent_always_fails_is_reported():
         0,
         True,
     )
+
+
+def test_a_limit_on_a_score_that_no_scorer_gives_is_refused_before_the_run(tmp_path):
+    policy = dfah.GatePolicy(scores=[{"score": "acuracy", "min": 0.9}])
+    with pytest.raises(dfah.ConfigurationError, match="'acuracy', but the run's scorers are: none"):
+        run_table(tmp_path, {"c": [("yes", [])] * 2}, gate=policy)
+    assert not (tmp_path / "plan.json").exists()
 
 
 def test_only_the_named_fields_are_stored(run):

@@ -104,10 +104,22 @@ def _require_policy(controls: Controls) -> None:
         )
 
 
+def _require_scorers(plan: Plan, policy: GatePolicy) -> None:
+    """Otherwise the whole run would be paid for, and its gate could only fail."""
+    names = [scorer.name for scorer in plan.design.scorers]
+    for limit in policy.scores:
+        if limit.score not in names:
+            raise ConfigurationError(
+                f"the policy limits the score {limit.score!r}, but the run's scorers are: "
+                f"{', '.join(names) or 'none'}; add it with --scorer, or take the limit out"
+            )
+
+
 def check_controls(plan: Plan, controls: Controls) -> None:
     _require_policy(controls)
     if controls.policy is not None:
-        GatePolicy.model_validate(controls.policy)  # A plan file may have been edited.
+        # A plan file may have been edited.
+        _require_scorers(plan, GatePolicy.model_validate(controls.policy))
     _require_reservation(controls)
     group_micros = plan.design.replays * controls.reservation_micros
     if controls.budget_micros is not None and controls.budget_micros < group_micros:
