@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from dfah_tracing.runs import ModelCall
-from dfah_worker.agents.observed import _is
+from dfah_worker.agents.observed import is_pinned_model
 
 
 @pytest.mark.parametrize(
@@ -22,4 +22,4 @@ from dfah_worker.agents.observed import _is
     ],
 )
 def test_a_date_leaves_a_model_the_same_and_a_version_does_not(pinned, called, is_same):
-    assert _is(SimpleNamespace(model=pinned), ModelCall(model=called)) is is_same
+    assert is_pinned_model(SimpleNamespace(model=pinned), ModelCall(model=called)) is is_same

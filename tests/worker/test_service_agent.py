@@ -149,6 +149,18 @@ def test_overload_and_a_dropped_connection_are_refilled_and_never_sent_again(ser
     assert any("3 attempts were lost" in each for each in report.warnings)
 
 
+def test_calls_before_a_message_that_the_service_wrote_as_the_user_count(service):
+    def respond(_):
+        checked = reply_with(*["screen"][: len(service.requests) % 2])["messages"]
+        nudge = {"role": "user", "content": "File it, and end with a decision."}
+        return reply_with(messages=[*checked, nudge, *reply_with("file")["messages"][1:]])
+
+    service.respond = respond
+    cases = [{"case_id": "a", "input": {"id": "it", "text": "question"}}]
+    _, outcomes = play(service.describe(cases))
+    assert sorted(each.tool_names for each in outcomes) == [("file",), ("screen", "file")]
+
+
 def test_messages_that_never_show_a_call_are_warned_of(service):
     service.respond = lambda _: reply_with()
     report, _ = play(service.describe())

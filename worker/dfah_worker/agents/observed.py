@@ -121,7 +121,11 @@ def _problem(manifest: Manifest, run: AgentRun | Unavailable) -> tuple[str, str]
         unread = f" Not understood: {kinds}." if kinds else ""
         return f"trace_{gap}", f"the tool path is unavailable. {gap.remedy}{unread}"
     named = [call for call in run.model_calls if call.model] if isinstance(run, AgentRun) else []
-    if manifest.model != UNSPECIFIED and named and not any(_is(manifest, c) for c in named):
+    if (
+        manifest.model != UNSPECIFIED
+        and named
+        and not any(is_pinned_model(manifest, c) for c in named)
+    ):
         return "trace_other_model", (
             f"the agent called the model {named[0].model!r}, but dfah was given "
             f"model={manifest.model!r}; name the model that the agent calls"
@@ -149,7 +153,7 @@ def _was_refused(call: TracedCall) -> bool:
     return call.failed or (call.started_ns is None and not call.is_hosted)
 
 
-def _is(manifest: Manifest, call: ModelCall) -> bool:
+def is_pinned_model(manifest: Manifest, call: ModelCall) -> bool:
     """Gateways put a prefix before a model's name, and providers a date after it."""
     pinned = manifest.model.lower().rpartition("/")[2]
     for seen in filter(None, (call.model, call.response_model)):
@@ -194,7 +198,9 @@ def _usage(manifest: Manifest, run: AgentRun) -> Usage:
         usage_unavailable=str(run.missing.get("tokens", "")),
     )
     details = to_builtins(notes)
-    if others := sum(bool(call.model) and not _is(manifest, call) for call in run.model_calls):
+    if others := sum(
+        bool(call.model) and not is_pinned_model(manifest, call) for call in run.model_calls
+    ):
         details[OTHER_MODELS] = others
     counts = [call.tokens for call in run.model_calls]
     if "tokens" in run.missing and all(counts):

@@ -22,8 +22,7 @@ from dfah_tracing.replays import current_run
 from dfah_tracing.runs import ModelCall
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.manifests import bound_fields
-from dfah_worker.agents.observed import _is as is_pinned_model
-from dfah_worker.agents.observed import needs_decision
+from dfah_worker.agents.observed import is_pinned_model, needs_decision
 from dfah_worker.agents.program import environment
 from dfah_worker.agents.program.build import ProgramFiles
 from dfah_worker.agents.program.results import calls_so_far, program_result

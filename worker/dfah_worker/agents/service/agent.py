@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from msgspec import to_builtins
 from msgspec.structs import replace
 
 from dfah_protocol import __version__
@@ -16,7 +15,6 @@ from dfah_protocol.agent_kinds import SERVICE, Abilities
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.price import OTHER_MODELS
-from dfah_protocol.records.episode import Usage
 from dfah_protocol.records.manifest import Manifest
 from dfah_protocol.records.suite import Case, Suite, tool_schema_hash
 from dfah_protocol.tokens import summed_usage
@@ -26,10 +24,10 @@ from dfah_tracing.model_turns import turns_of_spans
 from dfah_tracing.replays import REPLAY_MARK, current_run, new_inbox, new_trace_id
 from dfah_worker.agents.interface import BaseAgent, RunContext
 from dfah_worker.agents.manifests import bound_fields
-from dfah_worker.agents.observed import needs_decision, observed_result
+from dfah_worker.agents.observed import needs_decision, observed_result, with_notes
 from dfah_worker.agents.results import DetailedResult
 from dfah_worker.agents.service import replies
-from dfah_worker.agents.service.requests import ServiceRequest, request_for
+from dfah_worker.agents.service.requests import ServiceRequest, request_for, said_by_user
 from dfah_worker.agents.service.settings import ServiceSettings
 from dfah_worker.agents.service.traces import TraceReader
 from dfah_worker.agents.span_inbox import SpanInbox
@@ -98,7 +96,7 @@ class ServiceAgent(BaseAgent):
             reply = await self._post(request, new_trace_id(new_inbox()), caller_id)
             answer = replies.answer_in(reply, settings.answer, decides)
             context.keep_messages(messages := replies.messages_in(reply, str(settings.messages)))
-            run = read_message_list(messages)
+            run = read_message_list(messages, said=said_by_user(case, context))
             return self._with_spending(observed_result(self.manifest, answer, run, decides), reply)
         with self.span_inbox.expecting() as trace:
             if context._messages is not None:
@@ -112,8 +110,7 @@ class ServiceAgent(BaseAgent):
             late_spans=int(self.span_inbox.longest_silence_s > 0),
         )
         result = replace(
-            result,
-            usage=_noted(result.usage, to_builtins(notes)),
+            with_notes(result, notes),
             problem=result.problem or _other_version(read.version, settings.version),
             waited_s=_waited_in_all_turns(context, perf_counter() - replied),
         )
@@ -159,10 +156,6 @@ def _manifest(settings: ServiceSettings, suite: Suite | None) -> Manifest:
             "implementation_hash": content_hash([*pinned, spans and spans.assume_complete]),
         }
     )
-
-
-def _noted(usage: Usage, notes: Mapping[str, Any]) -> Usage:
-    return usage.model_copy(update={"provider_usage": {**usage.provider_usage, **notes}})
 
 
 def _other_version(seen: str | None, pinned: str | None) -> tuple[str, str] | None:

@@ -63,6 +63,21 @@ def request_for(
     return ServiceRequest(url, headers, json.dumps(filled(settings.request, lookup)).encode())
 
 
+def said_by_user(case: Case, context: RunContext) -> list[str]:
+    """In each turn so far. An input with fields stands as its longest text."""
+    history = context._conversation.history if context._conversation else []
+    given = [each.get("content") for each in history if each.get("role") == "user"]
+    return [_longest_text(each) or as_text(each) for each in (*given, to_plain(case.input))]
+
+
+def _longest_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return max(map(_longest_text, value), key=len, default="") if isinstance(value, list) else ""
+
+
 def _url_part(text: str) -> str:
     if text in (".", ".."):  # Escaped or not, these would lead to another path.
         raise AgentContractError(f"{text!r} cannot be part of a URL; send that value in `request`")
