@@ -227,6 +227,14 @@ def decision_of(decision: str | None, error: str | None, group: Group) -> str:
     return group_value_names(group).get(decision, decision)
 
 
+def replay_decisions(group: Group) -> list[str]:
+    ends = [
+        (each.decision, each.error_kind) if each else (None, "not run") for each in group.replays
+    ]
+    said = {end: decision_of(*end, group) for end in set(ends)}
+    return [said[end] for end in ends]
+
+
 def errors(group: Group) -> str:
     kinds = Counter(each.error_kind if each else "not run" for each in group.replays)
     return _tallied([(kind, count) for kind, count in kinds.most_common() if kind])

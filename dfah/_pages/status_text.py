@@ -1,0 +1,47 @@
+"""Where a run stands, in the console's words."""
+
+from dfah._pages.wording import Said
+from dfah_coordinator.runs.status import RunState, Status
+from dfah_protocol.formats.journal import Stop
+from dfah_protocol.money import cost_micros, format_usd
+
+_STOPS = {
+    Stop.FINISHED: Said("Finished", "plain"),
+    Stop.SETTLED: Said("Stopped early", "plain"),
+    Stop.BUDGET: Said("Out of budget", "warn"),
+    Stop.OVERRUN: Said("Cost overrun", "warn"),
+    Stop.HALTED: Said("Halted", "bad"),
+    Stop.CANCELLED: Said("Cancelled", "warn"),
+}
+_VERDICTS = {
+    "passed": Said("Passed", "good"),
+    "failed": Said("Failed", "bad"),
+    "damaged": Said("Record damaged", "bad"),
+}
+
+
+def state(status: Status) -> Said:
+    if status.state is RunState.WAITING:
+        return Said("Waiting", "warn")
+    if status.summary is None:
+        return Said("Running", "s0")
+    if status.summary.is_unusable:
+        return Said("Nothing measured", "bad")
+    return Said("Imported", "plain") if status.imported else _STOPS[status.summary.stop]
+
+
+def verdict(status: Status) -> Said | None:
+    return _VERDICTS[status.summary.verdict] if status.summary and status.summary.verdict else None
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 1 else format_usd(cost_micros(usd))
+
+
+def spent(status: Status) -> str:
+    """Logs may not say what their episodes cost."""
+    return "—" if status.imported else dollars(status.progress.spent_usd)
+
+
+def suite_id(status: Status) -> str:
+    return status.suite.rpartition("@")[0]

@@ -1,0 +1,21 @@
+"""Which runs make up a study. The fields are a part of those of `study.json`, so both are read alike."""
+
+from msgspec import Struct
+
+OUTLINE_FORMAT = 1
+
+
+class Member(Struct, frozen=True):
+    # The run's name, or a location that ends with it.
+    run: str
+    # The variant's name.
+    name: str = ""
+
+
+class StudyOutline(Struct, frozen=True):
+    format: int
+    name: str
+    baseline: str
+    variants: tuple[Member, ...]
+    budget_usd: float | None = None
+    snapshot_runs: tuple[Member, ...] = ()
