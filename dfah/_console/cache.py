@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
 _Value = TypeVar("_Value")
-# A value is good for this many times as long as it took, which bounds the share of time spent on it.
+# A value is good for this many times as long as it took, which bounds the time spent on it.
 LIVE, SETTLED = 10, 100
 # Then the asker gets an earlier value or none, and the work goes on.
 _WAIT_S, _WAIT_WITH_EARLIER_S = 3.0, 0.5

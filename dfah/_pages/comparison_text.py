@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from dfah._pages.text import shortened
-from dfah._pages.wording import MEASURE_NAMES, Said
+from dfah._pages.text import contrasted, format_metric, isolated, path_text, shortened
+from dfah._pages.wording import MEASURE_NAMES, Said, counted_decisions
 from dfah_coordinator.measures.compared_run import FEWEST_CASES
 from dfah_coordinator.measures.comparison import Comparison
 from dfah_coordinator.measures.figures import MarginCheck
 from dfah_coordinator.measures.intervals import Verdict
+from dfah_coordinator.measures.moved_cases import PATH, MovedCase
 from dfah_coordinator.measures.paired_figures import ELIGIBLE, score_figure_name
 from dfah_coordinator.measures.pairing import SuiteChanges
 from dfah_protocol.plan import Plan
@@ -17,6 +18,8 @@ _NAMES = {**MEASURE_NAMES, ELIGIBLE: "Eligible share"}
 _IN_A_SENTENCE = {
     "dar": "DAR",
     "tar_seq": "TARseq",
+    "tar_bag": "TARbag",
+    "tar_set": "TARset",
     "tar_strong": "TARstrong",
     ELIGIBLE: "the eligible share",
 }
@@ -93,6 +96,51 @@ def changed_behaviour(result: Comparison) -> str:
     )
 
 
+def said_chance(expected: float) -> str:
+    if expected < 0.5:
+        return "Two runs of one agent that varies this much would seldom change any decision."
+    changed = counted(round(expected), "decision")
+    return f"Two runs of one agent that varies this much would change about {changed} by chance."
+
+
+def move_lines(case: MovedCase) -> list[Said]:
+    """What moved, in a few words each."""
+    lines = []
+    if ELIGIBLE in case.moves:
+        lines.append(
+            Said("Lost: ineligible in B", "bad")
+            if case.is_lost
+            else Said("Eligible only in B", "good")
+        )
+    lines += [Said(f"Usual {what} changed", "warn") for what in case.changes]
+    sequence = case.moves.get("tar_seq")
+    for name, move in case.moves.items():
+        # The other measures of paths mostly repeat TARseq.
+        if (
+            is_score(name)
+            or name in ("dar", "tar_seq")
+            or (name == "tar_strong" and move != sequence)
+            or (name in ("tar_bag", "tar_set") and not sequence)
+        ):
+            label = _IN_A_SENTENCE.get(name, name)
+            text = f"{isolated(label)} {format_metric(move.a)} → {format_metric(move.b)}"
+            lines.append(Said(text, "bad" if move.loss > 0 else "good"))
+    return lines
+
+
+def side_texts(case: MovedCase, most: int) -> list[tuple[str, str]]:
+    """For A and for B, the decisions, and the usual path if that changed."""
+    first = tuple(decision for decision, _ in case.a.decisions) if case.a else ()
+    paths = [path_text(side.paths[0]) if side else "" for side in (case.a, case.b)]
+    texts = []
+    for side, path in zip((case.a, case.b), paths, strict=True):
+        shown = contrasted(path, paths, most) if PATH in case.changes else ""
+        if side and shown and len(side.paths) > 1:
+            shown += f" (one of {len(side.paths)} tied)"
+        texts.append((counted_decisions(side.decisions, first) if side else "ineligible", shown))
+    return texts
+
+
 def pairing_notes(result: Comparison) -> Iterator[str]:
     if result.judged_over == "replays":
         yield "The runs share one case. The verdict is over its replays, and is of that case alone."
@@ -102,12 +150,14 @@ def pairing_notes(result: Comparison) -> Iterator[str]:
 
 def suite_changes(changes: SuiteChanges, most: int) -> Iterator[tuple[str, str]]:
     """Each kind of change, with the first of its cases."""
-    renamed = [f"{before} → {after}" for before, after in changes.renamed.items()]
+    renamed = [
+        f"{isolated(before)} → {isolated(after)}" for before, after in changes.renamed.items()
+    ]
     kinds = {"Added": changes.added, "Removed": changes.removed, "Edited": changes.edited}
     for kind, cases in (kinds | {"Paired under a new id": renamed}).items():
         if cases:
             more = f" and {len(cases) - most:,} more" if len(cases) > most else ""
-            listed = ", ".join(shortened(case, 80) for case in cases[:most])
+            listed = ", ".join(isolated(shortened(case, 400)) for case in cases[:most])
             yield f"{kind} ({len(cases):,})", listed + more
 
 

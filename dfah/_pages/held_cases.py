@@ -68,7 +68,13 @@ class HeldCases:
 
 
 def _entry(case_id: str, profile: Profile, **more: Any) -> tuple[str, str]:
-    context = {"group": None, "amounts": {}, "run": "", "label": "", "is_open": False} | more
+    context: dict[str, Any] = {
+        "group": None,
+        "amounts": {},
+        "run": "",
+        "label": "",
+        "is_open": False,
+    } | more
     if sum(map(len, profile.traits)) > _MOST_TRAIT_CHARACTERS:
         kept = (each for each in profile.traits if each.partition(":")[0] not in {*USES, "called"})
         profile = profile._replace(traits=frozenset([*kept, "too_many_tools"]))

@@ -60,8 +60,7 @@ class Links:
     `run` is a run's location or name, and is given only on a page about several runs.
     """
 
-    # Where the console is served. A file has no such place.
-    root: str | None = None
+    is_served = False
 
     def cases(self, run: str = "", **chosen: str) -> str:
         """The list of cases, with the fields of a CaseFilter."""

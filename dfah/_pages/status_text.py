@@ -25,9 +25,8 @@ def state(status: Status) -> Said:
         return Said("Waiting", "warn")
     if status.summary is None:
         return Said("Running", "s0")
-    if status.summary.is_unusable:
-        return Said("Nothing measured", "bad")
-    return Said("Imported", "plain") if status.imported else _STOPS[status.summary.stop]
+    said = Said("Imported", "plain") if status.imported else _STOPS[status.summary.stop]
+    return Said(f"{said.text}, nothing measured", "bad") if status.summary.is_unusable else said
 
 
 def verdict(status: Status) -> Said | None:
@@ -35,7 +34,7 @@ def verdict(status: Status) -> Said | None:
 
 
 def dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 1 else format_usd(cost_micros(usd))
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else format_usd(cost_micros(float(f"{usd:.2g}")))
 
 
 def spent(status: Status) -> str:

@@ -1,9 +1,12 @@
 """A study as one page, and as a few tables for a terminal."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from dfah._loops import run_blocking
 from dfah._pages.charts import ChartRow
+from dfah._pages.held_cases import cases_of_runs
+from dfah._pages.links import Links, measure_cases, score_cases
 from dfah._pages.templating import render
 from dfah_coordinator.measures.intervals import Interval, Verdict
 from dfah_coordinator.measures.scores import unscored
@@ -36,6 +39,9 @@ class ChangeRow(NamedTuple):
     variant: str
     paired: Paired
     digits: int
+    # As a comparison of two runs names it, and the filter for the variant's own cases.
+    measure: str
+    cases: dict[str, str]
 
     @property
     def tone(self) -> str:
@@ -57,7 +63,14 @@ def changes(summary: Summary, kind: str) -> dict[str, list[ChangeRow]]:
     for name, (heading, digits) in shown.items():
         for variant in summary.variants:
             if paired := variant.differences.get(kind, {}).get(name):
-                found.setdefault(heading, []).append(ChangeRow(variant.name, paired, digits))
+                behind = (
+                    (f"score[{name}]", score_cases(name))
+                    if kind == "scores"
+                    else (name, measure_cases(name))
+                )
+                found.setdefault(heading, []).append(
+                    ChangeRow(variant.name, paired, digits, *behind)
+                )
     return found
 
 
@@ -114,19 +127,29 @@ def _label_rows(points: list[_Point]) -> list[int]:
     ]
 
 
-def study_page(summary: Summary) -> str:
+def study_context(summary: Summary, links: Links) -> dict[str, Any]:
+    """All that `study.html` needs, but for the list of cases."""
+
     def agreement(variant: VariantResult) -> ChartRow:
-        return ChartRow(variant.name, [variant.agreement["dar"], variant.agreement["tar_seq"]])
+        names = ("dar", "tar_seq")
+        hrefs = [links.cases(variant.run, figure=name) for name in names]
+        return ChartRow(variant.name, [variant.agreement[name] for name in names], links=hrefs)
 
     points = list(_points(summary))
-    return render(
-        "study.html",
-        study=summary,
-        points=points,
-        label_rows=_label_rows(points),
-        agreement_rows=list(map(agreement, summary.variants)),
-        changes={kind: changes(summary, kind) for kind in KINDS},
-        primary_rows=primary_rows(summary),
-        mean_of=mean_of,
-        unscored=unscored,
-    )
+    return {
+        "links": links,
+        "baseline": next(each for each in summary.variants if each.name == summary.baseline),
+        "study": summary,
+        "points": points,
+        "label_rows": _label_rows(points),
+        "agreement_rows": list(map(agreement, summary.variants)),
+        "changes": {kind: changes(summary, kind) for kind in KINDS},
+        "primary_rows": primary_rows(summary),
+        "mean_of": mean_of,
+        "unscored": unscored,
+    }
+
+
+def study_page(summary: Summary) -> str:
+    held = run_blocking(cases_of_runs({each.run: each.name for each in summary.variants}))
+    return render("study.html", **study_context(summary, Links()), held=held)

@@ -1,5 +1,6 @@
 """Renders the templates that every page shares. Jinja2 is imported only when a page is made."""
 
+import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 # Only so that a page has a greatest size.
 _LONGEST_NAME = 2000
+_LONGEST_SENTENCE = 1000
 
 
 def _script_hash(script: str) -> str:
@@ -27,6 +29,16 @@ def _name(text: str) -> str:
     from markupsafe import Markup
 
     return Markup("<bdi>{}</bdi>").format(shortened(text, _LONGEST_NAME))
+
+
+def _sentence(text: str) -> str:
+    """One of our messages, with its `commands` as code."""
+    from markupsafe import Markup
+
+    parts = re.split(r"`([^`]+)`", shortened(text, _LONGEST_SENTENCE))
+    return Markup().join(
+        Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(parts)
+    )
 
 
 @cache
@@ -57,6 +69,7 @@ def _environment() -> "Environment":
         counted=counted,
         short=shortened,
         name=_name,
+        sentence=_sentence,
         run_name=run_name,
         script_hash=_script_hash,
     )

@@ -206,12 +206,13 @@ def group_value_names(group: Group) -> dict[str, str]:
 
 
 def decisions(group: Group) -> str:
-    return _decisions(tuple(decision_counts(group)))
+    return counted_decisions(tuple(decision_counts(group)))
 
 
 @lru_cache(maxsize=4096)
-def _decisions(counts: tuple[tuple[str, int], ...]) -> str:
-    names = value_names(decision for decision, _ in counts)
+def counted_decisions(counts: tuple[tuple[str, int], ...], first: tuple[str, ...] = ()) -> str:
+    """Values are numbered from those in `first`."""
+    names = value_names([*first, *(decision for decision, _ in counts)])
     return _tallied([(names.get(decision, decision), count) for decision, count in counts])
 
 

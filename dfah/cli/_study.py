@@ -30,7 +30,7 @@ from dfah_coordinator.runs.status import Progress, progress_of, status_of
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.studies.primary import PrimaryVerdict
 from dfah_coordinator.studies.results import Paired
-from dfah_coordinator.studies.running import StudyInterrupted, StudyRunner, StudyRuns
+from dfah_coordinator.studies.running import StudyInterrupted, StudyRunner, StudyRuns, outline_of
 from dfah_coordinator.studies.runtime import FleetStudyRuntime, StudyRuntime
 from dfah_coordinator.studies.study import Study
 from dfah_coordinator.studies.summary import Summary, summarise
@@ -201,7 +201,7 @@ def study_command(
             else LocalStudyRuntime(local_store, agents, file.run)
         )
         study_runs = _run_study(study, runtime)
-    summary = run_blocking(summarise(study, study_runs))
+    summary = run_blocking(summarise(outline_of(study, study_runs), study_runs))
     folder.mkdir(parents=True, exist_ok=True)
     stored = summary.relative_to(local_store.url.rpartition("/")[0])
     (folder / "study.json").write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")

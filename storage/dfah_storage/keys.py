@@ -47,6 +47,7 @@ BENCH_PLAN = "run-plan.json"
 OPEN_RUNS = ".open"
 OUTBOX = ".outbox"
 SNAPSHOTS = ".snapshots"
+STUDIES = ".studies"
 SPARE_NOTES = ".notes"
 
 

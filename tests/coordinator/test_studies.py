@@ -19,7 +19,7 @@ from dfah._pages.study import study_page
 from dfah._runtime.local_study import LocalStudyRuntime
 from dfah_coordinator.runs.view import RunView
 from dfah_coordinator.studies.rounds import RoundState, next_round
-from dfah_coordinator.studies.running import StudyInterrupted, StudyRunner
+from dfah_coordinator.studies.running import StudyInterrupted, StudyRunner, outline_of
 from dfah_coordinator.studies.summary import summarise
 from dfah_protocol.errors import ConfigurationError
 from dfah_storage.directory import DirectoryStore
@@ -79,7 +79,7 @@ def run(spec, stop_after=None, **flags):
         if stop_after:
             agents().on_call.append(lambda: len(agents().calls) == stop_after and stop.set())
         await running.run(stop)
-        return await summarise(study, running.so_far)
+        return await summarise(outline_of(study, running.so_far), running.so_far)
 
     return run_blocking(main())
 
@@ -259,7 +259,7 @@ def test_a_study_shows_the_failed_calls_of_a_dead_tool(write, tmp_path):
         {"tool": "lookup", "calls": 3, "failed": 3, "causes": {}}
     ]
     assert summary.warnings[0].startswith("each variant: 3 of 3 tool calls failed")
-    assert "lookup: 3 of 3" in study_page(summary)
+    assert "lookup</bdi>: 3 of 3" in study_page(summary)
 
 
 @pytest.mark.parametrize(

@@ -237,13 +237,19 @@ async def count_late_results(run: Store, plan: Plan, journal: Journal, packs: Pa
     return len(late)
 
 
-async def read_group(run: Store, case_id: str, *, report_id: str | None = None) -> Group:
-    """One case of a run. It checks only the packs that hold the case."""
-    stored, journal = await open_run(run)
+async def read_group(
+    run: Store,
+    case_id: str,
+    *,
+    report_id: str | None = None,
+    opened: tuple[HashedPlan, Journal] | None = None,
+) -> Group:
+    """One case of a run, which may be `opened` already. It checks only the packs of that case."""
+    stored, journal = opened or await open_run(run)
     plan, records = stored.plan, journal.records
     if case_id not in plan.case_ids:
         raise ArtifactError(f"the run has no case {case_id!r}; its first is {min(plan.case_ids)!r}")
-    for record in journal.records:
+    for record in journal.records if report_id else ():
         entry = record.entry
         if isinstance(entry, Seal) and reports.report_id_of(seal_root(record, entry)) == report_id:
             records = journal.records[: record.number + 1]

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.measures.review import decision_counts
 from dfah_coordinator.measures.scores import case_scores
 from dfah_coordinator.measures.turns import names_by_turn
 from dfah_protocol.formats.plan import Scorer
@@ -14,6 +15,7 @@ from dfah_protocol.records.report import CaseReport
 
 # As in a sign test, fewer cases give no verdict, however far they move.
 FEWEST_CASES = 6
+DecisionCounts = tuple[tuple[str, int], ...]
 _Value = TypeVar("_Value", str, tuple[str, ...])
 
 
@@ -51,7 +53,10 @@ class ComparedRun:
         self.scores: dict[str, dict[str, CaseScore]] = {}
         # Kept whole, since a run of very few cases may be judged over its replays.
         self.first_groups: dict[str, Group] = {}
+        # Of the eligible cases, each decision with its count, the most common first.
+        self.decisions: dict[str, DecisionCounts] = {}
         self._shared: dict[Modes, Modes] = {}
+        self._shared_counts: dict[DecisionCounts, DecisionCounts] = {}
 
     def __call__(self, group: Group) -> None:
         if len(self.first_groups) < FEWEST_CASES:
@@ -62,6 +67,8 @@ class ComparedRun:
                 _modes([names_by_turn(each) for each in group.replays if each]),
             )
             self.eligible[group.case_id] = group.report, self._shared.setdefault(modes, modes)
+            counts = tuple(decision_counts(group))
+            self.decisions[group.case_id] = self._shared_counts.setdefault(counts, counts)
         elif all(group.replays):
             self.failed.add(group.case_id)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
-from dfah_coordinator.measures.compared_run import ComparedRun, Modes
+from dfah_coordinator.measures.compared_run import ComparedRun, DecisionCounts
 from dfah_coordinator.measures.comparison import DECIDING, Comparison
 from dfah_coordinator.measures.intervals import MEASURES
 from dfah_coordinator.measures.paired_figures import ELIGIBLE, score_figure_name
@@ -24,6 +24,15 @@ class Move:
 
 
 @dataclass(frozen=True, slots=True)
+class Side:
+    """What a case did in one run."""
+
+    decisions: DecisionCounts
+    # The usual one, or those that tie.
+    paths: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
 class MovedCase:
     # Its id in B.
     case_id: str
@@ -34,8 +43,8 @@ class MovedCase:
     # Of `decision` and `path`, those whose usual value changed.
     changes: tuple[str, ...]
     # None where it is ineligible.
-    a: Modes | None
-    b: Modes | None
+    a: Side | None
+    b: Side | None
 
     @property
     def figures(self) -> list[str]:
@@ -55,6 +64,11 @@ def _move(a: float | None, b: float | None, higher_is_better: bool = True) -> Mo
     if a is None or b is None or abs(a - b) < 1e-12:
         return None
     return Move(a, b, a - b if higher_is_better else b - a)
+
+
+def _side(run: ComparedRun, case_id: str) -> Side | None:
+    found = run.eligible.get(case_id)
+    return Side(run.decisions[case_id], found[1].paths) if found else None
 
 
 def _rank(case: MovedCase) -> tuple[bool, float, bool, float, str, str]:
@@ -90,6 +104,6 @@ def moved_cases(
         if case := changed.get(theirs):
             changes = (DECISION,) * case.decision_changed + (PATH,) * case.path_changed
         if (made := {name: move for name, move in moves.items() if move}) or changes:
-            modes = (each[1] if each else None for each in (before, after))
-            found.append(MovedCase(theirs, ours, tasks[theirs], made, changes, *modes))
+            sides = _side(a, ours), _side(b, theirs)
+            found.append(MovedCase(theirs, ours, tasks[theirs], made, changes, *sides))
     return sorted(found, key=_rank)

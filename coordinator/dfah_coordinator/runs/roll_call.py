@@ -1,11 +1,12 @@
 """Asks the live coordinators and workers what they can do for a run."""
 
 import asyncio
+from typing import NamedTuple
 
 from dfah_coordinator.runs.live_workers import ROLLCALL_S, LiveWorkers
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.builds import route_of
-from dfah_protocol.messages import Topic
+from dfah_protocol.messages import Heartbeat, Topic
 from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.plan import PreparedRun
 from dfah_protocol.queue import Queue
@@ -14,6 +15,20 @@ from dfah_protocol.queue import Queue
 _ROLLCALLS = 4
 _NO_COORDINATOR = "a coordinator: none answers; start `dfah coordinator`"
 _OTHER_STORE = "a coordinator: none serves this run; start `dfah coordinator` with this --store"
+
+
+class Fleet(NamedTuple):
+    # Their answers have no names, so they cannot be counted.
+    has_coordinator: bool
+    workers: list[Heartbeat]
+
+
+async def call_the_roll(queue: Queue) -> Fleet:
+    workers, answers = LiveWorkers(), list[bytes]()
+    await queue.listen(Topic.COORDINATORS, answers.append)
+    await workers.follow(queue)
+    await asyncio.sleep(2 * ROLLCALL_S)
+    return Fleet(bool(answers), workers.heard())
 
 
 async def fleet_obstacle(name: str, view: RunView, queue: Queue) -> Obstacle | None:

@@ -13,6 +13,7 @@ from dfah_coordinator.planning.settings import divided_among
 from dfah_coordinator.runs.ledger import AttemptState
 from dfah_coordinator.runs.reuse import reuse_warning
 from dfah_coordinator.runs.view import RunView
+from dfah_coordinator.studies.outlines import keep_outline
 from dfah_coordinator.studies.runtime import StudyRuntime
 from dfah_coordinator.studies.scheduler import RoundScheduler
 from dfah_coordinator.studies.snapshot_store import keep_snapshot, kept_snapshot
@@ -23,6 +24,7 @@ from dfah_protocol.formats.journal import Stop
 from dfah_protocol.formats.plan import Design
 from dfah_protocol.formats.recording import Recording
 from dfah_protocol.formats.snapshot import Snapshot
+from dfah_protocol.formats.study import OUTLINE_FORMAT, Member, StudyOutline
 from dfah_protocol.log import log
 from dfah_protocol.money import format_usd
 from dfah_protocol.plan import Plan, PreparedRun
@@ -31,6 +33,7 @@ from dfah_protocol.recording import read_only_refusal, without_truth
 from dfah_protocol.records.suite import Suite
 from dfah_protocol.waiting import task_group
 from dfah_storage import keys
+from dfah_storage.locations import split_run
 
 # The fewest that a run may have. A second replay also meets calls that the first did not make.
 _SNAPSHOT_REPLAYS = 2
@@ -52,6 +55,21 @@ class StudyRuns:
     @property
     def spent_micros(self) -> int:
         return sum(view.ledger.spent_micros for view in self.snapshot_runs + self.runs)
+
+
+def _run_name(study: Study, variant: Variant, prefix: str = "") -> str:
+    return f"{study.slug}.{prefix}{variant.slug}"
+
+
+def outline_of(study: Study, so_far: StudyRuns) -> StudyOutline:
+    return StudyOutline(
+        OUTLINE_FORMAT,
+        study.name,
+        study.baseline,
+        tuple(Member(_run_name(study, each), each.name) for each in study.variants),
+        study.budget_usd,
+        tuple(Member(split_run(view.run.url)[1]) for view in so_far.snapshot_runs),
+    )
 
 
 class StudyRunner:
@@ -82,6 +100,7 @@ class StudyRunner:
             self._require_money(_one_case_micros(runs), "one case of every variant")
         budget = self._budget_micros and self._budget_micros - self.so_far.spent_micros
         opened_at = [await self._journal_length(name) for name in runs]
+        await keep_outline(self._runtime.store, study.slug, outline_of(study, self.so_far))
         await self._run_all(study.variants, runs, budget, self.so_far.runs, stop)
         self.so_far.reused = [
             await reuse_warning(view, length, remedy="another --name plays the study again")
@@ -114,7 +133,7 @@ class StudyRunner:
                 prepared = prepare_run(variant.agent, own, settings, any_suite=True)
             except ConfigurationError as error:
                 raise study.error(("variants", variant.entry), str(error)) from None
-            runs[f"{study.slug}.{prefix}{variant.slug}"] = prepared
+            runs[_run_name(study, variant, prefix)] = prepared
         return runs
 
     def _require_money(self, micros: int, purpose: str) -> None:

@@ -9,9 +9,9 @@ from dfah_coordinator.studies.differences import add_differences
 from dfah_coordinator.studies.primary import PrimaryResult, primary_result, primary_warnings
 from dfah_coordinator.studies.results import VariantResult, VariantTally
 from dfah_coordinator.studies.running import StudyRuns
-from dfah_coordinator.studies.study import Study
 from dfah_coordinator.studies.survival import SurvivalTally
 from dfah_protocol.formats.journal import Stop
+from dfah_protocol.formats.study import StudyOutline
 from dfah_protocol.money import to_usd
 from dfah_protocol.wording import counted
 from dfah_storage.store import Store
@@ -70,7 +70,7 @@ async def _snapshot_run(run: Store) -> SnapshotRun:
     return SnapshotRun(run.url, report.run_plan_sha256, report.episode_artifact_root_sha256)
 
 
-async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
+async def summarise(study: StudyOutline, study_runs: StudyRuns) -> Summary:
     plan = study_runs.runs[0].plan
     cases = min(view.history.released_groups for view in study_runs.runs)
     tallies, readings, results = [], [], []
@@ -80,9 +80,9 @@ async def summarise(study: Study, study_runs: StudyRuns) -> Summary:
         readings.append(await read_run(view.run, [tally, survivals[variant.name]]))
         root = readings[-1].report.episode_artifact_root_sha256
         results.append(tally.result(variant.name, view.run.url, view.stored.sha256, root))
-    for variant, result in zip(study.variants, results, strict=True):
-        if variant.tool_faults:
-            result.survival = survivals[variant.name].against(survivals[study.baseline])
+    for view, result in zip(study_runs.runs, results, strict=True):
+        if view.plan.design.tool_faults:
+            result.survival = survivals[result.name].against(survivals[study.baseline])
     baseline = tallies[[variant.name for variant in study.variants].index(study.baseline)]
     others = [pair for pair in zip(tallies, results, strict=True) if pair[0] is not baseline]
     comparisons, level = add_differences(baseline, others)

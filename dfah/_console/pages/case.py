@@ -13,6 +13,7 @@ from dfah._console.pages.site import PAGE_ROWS, ConsoleLinks, page, paged, readi
 from dfah._console.pages.transcripts import folded
 from dfah._pages import side_by_side, wording
 from dfah._pages.analysis import aligned
+from dfah._pages.answer_values import read_answer_values
 from dfah._pages.case_filter import CaseFilter
 from dfah._pages.case_rows import Profiler
 from dfah_coordinator.evidence.locations import read_case
@@ -93,7 +94,9 @@ async def case_page(request: Request) -> Response:
     else:
         group = await read_group(run.folder, case_id, opened=(run.view.stored, run.view.journal))
     alignment = aligned(group, plan, most_lanes=_MOST_LANES, most_steps=_MOST_STEPS)
-    chosen = filter_of(request)
+    chosen, values = filter_of(request), {}
+    if console_of(request).settings.serves_transcripts:
+        values = await read_answer_values(run.folder, plan.design, [group])
     return page(
         request,
         "case.html",
@@ -107,6 +110,7 @@ async def case_page(request: Request) -> Response:
         alignment=alignment,
         shown=paged(request, list(enumerate(group.replays))),
         replay_decisions=wording.replay_decisions(group),
+        values=values.get(case_id),
         chosen=chosen,
         kept=vars(chosen),
         place=read and _neighbours(read.value.index, chosen, case_id),

@@ -17,7 +17,7 @@ from dfah._pages.links import Links, query_of, run_name
 from dfah._pages.templating import render
 
 _Item = TypeVar("_Item")
-PAGE_ROWS = 50
+PAGE_ROWS = 25
 
 
 def address(*parts: str, **query: object) -> str:

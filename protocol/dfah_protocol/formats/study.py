@@ -1,4 +1,4 @@
-"""Which runs make up a study. The fields are a part of those of `study.json`, so both are read alike."""
+"""Which runs make up a study. `study.json` has these fields too, so both are read alike."""
 
 from msgspec import Struct
 
