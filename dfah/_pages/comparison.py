@@ -30,7 +30,7 @@ from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.evidence.warnings import gathered_warnings, warnings_of
 from dfah_coordinator.measures.chance import changes_by_chance
 from dfah_coordinator.measures.compared_run import ComparedRun
-from dfah_coordinator.measures.comparison import ChangedCase, Comparison, compare
+from dfah_coordinator.measures.comparison import Comparison, compare
 from dfah_coordinator.measures.intervals import Verdict
 from dfah_coordinator.measures.moved_cases import DECISION, PATH, MovedCase, moved_cases
 from dfah_coordinator.measures.pairing import pair_cases
@@ -113,20 +113,6 @@ def _shown(value: Any) -> str:
 
 def _apart(a: str, b: str, most: int) -> tuple[str, str]:
     return contrasted(a, [b], most), contrasted(b, [a], most)
-
-
-def usual_decisions(case: ChangedCase) -> tuple[str, str]:
-    a, b = (" or ".join(modes.decisions) or "no decision" for modes in (case.a, case.b))
-    return _apart(a, b, 80)
-
-
-def usual_paths(case: ChangedCase, most: int) -> list[str]:
-    sides = case.a.paths, case.b.paths
-    a, b = (" → ".join(paths[0]) or "no calls" for paths in sides)
-    return [
-        path if len(paths) == 1 else f"{path} (one of {len(paths)} tied)"
-        for path, paths in zip(_apart(a, b, most), sides, strict=True)
-    ]
 
 
 async def _read(run: Location, only_tools: tuple[str, ...]) -> tuple[Reading, ComparedRun]:

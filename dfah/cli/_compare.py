@@ -7,10 +7,8 @@ from dfah._pages.comparison import (
     Compared,
     compare_runs,
     comparison_page,
-    usual_decisions,
-    usual_paths,
 )
-from dfah._pages.comparison_text import figure_name, suite_changes
+from dfah._pages.comparison_text import figure_name, move_lines, side_texts, suite_changes
 from dfah._pages.text import format_change, format_metric
 from dfah.cli._documents import apart_from, refuse_evidence_folders, write_document
 from dfah.cli._errors import RefusalError, as_click_error
@@ -18,8 +16,9 @@ from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import json_option, only_tools_option
 from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
-from dfah_coordinator.measures.comparison import ChangedCase, Comparison
+from dfah_coordinator.measures.comparison import Comparison
 from dfah_coordinator.measures.intervals import Verdict
+from dfah_coordinator.measures.moved_cases import MovedCase
 from dfah_protocol.wording import counted
 
 _MOST_CASES = 20
@@ -45,15 +44,15 @@ def _print_differences(result: Comparison) -> None:
         )
 
 
-def _case_row(case: ChangedCase) -> tuple[str, ...]:
-    if case.decision_changed:
-        return case.case_id, "decision", *usual_decisions(case)
-    return case.case_id, "path", *usual_paths(case, 80)
+def _case_row(case: MovedCase) -> tuple[str, ...]:
+    sides = ("; ".join(filter(None, texts)) for texts in side_texts(case, 80))
+    return case.case_id, ", ".join(line.text for line in move_lines(case)), *sides
 
 
 def _print_comparison(compared: Compared) -> None:
-    cases = compared.result.changed_cases
+    cases = compared.moved
     say(f"{compared.verdict().text}.")
+    say("A is {}, and B is {}.".format(*compared.names))
     for line in (compared.changes(), *compared.notes()):
         say(line)
     for kind, listed in suite_changes(compared.result.suite_changes, _MOST_CASES):
@@ -62,9 +61,9 @@ def _print_comparison(compared: Compared) -> None:
     _print_differences(compared.result)
     if cases:
         say("")
-        print_table(("Case", "Changed", "A", "B"), [_case_row(c) for c in cases[:_MOST_CASES]])
+        print_table(("Case", "What moved", "A", "B"), [_case_row(c) for c in cases[:_MOST_CASES]])
     if len(cases) > _MOST_CASES:
-        say(f"{counted(len(cases) - _MOST_CASES, 'more case')} changed; --json lists them all.")
+        say(f"{counted(len(cases) - _MOST_CASES, 'more case')} moved; --json lists them all.")
     say("")
     if settings := compared.settings():
         print_table(("Field", "A", "B"), settings)
