@@ -108,6 +108,16 @@ def test_a_report_apart_from_its_run_cannot_show_that_it_was_settled(tmp_path):
     assert not checks_of(dfah.Gate(policy).evaluate(copy))["report_complete"].passed
 
 
+def test_the_early_verdict_of_a_sample_is_not_said_to_be_on_the_suite(tmp_path):
+    async def play(case, context):
+        return answer(case, context)
+
+    settings = {"gate": dfah.GatePolicy(min_dar=0.6), "stop_early": True, "sample_rate": 0.5}
+    report = replay(make_agent(play, cases=200), tmp_path, **settings)
+
+    assert any("verdict is on the whole sample" in each for each in report.warnings)
+
+
 def test_a_plan_says_what_it_buys_and_when_it_cannot_pass_early(tmp_path):
     (tmp_path / "policy.yaml").write_text("min_dar: 0.9\nrules: [{require: lookup}]\n")
     options = ["plan", "--agent", AGENT, "--stop-early"]

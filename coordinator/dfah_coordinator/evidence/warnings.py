@@ -85,10 +85,11 @@ def _stop(reading: Reading) -> Iterator[str]:
             "a higher --budget-usd continues it"
         )
     elif reading.stop is Stop.SETTLED:
+        whole = "suite" if reading.plan.groups == reading.plan.suite_cases_total else "sample"
         yield (
             f"the run stopped early, after {played_cases(report):,} of {report.cases_selected:,} "
-            "cases. Its verdict is on the whole suite, but its figures are of those cases alone, "
-            "and may lean towards the verdict; `dfah resume` plays the rest"
+            f"cases. Its verdict is on the whole {whole}, but its figures are of those cases "
+            "alone, and may lean towards the verdict; `dfah resume` plays the rest"
         )
     elif reading.stop in (Stop.HALTED, Stop.CANCELLED) and report.partial_reason:
         yield report.partial_reason
