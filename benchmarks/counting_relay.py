@@ -1,9 +1,10 @@
-"""A loopback relay that counts the S3 requests passing through it."""
+"""A loopback relay that counts the S3 requests passing through it, and can delay each."""
 
 import re
 import socket
 import socketserver
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -14,10 +15,11 @@ class CountingRelay(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, delay_s: float = 0.0) -> None:
         super().__init__(("127.0.0.1", 0), _Relay)
         self.target = ("127.0.0.1", port)
         self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
+        self.delay_s = delay_s
         self.seen: list[str] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -42,6 +44,7 @@ class _Relay(socketserver.BaseRequestHandler):
                 if request := _REQUEST.match(chunk):
                     kind = "list" if b"list-type=" in request[2] else request[1].decode().lower()
                     self.server.seen.append(kind)
+                    time.sleep(self.server.delay_s)
                 target.sendall(chunk)
         # Also after a reset, or the other side would wait on a dead connection.
         with suppress(OSError):
