@@ -165,7 +165,7 @@ def test_failures_of_code_are_told_to_the_model_and_counted_by_cause(write, serv
     assert dfah_json("analyze", tmp_path / "run")["failed_tool_calls"] == [
         {"tool": "run_python", "calls": 14, "failed": 12, "causes": causes | {"too_much_output": 2}}
     ]
-    assert b"planted_module" not in stored_text(tmp_path / "run")
+    assert "planted_module" not in stored_text(tmp_path / "run")
 
 
 @pytest.mark.slow
