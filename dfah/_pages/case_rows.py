@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from dfah._pages import wording
-from dfah._pages.text import format_metric
+from dfah._pages.text import format_metric, isolated
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import finding_of
 from dfah_coordinator.measures.scores import case_scores
@@ -37,6 +37,15 @@ class Profile(NamedTuple):
         is_quiet = self.finding in ("none", "ineligible") and not went_wrong
         shares = self.similarity or 0, self.dar or 1, self.tar_seq or 0, self.tar_strong or 0
         return _ORDER[self.finding], is_quiet, *shares, self.task
+
+    @property
+    def shortfalls(self) -> str:
+        """What is wrong with a case besides any variation, since a steady case may be wrong too."""
+        scores = sorted(each[6:] for each in self.traits if each.startswith("score:"))
+        said = ["below the best " + ", ".join(map(isolated, scores))] if scores else []
+        if any(each.startswith("production:") for each in self.traits):
+            said.append("differs from production")
+        return "; ".join(said)
 
     @property
     def tools(self) -> list[str]:

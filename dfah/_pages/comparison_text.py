@@ -112,7 +112,8 @@ def move_lines(case: MovedCase) -> list[Said]:
             if case.is_lost
             else Said("Eligible only in B", "good")
         )
-    lines += [Said(f"Usual {what} changed", "warn") for what in case.changes]
+    if case.changes:
+        lines.append(Said(f"Usual {' and '.join(case.changes)} changed", "warn"))
     sequence = case.moves.get("tar_seq")
     for name, move in case.moves.items():
         # The other measures of paths mostly repeat TARseq.

@@ -18,7 +18,7 @@ from dfah.cli._output import print_json, print_table, say, warn
 from dfah.cli._run_arguments import run_arguments
 from dfah_coordinator.measures.comparison import Comparison
 from dfah_coordinator.measures.intervals import Verdict
-from dfah_coordinator.measures.moved_cases import MovedCase
+from dfah_coordinator.measures.moved_cases import PATH, MovedCase
 from dfah_protocol.wording import counted
 
 _MOST_CASES = 20
@@ -45,7 +45,8 @@ def _print_differences(result: Comparison) -> None:
 
 
 def _case_row(case: MovedCase) -> tuple[str, ...]:
-    sides = ("; ".join(filter(None, texts)) for texts in side_texts(case, 80))
+    is_path_alone = case.changes == (PATH,)
+    sides = (path if is_path_alone else decisions for decisions, path in side_texts(case, 80))
     return case.case_id, ", ".join(line.text for line in move_lines(case)), *sides
 
 

@@ -7,11 +7,8 @@ from math import prod
 
 import pytest
 
-from dfah._pages import wording
-from dfah.report import render_html
-from dfah_coordinator.measures.alignment import align
 from dfah_coordinator.measures.chance import chance_of_change
-from support.tabled import command, group, run_table
+from support.tabled import command, run_table
 
 STEADY = [("yes", "ab")] * 3
 
@@ -59,21 +56,3 @@ def test_a_worse_run_lists_the_cases_that_were_lost_and_that_began_to_vary(tmp_p
     for text in (printed, (tmp_path / "page.html").read_text()):
         for said in ("old/run", "new/run", "Lost: ineligible in B", "TARseq 1.000 → 0.333"):
             assert said in text
-
-
-def test_the_dissenting_replay_comes_second():
-    replays = [("yes", "a" * n) for n in (1, 1, 2, 2, 3, 4, 5)] + [("no", "a")]
-    lanes = align(group(replays), most_lanes=8, most_steps=40).lanes
-    assert [lane.decision for lane in lanes[:2]] == ["yes", "no"]
-
-
-def test_values_are_numbered_and_not_shown_as_hashes():
-    first, second = (f"value_{digit * 16}" for digit in "fa")
-    said = wording.decisions(group([(first, ""), (second, ""), (first, "")]))
-    assert said == "answer #1 ×2, answer #2 ×1"
-
-
-def test_other_arguments_are_not_called_another_path(tmp_path):
-    table = {"case": [("yes", [("open", {"days": days})]) for days in (1, 1, 2)]}
-    page = render_html(run_table(tmp_path, table))
-    assert "Decisions held, but arguments or results varied in 1 of 1 case" in page

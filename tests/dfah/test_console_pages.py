@@ -11,7 +11,10 @@ import pytest
 
 import dfah
 from dfah._console import cache
+from dfah._console.pages.transcripts import folded
 from dfah._loops import run_blocking
+from dfah_coordinator.measures.dialogue import Entry, Part
+from dfah_coordinator.measures.side_by_side import Row, SideBySide
 from support.consoles import console_in_thread
 from support.processes import DATA
 from support.small_study import write_study
@@ -177,6 +180,22 @@ def test_a_study_is_found_in_its_store_with_the_figures_of_its_command(tmp_path)
         assert "score[accuracy] 1.000 → 0.000" in moved
         shutil.rmtree(tmp_path / "runs/small.careless")
         assert "has not begun, or was deleted" in read(console, "/studies/small")
+
+
+def test_a_long_transcript_is_cut_around_its_first_difference():
+    def entries(word):
+        steps = [Entry(Part.TEXT, f"step {n}") for n in range(900)]
+        return [*steps, Entry(Part.TEXT, f"{'a ' * 40_000}{word}{' z' * 40_000}"), *steps]
+
+    rows = list(map(Row, entries("left"), entries("right")))
+    blocks = folded(SideBySide((0, 1), rows, 900, None, None, True))
+
+    lines = [line for block in blocks for line in block.lines]
+    assert len(lines) < 700 and len(lines) + sum(block.left_out for block in blocks) == len(rows)
+    (block,) = (each for each in blocks if any(line.is_first_difference for line in each.lines))
+    left, right = block.lines[-1].sides
+    assert not block.is_folded and (left.marked, right.marked) == ("left", "right")
+    assert 0 < left.left_out == len(left.entry.text) - len("".join(left[1:6]))
 
 
 def test_slow_work_is_done_once_and_its_failure_is_not_hidden(monkeypatch):

@@ -84,6 +84,13 @@ def _shared(a: Sequence[Any], b: Sequence[Any]) -> int:
 
 
 def _aligned(a: list[Entry], b: list[Entry]) -> list[Row]:
+    # What each model said at the parting belongs side by side, even if one then went on for longer.
+    if a and b and a[0].part is b[0].part is Part.TEXT:
+        return [Row(a[0], b[0]), *_matched(a[1:], b[1:])]
+    return _matched(a, b)
+
+
+def _matched(a: list[Entry], b: list[Entry]) -> list[Row]:
     steps = [[(each.part, each.tool) for each in side] for side in (a, b)]
     matcher = SequenceMatcher(None, *steps, autojunk=False)  # type: ignore[call-overload]
     return [
