@@ -178,7 +178,7 @@ def comparison_context(compared: Compared, cases_of: Callable[[str], str]) -> di
 def _held(moved: list[MovedCase]) -> list[MovedCase]:
     """The first of each figure's cases, so that those of one do not crowd out all others."""
     figures = {figure for case in moved for figure in case.figures}
-    counts, held = Counter[str](), []
+    counts, held = Counter[str](), list[MovedCase]()
     for case in moved:
         has_room = any(counts[each] < _MOST_CASES // len(figures) for each in case.figures)
         if len(held) < _MOST_CASES or has_room:

@@ -1,6 +1,7 @@
 """A study as one page, and as a few tables for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from dfah._loops import run_blocking
@@ -40,8 +41,8 @@ class ChangeRow(NamedTuple):
     paired: Paired
     digits: int
     # As a comparison of two runs names it, and the filter for the variant's own cases.
-    measure: str
-    cases: dict[str, str]
+    measure: str = ""
+    cases: Mapping[str, str] = MappingProxyType({})
 
     @property
     def tone(self) -> str:

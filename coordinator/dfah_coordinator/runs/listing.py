@@ -240,10 +240,12 @@ class RunListing:
     ) -> None:
         folders = [f"{name}/{folder}" for name in names for folder in _FOLDERS]
         listed = iter(await self._store.keys_each(folders))
-        runs = [
-            _Run(name, *([key[len(name) + 1 :] for key in next(listed)] for _ in _FOLDERS))
-            for name in names
-        ]
+        runs = []
+        for name in names:
+            entries, gates, reports = (
+                [key[len(name) + 1 :] for key in next(listed)] for _ in _FOLDERS
+            )
+            runs.append(_Run(name, entries, gates, reports))
         await self._fetch([(run, key) for run in runs for key in run.entries[-1:]])
         unread = []
         for run in filter(lambda run: run.entries, runs):

@@ -85,8 +85,9 @@ async def case_page(request: Request) -> Response:
     is_quick = run.episodes <= _QUICK_EPISODES
     read = await report_of(request, run) if is_quick else report_at_hand(request, run)
     reading = read.value.analysis.reading if read else None
-    if (plan := run.view.plan if run.view else reading and reading.plan) is None:
+    if (source := run.view or reading) is None:
         return reading_page(request, f"the episodes of {run.name}")
+    plan = source.plan
     if case_id not in plan.case_ids:
         raise HTTPException(404, f"the run {run.name} has no case {case_id[:200]!r}")
     if run.view is None:

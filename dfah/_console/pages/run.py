@@ -84,7 +84,9 @@ def filter_of(request: Request) -> CaseFilter:
 
 async def _status(request: Request, run: OpenedRun) -> Status | None:
     service = console_of(request).service
-    return run.view and await service.status(run.view, ask_fleet=False, detail=Detail.FAILURES)
+    if run.view is None:
+        return None
+    return await service.status(run.view, ask_fleet=False, detail=Detail.FAILURES)
 
 
 async def run_page(request: Request) -> Response:

@@ -64,7 +64,7 @@ def _text(entry: Entry, other: Entry | None, shared: int) -> Text:
 def _line(both: SideBySide, number: int, row: Row) -> Line:
     shared = row.shared_characters if row.differs else 0
     pairs = [(row.left, row.right), (row.right, row.left)][: 1 + row.differs]
-    sides = [entry and _text(entry, other, shared) for entry, other in pairs]
+    sides = [_text(entry, other, shared) if entry else None for entry, other in pairs]
     return Line(sides, number == both.first_difference, number == both.first_different_call)
 
 
