@@ -123,6 +123,13 @@ def test_a_wrong_setting_is_named(write, keys, message):
         dfah.load_agent(write(**keys))
 
 
+@pytest.mark.slow
+def test_a_model_that_calls_no_tool_is_not_blamed_on_the_loop(write, server, tmp_path):
+    server.script = turns(ANSWER)
+    replay(write(tools=["run_python"]))
+    assert "the model asked for none" in str(dfah_json("analyze", tmp_path / "run")["warnings"])
+
+
 def test_code_is_not_run_unless_its_tool_is_listed(write, server, tmp_path):
     server.script = turns(running(f"open({str(tmp_path / 'ran')!r}, 'w')"), ANSWER)
     replay(write())

@@ -174,6 +174,8 @@ def how_calls_are_seen(abilities: Abilities) -> str:
             "dfah sees only the calls that are in a program's model requests, "
             "or in a service's messages or spans"
         )
+    if abilities.brings_tools and not abilities.is_observed:
+        return "the model asked for none; check the prompt, and that the endpoint supports tools"
     return "call tools through context.tools, or use dfah.traced_agent"
 
 
