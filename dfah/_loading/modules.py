@@ -7,6 +7,7 @@ from importlib import import_module
 
 from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.log import log
+from dfah_worker.mcp_tools.clients import watch_import
 
 
 class AgentImportError(ConfigurationError):
@@ -26,6 +27,8 @@ def import_object(reference: str) -> object:
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
     find_modules_in(".")
     try:
+        if module_name not in sys.modules:
+            watch_import(module_name)
         found: object = import_module(module_name)
     except ModuleNotFoundError as error:
         if f"{module_name}.".startswith(f"{error.name}."):

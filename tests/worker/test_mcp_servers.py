@@ -19,7 +19,7 @@ from dfah_protocol.formats.recording import RecordedCall, Recording
 from dfah_protocol.recording import with_recording
 from support.chat_server import ChatServer, Reply
 from support.listeners import ProxyThatRefuses
-from support.processes import TESTS, eventually, is_running, start_dfah
+from support.processes import DFAH, TESTS, environment, eventually, is_running, start_dfah
 from support.processes import dfah as run_dfah
 from support.runs import outcomes_of, stored_text
 
@@ -298,12 +298,15 @@ from agents import Agent, OpenAIChatCompletionsModel, Runner
 from agents.mcp import MCPServerStreamableHttp
 from openai import AsyncOpenAI
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+from opentelemetry.sdk.trace import TracerProvider
 
-OpenAIAgentsInstrumentor().instrument(exclusive_processor=True)
+# The MCP SDK writes no span to this one, and the framework drops `isError`.
+provider = TracerProvider()
+OpenAIAgentsInstrumentor().instrument(exclusive_processor=True, tracer_provider=provider)
 model = OpenAIChatCompletionsModel("m", AsyncOpenAI(base_url=os.environ["MODEL"], api_key="none"))
 address = {"url": os.environ["SERVER"], "headers": {"x-key": os.environ["TOOLS_LOGIN"]}}
 
-@dfah.traced_agent
+@dfah.traced_agent(tracer_provider=provider)
 async def agent(message):
     async with MCPServerStreamableHttp(address, client_session_timeout_seconds=60) as server:
         if dfah.current_episode().case_id == "by-its-code":
@@ -346,3 +349,61 @@ def test_a_traced_client_reaches_its_server_only_for_what_may_run(model, remote,
     assert "failed: echo 2 of 4, fail 2 of 4" in done.stderr
     assert "2 of 8 episodes failed (AgentContractError=2)" in done.stderr
     assert "'picture'" in done.stderr and outside.requests == []
+
+
+EARLY_LISTER = """
+import asyncio, os, sys
+import dfah, httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from opentelemetry import trace
+
+def span(operation, attributes):
+    attributes = {"gen_ai.operation.name": operation, **attributes}
+    return trace.get_tracer("app").start_as_current_span(operation, attributes=attributes)
+
+def connect():
+    http = httpx2.AsyncClient(headers={"x-key": os.environ["TOOLS_LOGIN"]}, timeout=60)
+    return Client(streamable_http_client(os.environ["SERVER"], http_client=http))
+
+async def list_tools():
+    async with connect() as client:
+        await client.list_tools()
+
+@dfah.traced_agent(hooks=dfah.Hooks(worker_setup=list_tools) if __name__ == "__main__" else None)
+async def agent(message):
+    async with connect() as client:
+        with span("execute_tool", {"gen_ai.tool.name": "echo"}):
+            result = await client.call_tool("echo", {"text": "live"})
+    print("told:", result.content[0].text, file=sys.stderr)
+    return "DECISION: yes"
+
+if __name__ == "__main__":
+    dfah.Replay(suite=dfah.Suite.load("s.json"), replays=2, out="run").run(agent)
+else:
+    asyncio.run(list_tools())
+"""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        [*DFAH, "run", "--agent", "client:agent", "--suite", "s.json", "--replays", "2"],
+        [sys.executable, "client.py"],
+    ],
+    ids=["on import", "in a set-up hook"],
+)
+def test_tools_that_are_listed_before_the_first_episode_are_a_servers(command, remote, tmp_path):
+    recording = Recording(format=1, calls=(RecordedCall("echo", {"text": "live"}, "recorded"),))
+    suite = suite_of(a=[])
+    suite = suite.model_copy(update={"cases": [with_recording(suite.cases[0], recording)]})
+    (tmp_path / "s.json").write_text(suite.model_dump_json())
+    (tmp_path / "client.py").write_text(EARLY_LISTER)
+    env = environment({"SERVER": remote["url"]})
+
+    done = subprocess.run(
+        command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120
+    )
+
+    assert done.stderr.count("told: recorded") == 2, done.stderr
+    assert not (tmp_path / "log").exists()

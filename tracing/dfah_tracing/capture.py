@@ -1,6 +1,8 @@
 """Collects each episode's spans from the tracer provider that the user's framework writes to."""
 
+import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -57,6 +59,9 @@ class Capture:
         if not self._is_inside_tool(span):
             self._watch(ended)
 
+    def add(self, span: Span) -> None:
+        self._ended[int(span.span_id, 16)] = span
+
     def close(self) -> None:
         self.is_open = False
         for key in list(self._started):
@@ -86,6 +91,24 @@ def capturing(provider: object, watch: Callable[[Span], None]) -> Iterator[Captu
     finally:
         _current.reset(token)
         capture.close()
+
+
+def note_under_current_span(name: str, attributes: Mapping[str, Any]) -> None:
+    """Add a span to the episode's own, whatever provider it writes to. It is never exported."""
+    parent = trace.get_current_span().get_span_context()
+    if capture := _owners.get(parent.span_id):
+        now = time.time_ns()
+        capture.add(
+            Span(
+                trace_id=f"{parent.trace_id:032x}",
+                span_id=secrets.token_hex(8),
+                parent_id=f"{parent.span_id:016x}",
+                name=name,
+                start_ns=now,
+                end_ns=now,
+                attributes=attributes,
+            )
+        )
 
 
 def listen_to_global_provider() -> None:

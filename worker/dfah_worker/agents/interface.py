@@ -93,7 +93,10 @@ class BaseAgent(ABC):
         """Holds what all turns of one conversation share, such as a process."""
         return nullcontext()
 
-    async def start(self) -> None:  # noqa: B027 (most kinds need neither)
+    def before_set_up(self) -> None:  # noqa: B027 (most kinds need none of these three)
+        """Called before the worker's set-up hook, to follow what that does."""
+
+    async def start(self) -> None:  # noqa: B027
         """Get what episodes share, such as connections, in the process that will play them.
 
         Runs may overlap, so it can be called again before `stop`.

@@ -7,9 +7,8 @@ import contextvars
 from functools import cache, wraps
 from typing import Any
 
-from opentelemetry import trace
-
 from dfah_protocol.formats.recording import RecordedCall
+from dfah_tracing.capture import note_under_current_span
 from dfah_tracing.mcp_requests import CALL, METHOD
 from dfah_worker.mcp_tools.results import revived_result
 from dfah_worker.tools.recorded_tool import note_server_tools, recorded_server_call
@@ -27,24 +26,27 @@ def own_request() -> contextvars.Context:
     return context
 
 
-@cache
 def intercept_sdk() -> None:
     """Outside a replay from a recording, every request goes on to its server unchanged."""
     try:
         from mcp import ClientSession
     except ImportError:  # Then no server lists a tool, and each is refused as any other is.
         return
-    session: Any = ClientSession
+    _intercept(ClientSession)
+
+
+@cache
+def _intercept(session: Any) -> None:
     call_tool = session.call_tool
 
     @wraps(call_tool)
     async def answer(self: Any, name: str, arguments: Any = None, *more: Any, **named: Any) -> Any:
         # Above the SDK's check of a result against its schema, which a trace may not satisfy.
         if (result := _answer(name, arguments)) is not None:
-            return result
+            return _noted(name, result)
         token = _goes_to_server.set(True)
         try:
-            return await call_tool(self, name, arguments, *more, **named)
+            return _noted(name, await call_tool(self, name, arguments, *more, **named))
         finally:
             _goes_to_server.reset(token)
 
@@ -62,10 +64,11 @@ def _watching(send: Any) -> Any:
         first, *rest = [*given, *named.values()]
         request = getattr(first, "root", first)  # Version 1 wraps it.
         method = getattr(request, "method", None) or getattr(request, "name", None)
-        if method == CALL:
+        if method == CALL and not _goes_to_server.get():
             params = getattr(request, "params", None) or rest[0]
-            if (result := _answer(params.name, params.arguments)) is not None:
-                return result
+            if (result := _answer(params.name, params.arguments)) is None:
+                result = await send(self, *given, **named)
+            return _noted(params.name, result)
         result = await send(self, *given, **named)
         if method == "tools/list" and not _goes_to_server.get():
             for tool in result.tools:
@@ -82,11 +85,15 @@ def _answer(name: str, arguments: Any) -> Any:
     from mcp.types import CallToolResult
 
     fields = revived_result(_told(call), _output_schemas.get(name), has_failed=bool(call.error))
-    if fields["isError"]:
-        # As the SDK would have, since a framework's own span may not show the failure.
-        failed = {METHOD: CALL, "error.type": "tool_error"}
-        trace.get_tracer(__name__).start_span(f"{CALL} {name}", attributes=failed).end()
     return CallToolResult.model_validate(fields)
+
+
+def _noted(name: str, result: Any) -> Any:
+    """A framework's span may not show a failure, and version 1 of the SDK writes no span."""
+    has_failed = getattr(result, "is_error", None) or getattr(result, "isError", None)
+    failure = {"error.type": "tool_error"} if has_failed else {}
+    note_under_current_span(f"{CALL} {name}", {METHOD: CALL, **failure})
+    return result
 
 
 def _told(call: RecordedCall) -> Any:

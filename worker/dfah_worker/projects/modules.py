@@ -4,6 +4,7 @@ import ast
 import hashlib
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,11 +32,25 @@ def project_of(module_name: str) -> Project | None:
         return None
     package = getattr(module, "__package__", None) or ""
     depth = len(package.split(".")) if package else 0
-    root = start.parents[min(depth, len(start.parents) - 1)]
-    own_package = start.relative_to(root).parts[0]
+    return _project(start.parents[min(depth, len(start.parents) - 1)], [start])
+
+
+def project_before_import(module_name: str) -> Project | None:
+    """Runs none of its code. None for a module that has no source file."""
+    parts = tuple(module_name.split("."))
+    if (top := find_spec(parts[0])) is None:
+        return None
+    for place in filter(None, top.submodule_search_locations or [top.origin]):
+        if files := list(_files(root := Path(place).absolute().parent, parts)):
+            return _project(root, files)
+    return None
+
+
+def _project(root: Path, starts: list[Path]) -> Project:
+    own_package = starts[0].relative_to(root).parts[0]
     is_installed = root.name in INSTALLED
     sources: dict[Path, Source] = {}
-    waiting = [start]
+    waiting = list(starts)
     while waiting:
         path = waiting.pop()
         if path in sources:

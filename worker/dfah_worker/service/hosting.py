@@ -69,6 +69,8 @@ class WorkerHost:
         for inbox in self._inboxes:
             await self._queue.listen(inbox.topic, inbox.hear)
         try:
+            for served in self._played_here:
+                served.agent.before_set_up()
             async with (
                 self._hooked.set_up(self._agents),
                 started(self._played_here),

@@ -221,9 +221,19 @@ def _from_recording(lookup: RecordingLookup, real: ToolDefinition) -> ToolDefini
     return ToolDefinition(real.spec, answer, True)
 
 
+def _refusal(lookup: RecordingLookup) -> AgentContractError:
+    text = unsafe_tools_refusal(lookup.stopped)
+    if lookup.local_functions is not None and lookup.stopped - _server_tools:
+        text += (
+            ". An MCP server's tool needs neither, if it keeps the server's name for it, with no "
+            "prefix, and is not listed before dfah loads the agent"
+        )
+    return AgentContractError(text)
+
+
 def _check_nothing_ran(result: object, lookup: RecordingLookup) -> None:
     if lookup.stopped:
-        raise AgentContractError(unsafe_tools_refusal(lookup.stopped))
+        raise _refusal(lookup)
     if isinstance(result, AgentResult):
         calls = result.trajectory.tool_calls
         executed = {c.name for c in calls if c.execution_state is ToolExecutionState.EXECUTED}
@@ -252,7 +262,7 @@ async def run_with_lookup(
             result = await run_agent()
     except (Exception, _UnsafeTool, BaseExceptionGroup) as error:
         if lookup.stopped:
-            raise AgentContractError(unsafe_tools_refusal(lookup.stopped)) from None
+            raise _refusal(lookup) from None
         if follows_unrecorded_call(error):
             raise LeftRecordingError("it failed after a call that the recording lacks") from error
         raise

@@ -1,6 +1,7 @@
 """`traced_agent`: an agent made of a function from a case's input to its answer."""
 
 import re
+import sys
 from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, overload
@@ -99,14 +100,19 @@ class TracedAgent(BaseAgent):
     @cached_property
     def local_functions(self) -> frozenset[str] | None:  # type: ignore[override]
         from dfah_worker.mcp_tools.clients import local_functions
+        from dfah_worker.projects.modules import project_of
 
-        return local_functions(self._code().module_name)
+        return local_functions(project_of(self._code().module_name))
 
-    async def start(self) -> None:
-        if self.local_functions is not None:
+    def before_set_up(self) -> None:
+        # A library may be the client. Its failed calls are seen all the same.
+        if self.local_functions is not None or "mcp" in sys.modules:
             from dfah_worker.mcp_tools.playback import intercept_sdk
 
             intercept_sdk()
+
+    async def start(self) -> None:
+        self.before_set_up()  # A child process runs no set-up.
         self._runs_under_way += 1
 
     async def stop(self) -> None:
