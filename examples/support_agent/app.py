@@ -38,13 +38,15 @@ agent = Agent(
 )
 
 
+async def connect() -> None:
+    await shop.connect()
+
+
 async def disconnect(_state) -> None:
     await shop.cleanup()
 
 
-hooks = dfah.Hooks(
-    worker_setup=shop.connect, worker_teardown=disconnect, episode_setup=orders.set_up
-)
+hooks = dfah.Hooks(worker_setup=connect, worker_teardown=disconnect, episode_setup=orders.set_up)
 
 
 @dfah.traced_agent(provider="openai", model="gpt-4o-mini", hooks=hooks)
