@@ -5,6 +5,7 @@ share each round of requests. A run that is open, or not just as expected, is re
 """
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -34,10 +35,10 @@ from dfah_storage.journal import skim_record
 from dfah_storage.run_folder import RunGoneError
 from dfah_storage.store import Store, for_each_key
 
-_RUNS_IN_A_ROUND = 256
+_RUNS_IN_A_ROUND, _ROUNDS_AT_ONCE = 16, 4
 # Each holds its plan in memory while it is read.
 _FULL_READINGS_AT_ONCE = 8
-_EPISODES_IN_A_ROUND = 2_000_000
+_EPISODES_IN_A_ROUND = 1_000_000
 # A long journal is checked only at its ends. `dfah verify` checks the rest.
 _LAST_ENTRIES = 4
 _FOLDERS = (keys.JOURNAL, keys.GATES, keys.REPORTS)
@@ -201,11 +202,14 @@ class RunListing:
         self._views = {name: self._views[name] for name in self._views.keys() & names}
         found: dict[str, Status | None] = {}
         stamps: dict[str, int] = {}
-        for start in range(0, len(names), _RUNS_IN_A_ROUND):
-            try:
-                await self._read_sealed(names[start : start + _RUNS_IN_A_ROUND], found, stamps)
-            except StoreError:
-                continue  # One run's folder may be at fault, so each is tried alone.
+        starting = {
+            names[at]: names[at : at + _RUNS_IN_A_ROUND]
+            for at in range(0, len(names), _RUNS_IN_A_ROUND)
+        }
+
+        async def read_sealed(first: str) -> None:
+            with suppress(StoreError):  # One run's folder may be at fault, so each is tried alone.
+                await self._read_sealed(starting[first], found, stamps)
 
         async def read_in_full(name: str) -> None:
             try:
@@ -215,6 +219,7 @@ class RunListing:
             except DFAHError as error:
                 warn(f"{name}: {error}")
 
+        await for_each_key(list(starting), read_sealed, _ROUNDS_AT_ONCE)
         rest = [name for name in names if found.get(name) is None]
         await for_each_key(rest, read_in_full, _FULL_READINGS_AT_ONCE)
         for name, stamp in stamps.items():
