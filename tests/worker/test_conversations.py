@@ -4,9 +4,11 @@ import asyncio
 import json
 
 import pytest
+from click.testing import CliRunner
 from opentelemetry.sdk.trace import TracerProvider
 
 import dfah
+from dfah.cli import cli
 from dfah_protocol.turn_costs import joined_spending
 from dfah_worker.scoring.facts import expected_facts
 from support.runs import outcomes_of, stored_text
@@ -55,6 +57,21 @@ def test_each_turn_gets_the_earlier_ones_and_the_last_decides(in_thread, tmp_pat
         ("yes", 0.75, {"retention": 0.5})
     ] * 2
     assert json.loads((tmp_path / "plan.json").read_text())["format"] == 2
+
+
+def test_a_case_with_no_facts_has_no_retention_even_if_it_gives_no_decision(tmp_path):
+    def talk(case, context, history):
+        return said(case, context, "Ada")
+
+    agent, suite = make_agent(talk), make_suite()
+    agent.replays_any_suite = True
+    cases = [dfah.Case(case_id="facts", turns=TURNS), dfah.Case(case_id="none", turns=["a", "b"])]
+    suite = suite.model_copy(update={"cases": cases})
+    dfah.Replay(suite=suite, out=tmp_path, replays=2, scorers=["retention"]).run(agent)
+
+    shown = CliRunner().invoke(cli, ["analyze", str(tmp_path)]).stdout
+
+    assert "retention 0.500" in shown and "counted as the worst" not in shown
 
 
 def test_expected_facts_are_hidden_with_no_scorer_too(tmp_path):

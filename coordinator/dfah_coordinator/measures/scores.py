@@ -11,7 +11,7 @@ from dfah_coordinator.measures.intervals import SHARE, Interval, Scale, mean_int
 from dfah_coordinator.measures.pass_k import PassTally
 from dfah_protocol.formats.pack import HARNESS_ERROR, NO_OUTCOME, Outcome
 from dfah_protocol.formats.plan import Scorer
-from dfah_protocol.scores import ACCURACY, Scores
+from dfah_protocol.scores import ACCURACY, RETENTION, Scores
 from dfah_protocol.states import EpisodeStatus
 from dfah_tracing.runs import Unavailable
 
@@ -59,9 +59,10 @@ def _stored_scores(outcome: Outcome) -> Scores:
 
 def _was_passed_over(outcome: Outcome, scorer: Scorer) -> bool:
     """Whether an episode's lack of a score says that there was nothing to score."""
-    # Accuracy scores even an unreadable answer, unless the case has no ground truth.
+    # These score even an unreadable answer, unless the case has no ground truth.
+    scores_any_answer = scorer.name in (ACCURACY, RETENTION)
     is_unreadable = outcome.status is EpisodeStatus.PARSE_FAILURE and outcome.tokens is not None
-    return outcome.status is EpisodeStatus.VALID or (is_unreadable and scorer.name == ACCURACY)
+    return outcome.status is EpisodeStatus.VALID or (is_unreadable and scores_any_answer)
 
 
 @dataclass
