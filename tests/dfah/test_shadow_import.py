@@ -128,12 +128,13 @@ def test_traces_that_cannot_be_cases_are_counted_by_reason(run_import):
     replay = run_spans(3)
     replay[0].attributes.add(key=REPLAY_MARK).value.string_value = "run"
     others = [*runs([2], answer="It depends."), *replay, span(4, 1, "GET /", {}, parent=None)]
+    others.append(span(6, 1, "MCP send", {"mcp.method.name": "initialize"}, parent=None))
     content = as_protobuf([*runs([1]), *others]) + as_protobuf(runs([5]), service="billing")
     said = run_import(content, "--service", "agent").stdout
-    assert "traces=5 cases=1 skipped=4" in said
-    for reason in ("no_decision", "replay", "other_service"):
+    assert "traces=6 cases=1 skipped=5" in said
+    for reason in ("no_decision", "replay", "other_service", "not_an_agent", "mcp_handshake"):
         assert f"skipped, {reason}: " in said
-    # Of the five, only two are runs of this agent.
+    # Of the six, only two are runs of this agent.
     assert recording_of(dfah.Suite.load("shadow-suite.json").cases[0]).weight == 2
 
 

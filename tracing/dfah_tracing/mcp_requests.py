@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from dfah_tracing.spans import SpanKind
+from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tree import Tree
 
 METHOD, CALL = "mcp.method.name", "tools/call"
@@ -19,6 +19,12 @@ def failed_mcp_calls(tree: Tree) -> dict[int, list[str]]:
             if tool is not None and (name := span.name.partition(f"{CALL} ")[2]):
                 last[id(tool)][name] = span.failed or "error.type" in span.attributes
     return {tool: [name for name in calls if calls[name]] for tool, calls in last.items()}
+
+
+def is_handshake(spans: Iterable[Span]) -> bool:
+    """Whether they are all MCP messages that call no tool, as when a client connects."""
+    methods = [span.attributes.get(METHOD) for span in spans]
+    return bool(methods) and None not in methods and CALL not in methods
 
 
 def is_among(tool: str, of_servers: Iterable[str]) -> bool:

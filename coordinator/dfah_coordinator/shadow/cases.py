@@ -17,6 +17,7 @@ from dfah_protocol.records.suite import Case, Suite
 from dfah_protocol.scores import ANSWER_TYPE, FREE_TEXT
 from dfah_tracing.blocks import reports_error
 from dfah_tracing.history import History
+from dfah_tracing.mcp_requests import is_handshake
 from dfah_tracing.otlp import LARGEST_SPAN_BYTES, UNREADABLE
 from dfah_tracing.reader import Turn, read_turns
 from dfah_tracing.runs import AgentRun, Channel, TracedCall, Unavailable
@@ -29,8 +30,10 @@ UNSAMPLED = "unsampled"
 LARGEST_TRACE_BYTES = 32 * 2**20
 _NEEDED: tuple[Channel, ...] = ("input", "path", "arguments")
 _MARKER = re.compile(r'DECISION[ *_`]*:|"decision"\s*:')
+_MCP_HANDSHAKE = "mcp_handshake"
 _REMEDIES = {
     "other_service": "No span is from the service that --service names.",
+    _MCP_HANDSHAKE: "An MCP client connected or listed its tools. Nothing needs to be done.",
     NO_DECISION: (
         "The answer names none of the decisions. It needs one line `DECISION: <label>`, or to be "
         "the label alone. Check --decisions, or leave it out to measure paths alone."
@@ -58,7 +61,13 @@ _REMEDIES = {
 }
 # Traces that are no run of the agent, and so no part of its traffic.
 NOT_TRAFFIC = frozenset(
-    {"other_service", Unavailable.NOT_AN_AGENT, Unavailable.NO_SPANS, Unavailable.REPLAY}
+    {
+        "other_service",
+        _MCP_HANDSHAKE,
+        Unavailable.NOT_AN_AGENT,
+        Unavailable.NO_SPANS,
+        Unavailable.REPLAY,
+    }
 )
 
 
@@ -103,6 +112,8 @@ def examine(spans: Sequence[Span], rules: CaseRules) -> list[ExaminedTrace]:
             return [ExaminedTrace(span.attributes[UNREADABLE])]
     if rules.service and all(span.resource.get(SERVICE) != rules.service for span in spans):
         return [ExaminedTrace("other_service")]
+    if is_handshake(spans):
+        return [ExaminedTrace(_MCP_HANDSHAKE)]
     turns = [_examined(turn, rules) for turn in read_turns(spans)]
     is_partial = [each.reason for each in turns] == [Unavailable.PARTIAL_RUN]
     is_fragment = is_partial and any(span.parent_id is None for span in spans)
