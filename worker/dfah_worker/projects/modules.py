@@ -38,9 +38,13 @@ def project_of(module_name: str) -> Project | None:
 def project_before_import(module_name: str) -> Project | None:
     """Runs none of its code. None for a module that has no source file."""
     parts = tuple(module_name.split("."))
-    if (top := find_spec(parts[0])) is None:
+    try:
+        top = find_spec(parts[0])
+    except ValueError:  # The name is empty, or its package was made without an import.
         return None
-    for place in filter(None, top.submodule_search_locations or [top.origin]):
+    if top is None:
+        return None
+    for place in top.submodule_search_locations or ([top.origin] if top.origin else []):
         if files := list(_files(root := Path(place).absolute().parent, parts)):
             return _project(root, files)
     return None
