@@ -13,9 +13,7 @@ import json
 import multiprocessing
 import os
 import socket
-import ssl
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,6 +24,7 @@ import dfah
 from dfah_protocol.formats.plan import Price, Rates
 from dfah_worker.agents.cost_limit import CostLimit
 from dfah_worker.tools.call_limit import CallLimit
+from support.tls import self_signed
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support.chat_server import Reply  # noqa: E402
@@ -125,19 +124,6 @@ class Handler(_ModelHandler):
             time.sleep(PACE_S)
 
 
-def trusted_tls(folder):
-    """A server's context, with a certificate that this process then trusts."""
-    key, certificate = folder / "key.pem", folder / "certificate.pem"
-    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
-    names = ("-subj", "/CN=model", "-addext", "subjectAltName=IP:127.0.0.1")
-    files = ("-keyout", key, "-out", certificate)
-    subprocess.run([*command.split(), *names, *files], check=True, capture_output=True)
-    os.environ["SSL_CERT_FILE"] = str(certificate)
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(certificate, key)
-    return context
-
-
 def serve(urls, tls):
     server = ModelServer(script)
     server._http.RequestHandlerClass = Handler
@@ -211,7 +197,9 @@ def main():
     urls = forking.Queue()
     os.environ["BENCH_KEY"] = "a key for the benchmark"
     with tempfile.TemporaryDirectory() as folder:
-        tls = None if options.plain else trusted_tls(Path(folder))
+        tls = None
+        if not options.plain:
+            tls, os.environ["SSL_CERT_FILE"] = self_signed(Path(folder))
         forking.Process(target=serve, args=(urls, tls), daemon=True).start()
         file = write_program(Path(folder), urls.get(), PROGRAM, api_key_env="BENCH_KEY")
         figures = asyncio.run(measure(dfah.load_agent(file), options.concurrency))

@@ -28,6 +28,6 @@ import importlib, pkgutil
 
 for name in "dfah dfah_coordinator dfah_worker dfah_storage dfah_tracing dfah_protocol".split():
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-        if not module.name.endswith((".pytest_plugin", ".ready.chat")):  # These need extras.
+        if not module.name.endswith(".pytest_plugin"):  # It needs pytest.
             importlib.import_module(module.name)
 PYTHON

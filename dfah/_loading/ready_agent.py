@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from dfah._files import Document
 from dfah._loading.modules import find_modules_in, import_object
 from dfah._loading.shared_keys import api_key_of, suite_of
-from dfah_protocol.errors import ConfigurationError, OptionalDependencyError
+from dfah_protocol.errors import ConfigurationError
 from dfah_worker.agents.ready.agent import ReadyAgent
 from dfah_worker.agents.ready.code_tool import code_tool
 from dfah_worker.agents.ready.functions import Tool, make_tool
@@ -44,11 +44,6 @@ def _tool(document: Document, position: int, entry: str | ToolEntry) -> Tool:
 
 
 def client_for(document: Document, settings: ReadyAgentSettings) -> "ChatClient":
-    key = api_key_of(document, settings)
-    try:
-        from dfah_worker.agents.ready.chat import ChatClient
-    except ModuleNotFoundError:
-        raise OptionalDependencyError(
-            "a ready agent needs the OpenAI SDK: pip install openai"
-        ) from None
-    return ChatClient(settings.base_url, key)
+    from dfah_worker.agents.ready.chat import ChatClient  # aiohttp is slow to import.
+
+    return ChatClient(settings.base_url, api_key_of(document, settings))

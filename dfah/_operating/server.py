@@ -156,11 +156,12 @@ class ServerOperator(Operator):
         url = URL(f"{self.url}{path}?{urlencode(given)}".removesuffix("?"), encoded=True)
         try:
             async with (
-                open_session(self.url, headers=self._headers) as session,
+                open_session(self.url) as session,
                 session.request(
                     "GET" if body is None else "POST",
                     url,
                     data=body,
+                    headers=self._headers,
                     allow_redirects=False,
                     # Or a refusal that comes during the upload would look like a broken connection.
                     expect100=len(body or b"") > _SMALL_BODY_BYTES,

@@ -1,4 +1,4 @@
-"""The ready agent, through the real SDK against a scripted endpoint."""
+"""The ready agent, against a scripted endpoint."""
 
 import json
 from collections import Counter

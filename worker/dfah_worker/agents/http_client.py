@@ -10,30 +10,60 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+import certifi
+from aiohttp.connector import Connection
 
 from dfah_protocol.errors import ConfigurationError
 
 _CERTIFICATE_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _CONNECT_S = 30.0
+# A request is lost if it meets the server closing an idle connection, so we close first. gunicorn
+# waits 2 s, and uvicorn and Node 5 s.
+_PLAIN_IDLE_S = 1.0
+_TLS_IDLE_S = 4.0
 
 
-def open_session(url: str, **options: Any) -> aiohttp.ClientSession:
+class _PlainResponse(aiohttp.ClientResponse):
+    """Gives up a connection that its server may be about to drop without having said so.
+
+    The next request would be lost on it, and with no retry that would cost an episode. llama.cpp
+    drops one after a stream, and uvicorn after an error. Without TLS, a new one is cheap.
+    """
+
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        protocol = connection.protocol
+        await super().start(connection)
+        if protocol is not None and (
+            self.status >= 400
+            or self.headers.get("Server") == "llama.cpp"
+            or self.headers.get("Content-Type", "").startswith("text/event-stream")
+        ):
+            if self.connection is None:  # The whole reply has come, so it is back in the pool.
+                protocol.close()
+            else:
+                protocol.force_close()
+        return self
+
+
+def open_session(url: str, silence_s: float | None = None, **options: Any) -> aiohttp.ClientSession:
     """A session for one server, with the proxy and the certificates that the environment names.
 
     It keeps no cookies, and leaves timeouts to the episode. aiohttp never sends a POST twice, but
-    follows redirects unless a request says `allow_redirects=False`.
+    follows redirects unless a request says `allow_redirects=False`. Give secret headers to each
+    request: a session's own are also sent to the proxy, outside TLS.
     """
     is_plain = urlsplit(url).scheme == "http"
     return aiohttp.ClientSession(
-        # llama.cpp drops connections that it promised to keep, and with no retry that would cost
-        # an episode. Without TLS, a new one is cheap.
         connector=aiohttp.TCPConnector(
-            limit=0, force_close=is_plain, ssl=True if is_plain else _certificates()
+            limit=0,
+            keepalive_timeout=_PLAIN_IDLE_S if is_plain else _TLS_IDLE_S,
+            ssl=True if is_plain else _certificates(),
         ),
+        response_class=_PlainResponse if is_plain else aiohttp.ClientResponse,
         # `trust_env` would look the proxy up in a thread for each request, and read ~/.netrc.
         proxy=_proxy_for(url),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S, sock_read=silence_s),
         **options,
     )
 
@@ -64,6 +94,9 @@ class SharedSession:
 
 def _certificates() -> ssl.SSLContext:
     context = ssl.create_default_context()
+    # A bare image has no certificates of its own, and nor has python.org's build for macOS.
+    if not context.cert_store_stats()["x509"] and not os.environ.get("SSL_CERT_DIR"):
+        context.load_verify_locations(certifi.where())
     for name in _CERTIFICATE_FILES:
         if path := os.environ.get(name):
             try:
@@ -78,6 +111,9 @@ def _proxy_for(url: str) -> str | None:
     if _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
         return None
     proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if proxy and proxy.lower().startswith("socks"):
+        name = f"{parts.scheme.upper()}_PROXY"
+        raise ConfigurationError(f"a SOCKS proxy cannot be used; name an HTTP proxy in {name}")
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
 
 

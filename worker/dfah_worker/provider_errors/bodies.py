@@ -16,6 +16,18 @@ MESSAGE_CHARACTERS = 1000
 _LONGEST_BODY = 100_000
 
 
+class EndpointError(Exception):
+    """The endpoint answered with an error status. It has the shape of an SDK's error."""
+
+    def __init__(self, status_code: int, headers: dict[str, str], body: bytes) -> None:
+        super().__init__(
+            f"the endpoint answered {status_code}: {body[:500].decode(errors='replace')}"
+        )
+        self.status_code = status_code
+        self.headers = headers
+        self.body = body
+
+
 class ErrorInAnswer(Exception):
     """The provider sent an error in place of an answer, after the status 200."""
 

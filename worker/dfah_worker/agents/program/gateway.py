@@ -17,8 +17,8 @@ from dfah_worker.agents.cost_limit import CostLimit
 from dfah_worker.agents.http_client import SharedSession
 from dfah_worker.agents.program.keys import EpisodeKey, Headers
 from dfah_worker.agents.program.routes import Purpose, purpose_of, target_of
-from dfah_worker.agents.program.traffic import EndpointError, Forwarded, Traffic
-from dfah_worker.provider_errors.bodies import ErrorInAnswer
+from dfah_worker.agents.program.traffic import Forwarded, Traffic
+from dfah_worker.provider_errors.bodies import EndpointError, ErrorInAnswer
 
 _LARGEST_BODY = 64 << 20
 # For the usage that ends a stream, after the program has stopped listening.

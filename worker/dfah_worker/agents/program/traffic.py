@@ -9,18 +9,6 @@ from dfah_worker.agents.program.routes import Purpose
 from dfah_worker.provider_errors import provider_failure
 
 
-class EndpointError(Exception):
-    """The endpoint answered with an error status. It has the shape of an SDK's error."""
-
-    def __init__(self, status_code: int, headers: dict[str, str], body: bytes) -> None:
-        super().__init__(
-            f"the endpoint answered {status_code}: {body[:500].decode(errors='replace')}"
-        )
-        self.status_code = status_code
-        self.headers = headers
-        self.body = body
-
-
 @dataclass(slots=True)
 class Forwarded:
     """One request of the program, and what became of it."""

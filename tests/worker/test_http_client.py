@@ -1,0 +1,204 @@
+"""The agents' HTTP client on real sockets: kept connections, proxies and certificates."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from base64 import b64encode
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+import pytest
+
+from dfah_protocol.errors import ConfigurationError, ProviderUnavailableError
+from dfah_worker.agents import http_client
+from dfah_worker.agents.ready.chat import ChatClient
+from dfah_worker.provider_errors import provider_failure
+from dfah_worker.provider_errors.bodies import EndpointError
+from support.tls import self_signed
+
+BODY = json.dumps({"choices": [{"message": {"content": "yes"}, "finish_reason": "stop"}]})
+EVENTS = f"data: {BODY.replace('message', 'delta')}\n\ndata: [DONE]\n\n"
+KEY = "a-key-for-the-model"
+
+
+def answer(body=BODY, status=200, header="content-type: application/json"):
+    return f"HTTP/1.1 {status} -\r\n{header}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
+
+
+class Server:
+    """Gives its answers in turn, and then good ones. With None it closes the connection."""
+
+    def __init__(self, *answers):
+        self.answers, self.heads, self.connections = list(answers), [], 0
+
+    async def serve(self, reader, writer):
+        while True:
+            self.heads.append(head := (await reader.readuntil(b"\r\n\r\n")).decode())
+            await reader.readexactly(int(head.lower().partition("content-length:")[2].split()[0]))
+            if (given := self.answers.pop(0) if self.answers else answer()) is None:
+                return
+            writer.write(given)
+
+    @asynccontextmanager
+    async def listening(self, tls=None):
+        async def accept(reader, writer):
+            self.connections += 1
+            with suppress(asyncio.IncompleteReadError, OSError):
+                await self.serve(reader, writer)
+            writer.close()
+
+        server = await asyncio.start_server(accept, "127.0.0.1", 0, ssl=tls)
+        try:
+            yield server.sockets[0].getsockname()[1]
+        finally:
+            server.close()
+
+
+class Tunnel(Server):
+    """A proxy that leads every CONNECT to one loopback port."""
+
+    def __init__(self, port, status=200):
+        super().__init__()
+        self.port, self.status = port, status
+
+    async def serve(self, reader, writer):
+        async def copy(source, target):
+            while data := await source.read(65536):
+                target.write(data)
+            target.close()
+
+        self.heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        writer.write(f"HTTP/1.1 {self.status} -\r\n\r\n".encode())
+        if self.status == 200:
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
+            await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+
+@asynccontextmanager
+async def asking(url):
+    client = ChatClient(f"{url}/v1", KEY)
+    client.hold()
+
+    async def ask(**fields):
+        return (await client.complete({"model": "small", **fields})).text
+
+    try:
+        yield ask
+    finally:
+        await client.release()
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith(("_proxy", "_ca_bundle")) or name.startswith("SSL_CERT"):
+            monkeypatch.delenv(name)
+    # A busy machine must not look like an idle connection.
+    monkeypatch.setattr(http_client, "_PLAIN_IDLE_S", 60)
+    monkeypatch.setattr(http_client, "_TLS_IDLE_S", 60)
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    return self_signed(tmp_path_factory.mktemp("tls"))
+
+
+async def test_requests_share_a_connection_and_one_that_is_dropped_is_not_sent_again():
+    server = Server(answer(), answer(), None)
+    async with server.listening() as port, asking(f"http://127.0.0.1:{port}") as ask:
+        assert [await ask(), await ask()] == ["yes", "yes"]
+        with pytest.raises(aiohttp.ClientError) as dropped:
+            await ask()
+        assert (len(server.heads), server.connections) == (3, 1)
+        assert await ask() == "yes"
+    assert provider_failure(dropped.value).kind == "provider_unavailable"
+
+
+@pytest.mark.parametrize(
+    ("first", "stream"),
+    [
+        (answer(header="server: llama.cpp"), False),
+        (answer(" " * 500_000 + BODY, header="server: llama.cpp"), False),
+        (answer(EVENTS, header="content-type: text/event-stream"), True),
+        (answer(status=500), False),
+    ],
+    ids=["llama.cpp", "in pieces", "stream", "error"],
+)
+async def test_a_plain_connection_that_may_be_dropped_is_not_used_again(first, stream):
+    server = Server(first)
+    async with server.listening() as port, asking(f"http://127.0.0.1:{port}") as ask:
+        with suppress(EndpointError):
+            assert await ask(stream=stream) == "yes"
+        assert await ask() == "yes"
+    assert server.connections == 2
+
+
+async def test_a_stream_ends_at_done_though_the_server_holds_it_open():
+    server = Server(f"HTTP/1.1 200 -\r\n\r\n{EVENTS}".encode())
+    async with server.listening() as port, asking(f"http://127.0.0.1:{port}") as ask:
+        assert await ask(stream=True) == "yes"
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+async def test_a_private_certificate_is_trusted_only_once_it_is_named(tls, variable, monkeypatch):
+    server = Server(answer(EVENTS, header="content-type: text/event-stream"))
+    async with server.listening(tls[0]) as port:
+        async with asking(f"https://127.0.0.1:{port}") as ask:
+            with pytest.raises(aiohttp.ClientConnectorCertificateError):
+                await ask()
+        monkeypatch.setenv(variable, tls[1])
+        async with asking(f"https://127.0.0.1:{port}") as ask:
+            assert [await ask(stream=True), await ask()] == ["yes", "yes"]
+    assert (len(server.heads), server.connections) == (2, 1)
+
+
+async def test_a_proxy_gets_its_login_and_never_the_key(tls, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", tls[1])
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: risk\nX-Gateway-Key: hidden")
+    async with (
+        (server := Server()).listening(tls[0]) as port,
+        (proxy := Tunnel(port)).listening() as proxy_port,
+    ):
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:word@127.0.0.1:{proxy_port}")
+        async with asking("https://model.test") as ask:
+            assert [await ask(), await ask()] == ["yes", "yes"]
+    [connect], login = proxy.heads, b64encode(b"me:word").decode()
+    assert connect.startswith("CONNECT model.test:443") and login in connect
+    assert KEY not in connect and "hidden" not in connect
+    assert KEY in server.heads[0] and "x-team: risk" in server.heads[0]
+    assert login not in server.heads[0]
+
+
+async def test_a_proxy_s_refusal_does_not_show_its_login(monkeypatch):
+    async with Tunnel(None, status=407).listening() as port:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:word@127.0.0.1:{port}")
+        async with asking("https://model.test") as ask:
+            with pytest.raises(ProviderUnavailableError, match="407") as refused:
+                await ask()
+    assert "word" not in str(refused.value)
+
+
+async def test_plain_requests_go_through_the_proxy_unless_their_host_is_exempt(monkeypatch):
+    async with (proxy := Server()).listening() as port:
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{port}")
+        async with asking("http://model.test") as ask:
+            assert await ask() == "yes"
+    assert proxy.heads[0].startswith("POST http://model.test/v1/chat/completions ")
+    monkeypatch.setenv("no_proxy", "model.test")
+    assert http_client._proxy_for("http://model.test") is None
+
+
+async def test_a_socks_proxy_is_refused_before_any_request(monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
+    with pytest.raises(ConfigurationError, match="HTTPS_PROXY"):
+        ChatClient("https://model.test/v1", KEY).hold()
+
+
+def test_our_own_process_may_open_a_connection_for_every_slot():
+    program = (
+        "from resource import *; from dfah._tuning import tune_process;"
+        "setrlimit(RLIMIT_NOFILE, (64, 200)); tune_process(); print(*getrlimit(RLIMIT_NOFILE))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"200", b"200"]
