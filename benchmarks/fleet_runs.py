@@ -63,7 +63,7 @@ def minio(scratch: Path) -> Figures:
 def many_workers(scratch: Path) -> Figures:
     """32 workers with 128 slots each, and episodes of four seconds."""
     folder, workers, slots, episode_s = workplace(scratch, "many"), 32, 128, 4
-    episodes = 8 * workers * slots
+    episodes = 10 * workers * slots
     env = work(episodes, 1000 * episode_s)
     with _fleet(folder, str(folder / "store"), env) as (fleet, nats_pid):
         coordinator = fleet.coordinator()

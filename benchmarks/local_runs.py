@@ -5,7 +5,6 @@ import signal
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
 
 from benchmarks.commands import (
     AGENT,
@@ -31,16 +30,10 @@ def _run(folder: Path, episodes: int, *flags: object, sleep_ms: int = 0) -> Comm
     return Command([DFAH, "run", *AGENT, "--out", "run", *flags], folder, work(episodes, sleep_ms))
 
 
-def _throughput(scratch: Path, name: str, episodes: int, *flags: object, times: int = 3) -> Figures:
-    runs = [
-        _run(workplace(scratch, f"{name}-{n}"), episodes, *flags).wait(expect=COMPLETE)
-        for n in range(times)
-    ]
-    return {
-        "rate": episodes / median(run.seconds for run in runs),
-        "cpu_ms": 1000 * median(run.cpu_s for run in runs) / episodes,
-        "peak_mb": max(run.peak_mb for run in runs),
-    }
+def _throughput(scratch: Path, name: str, episodes: int, *flags: object) -> Figures:
+    ran = _run(workplace(scratch, name), episodes, *flags).wait(expect=COMPLETE)
+    cpu_ms = 1000 * ran.cpu_s / episodes
+    return {"rate": episodes / ran.seconds, "cpu_ms": cpu_ms, "peak_mb": ran.peak_mb}
 
 
 def one_process(scratch: Path) -> Figures:
@@ -52,10 +45,15 @@ def two_workers(scratch: Path) -> Figures:
 
 
 def steady_rate(run: Path | str) -> float:
-    """Episodes a second between the first tenth of the starts and the last."""
+    """Episodes a second between the first tenth of the starts and the last.
+
+    Slots may start together, so play a multiple of ten turns of them: both ends then fall at the
+    same point of a turn.
+    """
     starts: list[int] = []
     run_blocking(read_report(run, [lambda g: starts.extend(o.started_us for o in g.replays if o)]))
-    middle = sorted(starts)[len(starts) // 10 : -len(starts) // 10]
+    tenth = len(starts) // 10
+    middle = sorted(starts)[tenth : 9 * tenth + 1]
     return (len(middle) - 1) / ((middle[-1] - middle[0]) / 1e6)
 
 
@@ -87,7 +85,7 @@ def _workers_mb(command: Command) -> float:
 
 
 def million(scratch: Path) -> Figures:
-    tenth = _throughput(scratch, "tenth", MILLION // 10, *TWO_WORKERS, times=1)
+    tenth = _throughput(scratch, "tenth", MILLION // 10, *TWO_WORKERS)
     folder = workplace(scratch, "million")
     run, command = folder / "run", _run(folder, MILLION, *TWO_WORKERS)
     _until_released(command, run, 0.1 * MILLION)

@@ -14,12 +14,17 @@ PEER_EPISODES = 3000
 Figures = dict[str, float]
 
 
-def installed(requirement: str, program: str) -> str:
+def installed(requirement: str, program: str, *others: str) -> str:
     home = TOOLS / requirement.partition("==")[0]
     if not (home / "bin" / program).exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        subprocess.run([home / "bin" / "pip", "install", "--quiet", requirement], check=True)
+        pip = [home / "bin" / "pip", "install", "--quiet"]
+        subprocess.run([*pip, requirement, *others], check=True)
     return str(home / "bin" / program)
+
+
+def inspect_program() -> str:
+    return installed("inspect-ai==0.3.298", "inspect", "openai")
 
 
 def start_up(program: str, folder: Path) -> Figures:
@@ -45,7 +50,7 @@ def dfah_bench(scratch: Path) -> Figures:
 
 
 def inspect_ai(scratch: Path) -> Figures:
-    program, folder = installed("inspect-ai==0.3.298", "inspect"), workplace(scratch, "inspect")
+    program, folder = inspect_program(), workplace(scratch, "inspect")
     shutil.copy(HERE / "inspect_task.py", folder)
     words = [program, "eval", "inspect_task.py", "--model", "mockllm/model", "--display", "none"]
     env = work(PEER_EPISODES) | {"XDG_DATA_HOME": folder, "XDG_CACHE_HOME": folder}

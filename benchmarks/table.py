@@ -9,6 +9,31 @@ Results = dict[str, Figures]
 _Row = tuple[str, str, str, bool | None]
 
 
+def _ready_agent(results: Results) -> Iterator[_Row]:
+    ours, sdk = results["ready_agent"]["cpu_ms"], results["ready_agent"]["sdk_cpu_ms"]
+    measured = f"{ours:.2f} ms against {sdk:.2f} ms, {ours / sdk:.2f}×"
+    label = "Ready agent: CPU for an episode, against a plain loop on the OpenAI SDK"
+    yield label, measured, "0.6×", ours <= 0.6 * sdk
+    theirs = results["inspect_ai_model"]["cpu_ms"]
+    measured = f"{theirs:.1f} ms, {theirs / ours:.0f}× the ready agent's"
+    yield "Inspect AI 0.3.298 on the same model: CPU for an episode", measured, "", None
+
+
+def _model_slots(results: Results) -> Iterator[_Row]:
+    for slots, delay_s in ((512, 0.5), (2048, 2)):
+        if run := results.get(f"model_{slots}_slots"):
+            label = f"Ready agent, a {delay_s} s model at {slots:,} slots"
+            measured = f"{run['share']:.0%} of the ideal rate, {run['rate']:,.0f} episodes/s"
+            yield label, f"{measured}, {run['peak_mb']:.0f} MB", "90%", run["share"] >= 0.9
+
+
+def _traced(results: Results) -> Iterator[_Row]:
+    for name, label in (("pydantic_ai", "Pydantic AI"), ("langgraph", "LangGraph")):
+        added, alone = (results["traced"][f"{name}_{kind}_ms"] for kind in ("added", "alone"))
+        measured = f"{added:.2f} ms on top of {alone:.1f} ms"
+        yield f"Our CPU for a traced episode of {label}", measured, "1 ms", added <= 1
+
+
 def _peers(results: Results) -> Iterator[_Row]:
     for name, label in (("dfah_bench", "dfah-bench 0.1.3"), ("inspect_ai", "Inspect AI 0.3.298")):
         if peer := results.get(name):
@@ -19,8 +44,8 @@ def _peers(results: Results) -> Iterator[_Row]:
 
 def _throughput(results: Results) -> Iterator[_Row]:
     for name, label, target in (
-        ("one_process", "`run --concurrency 256`, 30,000 episodes", 30),
-        ("two_workers", "The same with `--workers 2`", 45),
+        ("one_process", "`run --concurrency 256`, 30,000 episodes", 50),
+        ("two_workers", "The same with `--workers 2`", 65),
     ):
         ours = results[name]
         times = ours["rate"] / results["dfah_bench"]["rate"]
@@ -33,7 +58,7 @@ def _throughput(results: Results) -> Iterator[_Row]:
 
 
 def _slow_agent(results: Results) -> Iterator[_Row]:
-    for slots, target in ((64, 0.9), (512, 0.7)):
+    for slots, target in ((64, 0.9), (512, 0.88)):
         share = results["slow_agent"][f"share_{slots}"]
         label = f"A 200 ms agent at {slots} slots"
         yield label, f"{share:.0%} of the ideal rate", f"{target:.0%}", share >= target
@@ -88,6 +113,9 @@ def _many_workers(results: Results) -> Iterator[_Row]:
 
 
 _SECTIONS: tuple[Callable[[Results], Iterator[_Row]], ...] = (
+    _ready_agent,
+    _model_slots,
+    _traced,
     _peers,
     _throughput,
     _slow_agent,
