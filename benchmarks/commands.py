@@ -28,6 +28,8 @@ class Ended:
 class Command:
     def __init__(self, words: Sequence[object], folder: Path, env: Mapping[str, object]) -> None:
         self._log = folder / f"output-{time.monotonic_ns()}.log"
+        # The peers were compiled when pip installed them, and so is this package for its users.
+        env = {"PYTHONDONTWRITEBYTECODE": "", **env}
         self.started = time.perf_counter()
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -61,7 +63,8 @@ def workplace(scratch: Path, name: str) -> Path:
 
 
 def work(episodes: int, sleep_ms: int = 0) -> dict[str, object]:
-    return {"BENCH_CASES": -(-episodes // REPLAYS), "BENCH_SLEEP_MS": sleep_ms, "PYTHONPATH": "."}
+    cases, path = -(-episodes // REPLAYS), f".:{os.environ.get('PYTHONPATH', '.')}"
+    return {"BENCH_CASES": cases, "BENCH_SLEEP_MS": sleep_ms, "PYTHONPATH": path}
 
 
 def memory_mb(pid: int, field: str = "VmRSS") -> float:

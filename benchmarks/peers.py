@@ -11,6 +11,8 @@ from support.nats_server import NatsServer
 
 TOOLS = HERE.parent / ".tools"
 PEER_EPISODES = 3000
+# dfah-bench has a package named dfah too, and must not find ours.
+_ALONE = {"PYTHONPATH": "."}
 Figures = dict[str, float]
 
 
@@ -27,10 +29,10 @@ def inspect_program() -> str:
     return installed("inspect-ai==0.3.298", "inspect", "openai")
 
 
-def start_up(program: str, folder: Path) -> Figures:
+def start_up(program: str, folder: Path, **env: str) -> Figures:
     return {
         f"{flag}_s": median(
-            Command([program, f"--{flag}"], folder, {}).wait().seconds for _ in range(5)
+            Command([program, f"--{flag}"], folder, env).wait().seconds for _ in range(5)
         )
         for flag in ("version", "help")
     }
@@ -39,13 +41,13 @@ def start_up(program: str, folder: Path) -> Figures:
 def dfah_bench(scratch: Path) -> Figures:
     program, folder = installed("dfah-bench==0.1.3", "dfah"), workplace(scratch, "dfah-bench")
     words = [program, "run", *AGENT, "--concurrency", 256, "--out", "run"]
-    ran = Command(words, folder, work(PEER_EPISODES)).wait(expect="status=complete")
-    analyzed = Command([program, "analyze", "run"], folder, {}).wait(expect="=verified")
+    ran = Command(words, folder, work(PEER_EPISODES) | _ALONE).wait(expect="status=complete")
+    analyzed = Command([program, "analyze", "run"], folder, _ALONE).wait(expect="=verified")
     return {
         "rate": PEER_EPISODES / ran.seconds,
         "peak_mb": ran.peak_mb,
         "analyze_rate": PEER_EPISODES / analyzed.seconds,
-        **start_up(program, folder),
+        **start_up(program, folder, **_ALONE),
     }
 
 

@@ -21,10 +21,13 @@ _SCALARS = frozenset({str, int, bool, type(None)})
 # The standard library's text is the canonical one. msgspec is several times faster and agrees with
 # it, except on very small and very large floats: it writes 1e16 for 1e+16, and 0.00001 for 1e-05.
 _encode_quickly = msgspec.json.Encoder(order="sorted").encode
-_may_hold_disputed_float = re.compile(rb"e(?<=[0-9]e)[-+]?[0-9]+(?:[,\]}]|\Z)|\.0000").search
+# One pattern for both forms would be several times slower, since it could not skip to each `e`.
+_may_hold_exponent = re.compile(rb"e(?<=[0-9]e)[-+]?[0-9]+(?:[,\]}]|\Z)").search
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, allow_nan=False, sort_keys=True, separators=(",", ":")
 ).encode
+# OpenSSL takes longer to set a hash up than to hash a tool call.
+_new_sha256 = sha256().copy
 
 
 def to_plain(value: Any) -> Any:
@@ -119,7 +122,9 @@ def _with_sorted_sets(dumped: Any, as_json: Any) -> Any:
 def encode_plain(plain: Any) -> bytes:
     """Canonical JSON of a value that `to_plain` has already reduced."""
     encoded = _encode_quickly(plain)
-    return _encode(plain).encode() if _may_hold_disputed_float(encoded) else encoded
+    if _may_hold_exponent(encoded) or encoded.find(b".0000") >= 0:
+        return _encode(plain).encode()
+    return encoded
 
 
 def canonical_json(value: Any) -> bytes:
@@ -127,11 +132,13 @@ def canonical_json(value: Any) -> bytes:
 
 
 def content_hash(value: Any) -> str:
-    return sha256(canonical_json(value)).hexdigest()
+    return bytes_hash(canonical_json(value))
 
 
 def bytes_hash(data: bytes) -> str:
-    return sha256(data).hexdigest()
+    digest = _new_sha256()
+    digest.update(data)
+    return digest.hexdigest()
 
 
 def differing_fields(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:

@@ -195,7 +195,7 @@ def reports_error(result: Any) -> bool:
         return "content=[" in result and any(
             flag in result for flag in ("isError=True", "is_error=True")
         )
-    if not isinstance(result, Mapping):
+    if not isinstance(result, (dict, Mapping)):
         return False
     if result.get("isError") is True or result.get("is_error") is True:
         return True

@@ -69,7 +69,7 @@ class Capture:
 
     def _is_inside_tool(self, span: sdk.ReadableSpan) -> bool:
         while span.parent and (parent := self._started.get(span.parent.span_id)):
-            outline = Span(trace_id="", span_id="", attributes=dict(parent.attributes or {}))
+            outline = Span(trace_id="", span_id="", attributes=_attributes_of(parent))
             if kind_of(outline) is SpanKind.TOOL:
                 return True
             span = parent
@@ -184,8 +184,18 @@ def _scope(span: sdk.ReadableSpan) -> str:
     return span.instrumentation_scope.name if span.instrumentation_scope else ""
 
 
+def _attributes_of(span: sdk.ReadableSpan) -> dict[str, Any]:
+    """The SDK's mapping copies itself many times faster than it can be iterated."""
+    attributes: Any = span.attributes or {}
+    copied: dict[str, Any] = attributes.copy()
+    return copied
+
+
 def _exact(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
-    return {key: _exact_value(value) for key, value in (attributes or {}).items()}
+    return {
+        key: value if type(value) is str else _exact_value(value)
+        for key, value in (attributes or {}).items()
+    }
 
 
 def _exact_value(value: Any) -> Any:
@@ -198,12 +208,13 @@ def _exact_value(value: Any) -> Any:
 
 
 def _plain(span: sdk.ReadableSpan) -> Span:
-    attributes = _exact(span.attributes)
+    attributes = _exact(_attributes_of(span))
     # The SDK does not count the values that it shortens. Half a result must not be hashed.
     limit = getattr(getattr(span, "_attributes", None), "max_value_len", None)
-    cut = [
-        key for key, value in attributes.items() if isinstance(value, str) and len(value) == limit
-    ]
+    limited = () if limit is None else attributes.items()
+    cut = [key for key, value in limited if isinstance(value, str) and len(value) == limit]
+    for key in cut:
+        del attributes[key]
     return Span(
         trace_id=f"{span.context.trace_id:032x}",
         span_id=f"{span.context.span_id:016x}",
@@ -212,7 +223,7 @@ def _plain(span: sdk.ReadableSpan) -> Span:
         start_ns=span.start_time or 0,
         end_ns=span.end_time or 0,
         failed=span.status.status_code is trace.StatusCode.ERROR,
-        attributes={key: value for key, value in attributes.items() if key not in cut},
+        attributes=attributes,
         events=tuple(
             Event(event.name, _exact(event.attributes), event.dropped_attributes)
             for event in span.events

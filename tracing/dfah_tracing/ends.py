@@ -21,9 +21,10 @@ def is_not_text(message: Message) -> bool:
 
 def given_to(root: Span) -> list[Message]:
     """What an agent's own span says that it started from."""
+    if state := first_found(dialect.run_input(root) for dialect in DIALECTS):
+        return state
     own = ModelSpan.as_listed(root)
-    state = first_found(dialect.run_input(root) for dialect in DIALECTS)
-    return state or ([] if own.is_cut else own.given)
+    return [] if own.is_cut else own.given
 
 
 def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:

@@ -92,7 +92,7 @@ def read_message(raw: Any, role: str = "user") -> Message:
     """`role` applies if the message names none."""
     if isinstance(raw, (list, tuple)) and len(raw) == 2:
         raw = {"role": raw[0], "content": raw[1]}
-    if not isinstance(raw, Mapping):
+    if not isinstance(raw, (dict, Mapping)):
         raw = {"content": raw}
     if "data" in raw or "kwargs" in raw:  # LangChain's envelopes.
         raw = members(first(raw, "data", "kwargs")) or raw

@@ -114,12 +114,14 @@ def unflatten(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
                     branch[level] = {}
                 branch = branch[level]
         branch.setdefault(leaf, value)
+    if not tree:
+        return []
     return items(_with_lists({key: each for key, each in tree.items() if key.isdecimal()}))
 
 
 def _with_lists(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
-    if node and all(key.isdecimal() for key in node):
+    if node and all(map(str.isdecimal, node)):
         return [_with_lists(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
     return {key: _with_lists(value) for key, value in node.items()}

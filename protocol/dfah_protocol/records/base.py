@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, KeysView, Mapping, V
 from datetime import datetime
 from enum import Enum
 from functools import cache
-from itertools import compress
 from operator import is_not
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
@@ -89,10 +88,10 @@ class Record(
         except msgspec.ValidationError:
             loose = dict(zip(self.__struct_fields__, map(_loosened, given), strict=True))
             checked = astuple(msgspec.convert(loose, twin, strict=False, from_attributes=True))
-        for name, value in compress(
-            zip(self.__struct_fields__, checked, strict=True), map(is_not, given, checked)
-        ):
-            force_setattr(self, name, value)
+        if any(map(is_not, given, checked)):
+            for name, before, value in zip(self.__struct_fields__, given, checked, strict=True):
+                if value is not before:
+                    force_setattr(self, name, value)
         for name, frozen in json_fields:
             try:
                 if type(value := getattr(self, name)) is not FrozenDict:

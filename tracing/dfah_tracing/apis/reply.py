@@ -164,8 +164,9 @@ def count_at(usage: Mapping[str, Any], *paths: str) -> int:
     for path in paths:
         value: Any = usage
         for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if value:
+            if not (value := value.get(name) if isinstance(value, dict) else None):
+                break
+        else:
             try:
                 return msgspec.convert(value, int, strict=False)
             except msgspec.ValidationError:
