@@ -30,7 +30,7 @@ _RUN_GAUGES = {
 
 
 def _backlogs(coordinator: Coordinator) -> list[AgentBacklog]:
-    return backlog_by_agent(driver.view.ledger for driver in coordinator.drivers.values())
+    return backlog_by_agent(coordinator.backlogs().values())
 
 
 def _run_values(driver: RunDriver) -> dict[str, float | None]:
@@ -52,7 +52,8 @@ class _CoordinatorCollector(Collector):
         coordinator, gauge = self._coordinator, GaugeMetricFamily
         if not coordinator.has_caught_up:
             return
-        yield gauge("dfah_open_runs", "Runs being driven", len(coordinator.drivers))
+        yield gauge("dfah_open_runs", "Runs being driven", len(coordinator.backlogs()))
+        yield gauge("dfah_own_runs", "Runs that this coordinator drives", len(coordinator.drivers))
         yield gauge("dfah_live_workers", "Workers heard lately", len(coordinator.workers.live()))
         about, labels = "Unfinished episodes that the budgets admit", ["build", "adapter", "model"]
         backlog = gauge("dfah_backlog_episodes", about, labels=labels)

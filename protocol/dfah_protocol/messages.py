@@ -25,6 +25,7 @@ class Topic(StrEnum):
     # of a run that a worker cannot find, to tell it that the run exists and its store is wrong.
     ROLLCALL = auto()
     COORDINATORS = auto()  # The body is that name if the sender serves the run, or else empty.
+    PEERS = auto()  # A coordinator tells the others which runs it drives.
 
 
 def spans_topic(inbox: str) -> str:

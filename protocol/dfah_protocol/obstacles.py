@@ -20,6 +20,8 @@ class WaitReason(StrEnum):
     # The run's folder cannot be read or written.
     STORE = auto()
     NO_FREE_WORKER = auto()
+    # It is one of many runs that use the same workers in turn.
+    TURN = auto()
     LOST_WORKER = auto()
     # These three concern a worker as a whole.
     WRONG_STORE = auto()

@@ -35,6 +35,10 @@ class RunFolder(Store):
         self._unconfirmed: dict[str, tuple[bytes, float]] = {}
         self.url = folder.url
 
+    @property
+    def has_unconfirmed_writes(self) -> bool:
+        return bool(self._unconfirmed)
+
     async def confirm(self, within_s: float = 0.0) -> None:
         """Raise RunGoneError unless the run is there, or was less than `within_s` ago."""
         now = asyncio.get_running_loop().time()

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dfah_coordinator.runs.decide import next_release
 from dfah_coordinator.runs.ledger import Ledger
-from dfah_protocol.builds import route_of
 
 _MANIFEST_FIELDS = ("provider", "model", "adapter", "adapter_version", "library_version")
 SELECTORS = ("build", *_MANIFEST_FIELDS)
@@ -33,12 +33,13 @@ def admitted_episodes(ledger: Ledger) -> int:
     return ledger.open_count + len(first) + len(release.refills)
 
 
-def backlog_by_agent(ledgers: Iterable[Ledger]) -> list[AgentBacklog]:
+def backlog_of(ledger: Ledger, build: str) -> AgentBacklog:
+    fields = {name: getattr(ledger.plan.manifest, name) for name in _MANIFEST_FIELDS}
+    return AgentBacklog(build, **fields, episodes=admitted_episodes(ledger))
+
+
+def backlog_by_agent(runs: Iterable[AgentBacklog]) -> list[AgentBacklog]:
     agents: dict[str, AgentBacklog] = {}
-    for ledger in ledgers:
-        manifest = ledger.plan.manifest
-        if (build := route_of(manifest)) not in agents:
-            fields = {name: getattr(manifest, name) for name in _MANIFEST_FIELDS}
-            agents[build] = AgentBacklog(build, **fields)
-        agents[build].episodes += admitted_episodes(ledger)
+    for run in runs:
+        agents.setdefault(run.build, replace(run, episodes=0)).episodes += run.episodes
     return [agents[build] for build in sorted(agents)]

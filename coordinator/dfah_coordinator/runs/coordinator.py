@@ -1,19 +1,25 @@
-"""The coordinator service: one driver for each open run in a store."""
+"""The coordinator service: one driver for each open run in a store that falls to it."""
 
 import asyncio
 import traceback
 from collections import Counter
 from contextlib import suppress
 
+import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from dfah_coordinator.evidence.reading import NoRunError
+from dfah_coordinator.runs.announcing import announcement
+from dfah_coordinator.runs.backlog import AgentBacklog, backlog_of
 from dfah_coordinator.runs.driver import DriverSettings, RunDriver
-from dfah_coordinator.runs.live_workers import LiveWorkers
+from dfah_coordinator.runs.live_workers import ROLLCALL_S, LiveWorkers
 from dfah_coordinator.runs.outbox import Outbox
+from dfah_coordinator.runs.peers import ANNOUNCE_S, Announcement, Peers
 from dfah_coordinator.runs.summary import Endings, summarize
 from dfah_coordinator.runs.troubles import NoteKeeper, store_obstacle
 from dfah_coordinator.runs.view import RunView
+from dfah_protocol import messages
 from dfah_protocol.errors import ArtifactError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.messages import Topic
@@ -30,6 +36,7 @@ _POLL_S = 2.0
 _STORE_RETRY_S = 1.0
 _BROKEN_RUN_RETRY_S = 30.0
 _TRIES_WITHOUT_OPENING = 3
+_FAREWELL_S = 1.0
 DELETED = "deleted"
 
 
@@ -52,7 +59,11 @@ class Coordinator:
         self._listed: dict[str, list[str]] = {}
         self.workers = LiveWorkers(self._wake_drivers)
         self.drivers: dict[str, RunDriver] = {}
-        # Of every open run, including those that cannot be read.
+        self._division = Wakeup()
+        self._peers = Peers(sources.nonce(), self._division.set)
+        # As last heard, so that none goes missing while it changes hands.
+        self._backlogs_elsewhere: dict[str, AgentBacklog] = {}
+        # Of every run that it serves, including those that cannot be read.
         self.notes: dict[str, NoteKeeper] = {}
         self.set_aside: set[str] = set()
         self.times_set_aside = Counter(
@@ -65,41 +76,99 @@ class Coordinator:
 
     @property
     def has_caught_up(self) -> bool:
-        """Whether `drivers` has had the chance to hold every run that was open at start-up."""
+        """Whether `backlogs` has had the chance to hold every run that was open at start-up."""
         return self._unread == set()
+
+    def backlogs(self) -> dict[str, AgentBacklog]:
+        """Of each run that any coordinator drives."""
+        own = {
+            name: backlog_of(each.view.ledger, each.route) for name, each in self.drivers.items()
+        }
+        return self._backlogs_elsewhere | own
 
     async def run(self) -> None:
         """Serve until cancelled, which is safe at any moment."""
         await self._queue.listen(Topic.WAKE, self._wake_run)
         await self.workers.follow(self._queue)
-        async with task_group() as runs:
-            self._tasks = runs
-            runs.start_soon(self._answer_rollcalls)
-            while True:
-                try:
-                    listed = self._listed = await list_open(self._store)
-                    unread = listed.keys() if self._unread is None else self._unread & listed.keys()
-                    self._unread = unread - self.drivers.keys() - self.set_aside
-                    for name, markers in listed.items():
-                        if name not in self._serving:
-                            self._serving.add(name)
-                            runs.start_soon(self._serve, name, markers)
-                except StoreError as error:
-                    log.warning("store_unavailable", cause=str(error), action="retrying")
-                await asyncio.sleep(self._settings.pause_s)
-                await self._wakeup.wait(_POLL_S)
+        await self._queue.listen(Topic.PEERS, self._peers.hear)
+        try:
+            async with task_group() as self._tasks:
+                self._tasks.start_soon(self._answer_rollcalls)
+                self._tasks.start_soon(self._keep_announcing)
+                if self._settings.is_gone is None:
+                    await asyncio.sleep(ROLLCALL_S)  # The other coordinators answer meanwhile.
+                await self._keep_listing()
+        finally:
+            with anyio.move_on_after(_FAREWELL_S, shield=True):
+                farewell = Announcement(self._peers.own_id, leaving=True)
+                await self._queue.broadcast(Topic.PEERS, messages.encode(farewell))
+
+    async def _keep_listing(self) -> None:
+        while True:
+            try:
+                listed = await list_open(self._store)
+            except StoreError as error:
+                log.warning("store_unavailable", cause=str(error), action="retrying")
+            else:
+                # A command that changes a run adds a marker, or removes them all.
+                for name, driver in self.drivers.items():
+                    if listed.get(name) != self._listed.get(name):
+                        driver.note_news()
+                self._listed = listed
+                self._divide()
+                # Only after a listing: the markers of a run that has just ended are gone by then.
+                for name in sorted(self._peers.to_start - self._serving):
+                    self._serving.add(name)
+                    self._tasks.start_soon(self._serve, name, listed[name])
+                unread = listed.keys() if self._unread is None else self._unread & listed.keys()
+                known = self.drivers.keys() | self._backlogs_elsewhere.keys() | self.set_aside
+                self._unread = unread - known
+            await asyncio.sleep(self._settings.pause_s)
+            await self._wakeup.wait(_POLL_S)
+
+    async def _keep_announcing(self) -> None:
+        while True:
+            waiting = self._peers.to_start
+            self._divide()
+            if self._peers.to_start - waiting - self._serving:
+                self._wakeup.set()
+            served = {name: self._listed.get(name) for name in sorted(self._serving)}
+            said = announcement(self._peers.own_id, served, self.drivers)
+            await self._queue.broadcast(Topic.PEERS, messages.encode(said))
+            await asyncio.sleep(self._settings.pause_s)
+            await self._division.wait(ANNOUNCE_S)
+
+    def _divide(self) -> None:
+        peers = self._peers
+        for name in peers.divide(self._listed) & self.notes.keys():
+            self.notes[name].distrust()
+        for name, driver in self.drivers.items():
+            driver.is_relieved = name in peers.to_leave
+        others = {name: run for name, run in peers.elsewhere.items() if name not in self.drivers}
+        self.workers.shares.note_elsewhere(others.values())
+        kept = self._listed.keys() - self.set_aside
+        self._backlogs_elsewhere = {
+            name: each for name, each in self._backlogs_elsewhere.items() if name in kept
+        } | {
+            name: replace(agent, episodes=run.backlog)
+            for name, (agent, run) in peers.elsewhere.items()
+        }
 
     async def _answer_rollcalls(self) -> None:
         asked: asyncio.Queue[bytes] = asyncio.Queue()
         await self._queue.listen(Topic.ROLLCALL, asked.put_nowait)
         while True:
             name = await asked.get()
-            is_served = name.decode(errors="replace") in self._serving
+            run = name.decode(errors="replace")
+            is_served = run in self._serving or run in self._listed
             await self._queue.broadcast(Topic.COORDINATORS, name if is_served else b"")
 
     def _wake_run(self, body: bytes) -> None:
-        driver = self.drivers.get(body.decode(errors="replace"))
-        (self._wakeup if driver is None else driver.wakeup).set()
+        name = body.decode(errors="replace")
+        if driver := self.drivers.get(name):
+            driver.note_news()
+        elif name not in self._peers.to_leave:
+            self._wakeup.set()
 
     def _wake_drivers(self) -> None:
         for driver in self.drivers.values():
@@ -115,7 +184,7 @@ class Coordinator:
             while pause_s := await self._try(name, markers, notes, failures):
                 failures += 1
                 await asyncio.sleep(pause_s)
-                if name not in self._listed:
+                if name not in self._listed or name in self._peers.to_leave:
                     with suppress(StoreError):
                         await notes.forget()
                     break
@@ -131,7 +200,8 @@ class Coordinator:
             try:
                 view = await RunView.open(run)
                 self.set_aside.discard(name)
-                await self._drive(name, view, notes)
+                if not await self._drive(name, view, notes):
+                    return 0.0
             except (NoRunError, RunGoneError):
                 log.warning("run_deleted", run=name)
                 self.times_set_aside[DELETED] += 1
@@ -164,7 +234,7 @@ class Coordinator:
             return float(min(2 ** min(failures, 10), _BROKEN_RUN_RETRY_S))
         finally:
             if driver := self.drivers.pop(name, None):
-                self.workers.shares.leave(driver.route, name)
+                driver.window.leave()
         return 0.0
 
     def _note_store_error(self, name: str, error: StoreError, *, is_first: bool) -> None:
@@ -175,7 +245,8 @@ class Coordinator:
                 "store_unavailable", run=name, reason=reason, cause=str(error), action="retrying"
             )
 
-    async def _drive(self, name: str, view: RunView, notes: NoteKeeper) -> None:
+    async def _drive(self, name: str, view: RunView, notes: NoteKeeper) -> bool:
+        """True once the run is sealed, and False if it is left to another coordinator."""
         driver = RunDriver(
             name, view, self._queue, self.workers, self._settings, self._sources, notes
         )
@@ -184,7 +255,11 @@ class Coordinator:
         log.info("run_driving", run=name, episodes=view.plan.episodes)
         while True:
             try:
-                await driver.drive()
+                if (driver.is_relieved and not driver.is_driving) or not await driver.drive():
+                    if not notes.waits_for(WaitReason.STORE):
+                        await view.folder.confirm()  # Its last write may have to be taken back.
+                    log.info("run_handed_over", run=name)
+                    return False
                 summary = await summarize(view)
                 break
             except StoreError as error:
@@ -195,6 +270,7 @@ class Coordinator:
         # Before the run's markers go, so that a coordinator that dies here leaves it to the next.
         if self._outbox is not None and summary is not None:
             await self._outbox.add(name, view, summary)
+        return True
 
 
 async def _take_back(folder: RunFolder) -> None:

@@ -1,20 +1,20 @@
 """Drives one run to its seal. Any number of drivers may do so at once."""
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from dfah_coordinator.runs.breaker import Breaker
-from dfah_coordinator.runs.decide import decide, forced_stop, next_release
+from dfah_coordinator.runs.decide import decide, forced_stop
 from dfah_coordinator.runs.ledger import AttemptState
 from dfah_coordinator.runs.limiter import TicketLimiter, ticket_order
 from dfah_coordinator.runs.live_workers import LiveWorkers
 from dfah_coordinator.runs.sealing import seal, write_missing_reports
 from dfah_coordinator.runs.sweep import Sweeper
 from dfah_coordinator.runs.telemetry import observing
-from dfah_coordinator.runs.troubles import NoteKeeper, diagnose, store_obstacle
+from dfah_coordinator.runs.troubles import ITS_TURN, NoteKeeper, diagnose, store_obstacle
 from dfah_coordinator.runs.view import RunView
+from dfah_coordinator.runs.window import Window
 from dfah_protocol import messages
 from dfah_protocol.builds import route_of
 from dfah_protocol.errors import ArtifactError, QueueError, StoreError
@@ -32,8 +32,10 @@ from dfah_storage.run_folder import TRUST_S
 
 _POLL_S = 1.0
 _SWEEP_S = 1.0
-# The window holds this much of the recent throughput, so that fast agents never wait for a pass.
-_LOOKAHEAD_S = 0.5
+# In a crowd, a run that is late leaves no slot idle. So it polls and sweeps only this often.
+_CROWDED_S = 3.0
+# A resting run makes this many passes for each look at the store, to keep its note true.
+_PASSES_PER_REST = 20
 _FIRST_RESEND_S = 30.0
 _LAST_RESEND_S = 600.0
 # With no result for this long, a run's claims are read to see who holds them.
@@ -78,9 +80,12 @@ class RunDriver:
         self._breaker = Breaker(view.ledger, self._now)
         view.on_result = self._observe
         self._failed_since: float | None = None
-        self._has_looked = False
-        self._quick_results = 0
-        self._recent_results: deque[tuple[float, int]] = deque()
+        self.window = Window(name, view.ledger, self._limiter, workers, self._now, self.wakeup.set)
+        self._looked_at: float | None = None
+        # Whether its last pass went through.
+        self.is_driving = False
+        # Set it to have `drive` return after the pass that is under way.
+        self.is_relieved = False
         self._next_sweep = self._now()
         self._open_at_last_sweep: set[Attempt] | None = None
         self._resend_pause_s = _FIRST_RESEND_S
@@ -100,15 +105,28 @@ class RunDriver:
         obstacle = self._notes.obstacle if self._notes else None
         return obstacle is not None and obstacle.reason is not WaitReason.NO_FREE_WORKER
 
-    async def drive(self) -> None:
-        """Return once the run is sealed. After a StoreError it may be called again.
+    def note_news(self) -> None:
+        """Something in the run's folder has changed."""
+        self._looked_at = None
+        self.wakeup.set()
+
+    async def drive(self) -> bool:
+        """True once the run is sealed, or False if relieved. After a StoreError, call it again.
 
         Raises RunGoneError if the run is deleted.
         """
         with observing(self.name, self.view) as self._traceparent:
             while not await self.step():
-                await asyncio.sleep(self._settings.pause_s)
-                await self.wakeup.wait(min(_POLL_S, self._limiter.wait_s()))
+                await asyncio.sleep(max(self._settings.pause_s, self.window.gathering_s))
+                await self.wakeup.wait(min(self._poll_s(), self._limiter.wait_s()))
+                if self.is_relieved:
+                    return False
+        return True
+
+    def _poll_s(self) -> float:
+        if self.window.is_resting:
+            return max(_POLL_S, self.window.rest_s / _PASSES_PER_REST)
+        return _CROWDED_S if self.window.is_in_crowd else _POLL_S
 
     async def step(self) -> bool:
         """One pass. True if the run is sealed."""
@@ -120,7 +138,8 @@ class RunDriver:
             is_sealed = await self._step()
         except StoreError as error:
             self._failed_since = started
-            self._workers.shares.leave(self.route, self.name)  # The other runs can use its share.
+            self._looked_at, self.is_driving = None, False
+            self.window.leave()
             if self._outage_since is None:
                 self._outage_since = started
             elif started - self._outage_since >= _OUTAGE_S:
@@ -130,28 +149,37 @@ class RunDriver:
             await self.view.folder.confirm()  # A run that is being deleted looks damaged.
             raise
         self._outage_since = None
-        if is_sealed or self._troubles is not None:
-            await self._note(Troubles() if is_sealed else self._troubles or Troubles())
+        self.is_driving = not (self._notes and self._notes.waits_for(WaitReason.BROKER))
+        troubles = Troubles() if is_sealed else self._troubles
+        if not is_sealed and self.window.is_in_crowd and self.window.takes_turns:
+            obstacle, unable = troubles or Troubles()
+            troubles = Troubles(obstacle or ITS_TURN, unable)
+        if troubles is not None:
+            await self._note(troubles)
         return is_sealed
 
     async def _step(self) -> bool:
-        view = self.view
-        await view.folder.confirm(TRUST_S)
-        await view.refresh_journal()
-        if view.history.seal is None:
-            if await view.refresh():
-                self._moved_at = self._now()
-            await self._remove_stray_packs()
-            # The first look finds the results of all time, which say nothing about the pace.
-            if self._has_looked:
-                self._recent_results.append((self._now(), self._quick_results))
-            self._has_looked, self._quick_results = True, 0
+        view, window, looked_at = self.view, self.window, self._looked_at
+        if looked_at is None or not window.is_resting or self._now() > looked_at + window.rest_s:
+            await self._look()
         if view.history.seal is None:
             await self._advance()
         if view.history.seal is None:
             return False
         await write_missing_reports(view)
         return True
+
+    async def _look(self) -> None:
+        view, window = self.view, self.window
+        self._looked_at = self._now()
+        is_in_turn = window.is_in_crowd and view.ledger.open_count
+        await view.folder.confirm(_CROWDED_S if is_in_turn else TRUST_S)
+        await view.refresh_journal()
+        if view.history.seal is None:
+            if await view.refresh_results():
+                self._moved_at = self._now()
+            await self._remove_stray_packs()
+            window.end_look()
 
     async def _remove_stray_packs(self) -> None:
         for key in sorted(self.view.stray_packs):
@@ -161,8 +189,7 @@ class RunDriver:
 
     def _observe(self, outcome: Outcome) -> None:
         self._breaker.observe(outcome)
-        # Slow episodes end in waves, which would look like a high throughput.
-        self._quick_results += outcome.latency_us < _LOOKAHEAD_S * 1e6
+        self.window.observe(outcome)
 
     async def _advance(self) -> None:
         view = self.view
@@ -178,16 +205,27 @@ class RunDriver:
             await self._sweep()
         if view.history.seal is not None:
             return
-        decision = decide(view.ledger, self._window())
+        trial = self._breaker.trial_window(self._survived_s)
+        window = self.window.size(trial, is_waiting=self.is_waiting)
+        decision = None if window is None else decide(view.ledger, window)
         if isinstance(decision, Release):
-            number = view.journal.head.number
-            if await view.append(decision, self._sources.now_us()) and not self._limiter.is_active:
-                await self._publish(ticket_order(view.plan.design, number, decision))
-            self.wakeup.set()
+            await self._release(decision)
         elif decision is not None:
             await self._seal(decision)
         if not self._is_stopping():
             await self._publish(await self._limiter.take_due())
+
+    async def _release(self, release: Release) -> None:
+        view = self.view
+        number = view.journal.head.number
+        if not await view.append(release, self._sources.now_us()):
+            self.note_news()
+            return
+        self.window.note_release()
+        if not self._limiter.is_active:
+            await self._publish(ticket_order(view.plan.design, number, release))
+        if not self.window.is_in_crowd:
+            self.wakeup.set()
 
     def _is_stopping(self) -> bool:
         return forced_stop(self.view.ledger) in (Stop.CANCELLED, Stop.HALTED)
@@ -223,37 +261,11 @@ class RunDriver:
             view.stray_packs.add(stray.key)
             self.wakeup.set()
 
-    def _window(self) -> int:
-        """How many attempts may be open: enough to keep the workers busy, and no more."""
-        while self._recent_results and self._recent_results[0][0] < self._now() - _LOOKAHEAD_S:
-            self._recent_results.popleft()
-        slots = self._workers.slots(self.route)
-        share = self._workers.shares.window(self.route, self.name, slots, self._demand())
-        limits = (
-            share + sum(count for _, count in self._recent_results),
-            # Until the first result, nothing is known about what an episode costs.
-            None if self.view.ledger.result_count else slots,
-            self.view.history.controls.max_in_flight,
-            self._breaker.trial_window(self._survived_s),
-        )
-        return min(limit for limit in limits if limit is not None)
-
     def _survived_s(self) -> float:
         """For how long episodes have been running. A dead worker's claim only seems to run."""
         if self._workers.is_any_overdue(self.route):
             return 0.0
         return self._sweeper.longest_claim_s(self._now())
-
-    def _demand(self) -> int | None:
-        """How many slots the run can use, or None if it would take more than it has."""
-        ledger = self.view.ledger
-        if self.is_waiting:
-            return 0
-        if self._limiter.held:
-            return len(self._limiter.offered)
-        if next_release(ledger, 1) is None:
-            return ledger.open_count
-        return ledger.history.controls.max_in_flight
 
     async def _publish(self, attempts: list[Attempt]) -> None:
         if not attempts:
@@ -300,10 +312,11 @@ class RunDriver:
             troubles = diagnose(self.name, self.view, self._workers, found, quiet_s)
             self._troubles = troubles._replace(obstacle=self._broker_failure or troubles.obstacle)
         self._open_at_last_sweep = set(open_now)
-        self._next_sweep = self._now() + _SWEEP_S
+        is_in_turn = self.window.is_in_crowd and open_now
+        self._next_sweep = self._now() + (_CROWDED_S if is_in_turn else _SWEEP_S)
 
     async def _resend(self, unclaimed: list[Attempt]) -> None:
-        is_empty = await self._queue.backlog(self.route) == 0
+        is_empty = not self.window.is_resting and await self._queue.backlog(self.route) == 0
         if not unclaimed:
             self._resend_pause_s = _FIRST_RESEND_S
             self._next_resend = self._now() + _FIRST_RESEND_S

@@ -99,7 +99,7 @@ def _obstacle(view: RunView, noted: Obstacle | None, now_s: float) -> Obstacle |
         return Obstacle(WaitReason.NEXT_ROUND, text)
     if view.journal.opening.local:
         return None
-    if noted is not None:
+    if noted is not None and not (noted.reason is WaitReason.TURN and view.ledger.open_count):
         return noted
     # With nothing outstanding, a live coordinator would have released or sealed at once.
     if not view.ledger.open_count and decide(view.ledger, 1) is not None:

@@ -24,6 +24,12 @@ _NO_FREE_WORKER = Obstacle(
     f"a free worker: none has taken one of its episodes for over {_UNTAKEN_S:g} s; "
     "add workers, or wait for other runs",
 )
+# It stays in the note through the run's turns, so that it is written once.
+ITS_TURN = Obstacle(
+    WaitReason.TURN,
+    "its turn, since many runs share its workers; if none of them advances, check that "
+    "`dfah coordinator` is running",
+)
 
 
 def store_obstacle(error: StoreError) -> Obstacle:
@@ -74,7 +80,12 @@ class NoteKeeper:
 
     @property
     def obstacle(self) -> Obstacle | None:
-        return self._troubles.obstacle
+        """Taking turns is no trouble."""
+        return None if self._troubles.obstacle == ITS_TURN else self._troubles.obstacle
+
+    def distrust(self) -> None:
+        """Another coordinator may have replaced the note."""
+        self._written, self._may_have_spare = None, True
 
     def waits_for(self, reason: WaitReason) -> bool:
         return self.obstacle is not None and self.obstacle.reason is reason
@@ -114,7 +125,7 @@ class NoteKeeper:
         return True
 
     def _log_news(self, troubles: Troubles) -> None:
-        name, obstacle = self._name, troubles.obstacle
+        name, obstacle = self._name, None if troubles.obstacle == ITS_TURN else troubles.obstacle
         if obstacle is not None and obstacle != self.obstacle:
             log.warning("run_waiting", run=name, reason=obstacle.reason, waiting_for=obstacle.text)
         for each in troubles.unable_workers:

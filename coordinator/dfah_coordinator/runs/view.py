@@ -62,8 +62,12 @@ class RunView:
 
     async def refresh(self) -> int:
         """Read what is new, and return the number of results among it."""
-        counted = self.ledger.result_count
         await self.refresh_journal()
+        return await self.refresh_results()
+
+    async def refresh_results(self) -> int:
+        """`refresh`, for a caller that has just read the journal."""
+        counted = self.ledger.result_count
         blocks = sorted(self.ledger.open_blocks() | self._blocks_to_recheck)
         for block in blocks:
             await self._gather(block)

@@ -2,16 +2,15 @@
 
 import asyncio
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from math import inf
 
 import anyio
 
 from dfah_protocol.errors import ArtifactError, DFAHError, StoreError
-from dfah_protocol.formats.journal import Seal
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.log import log
 from dfah_protocol.messages import Ticket, Topic
@@ -19,28 +18,25 @@ from dfah_protocol.obstacles import Obstacle, WaitReason
 from dfah_protocol.queue import Queue
 from dfah_protocol.waiting import Sources, Wakeup, task_group
 from dfah_storage.claims import ClaimBatch, FalseConflictError
-from dfah_storage.journal import read_record
 from dfah_storage.run_folder import TRUST_S, RunFolder, RunGoneError
 from dfah_storage.store import Store
 from dfah_worker.agents.served import ServedAgent
 from dfah_worker.execution.jobs import Job
 from dfah_worker.service.admission import AdmittedRun, RefusalError, admit
 from dfah_worker.service.commit import Committer
+from dfah_worker.service.patience import SILENCE_S, Patience
 from dfah_worker.service.retries import RetryPolicy
 from dfah_worker.service.slots import Slots
 from dfah_worker.service.throttle import Throttle
+from dfah_worker.service.watch import Watch
 
-_Result = TypeVar("_Result")
-# A run gives up its slots once a request has failed this often, or has taken this long.
-_FAILURES = 3
-_SILENCE_S = 2.0
 # For this long a refusal answers further tickets, without another look at the store.
 _REFUSAL_S = 0.9
 _WATCH_S = 1.0
 _PAUSE_WORTH_TELLING_S = 5.0
-# Longer than a coordinator ever waits to send a ticket again, so that a refusal stays known.
-_IDLE_S = 900.0
-_MISSING_IDLE_S = 30.0
+# A result waits for others to share its write, for this part of the time that it took to get.
+_GATHERING = 0.1
+_LONGEST_GATHERING_S = 1.0
 MISSING = Obstacle(
     WaitReason.WRONG_STORE, "the run is not in its store; give it the coordinator's --store"
 )
@@ -79,12 +75,12 @@ class ServedRun:
         self._has_tickets, self._has_results = Wakeup(), Wakeup()
         self._reserved = self._unfinished = 0
         self._is_claiming = self._has_given_up = self.is_over = False
-        # By activity: whether its last request failed, and why it is held up.
-        self._failing: set[str] = set()
-        self._held_up: dict[str, Obstacle] = {}
+        self._patience = Patience(folder.url, shared.retries, self._hold_up, shared.on_obstacle)
+        self._patiently, self._held_up = self._patience.keep_trying, self._patience.held_up
+        self._watch = Watch(self._folder, self._note_missing)
+        self._write_by = inf
         self._refusal: Obstacle | None = None
         self._refuses_until = 0.0
-        self._last_entry = 0
         self.wanted_at = self._now()
         self.missing_since: float | None = None
 
@@ -118,7 +114,7 @@ class ServedRun:
         """Find out whether the run is in the store, unless it is known to be out of reach."""
         self.wanted_at = self._now()
         if not self._held_up and self._now() >= self._refuses_until:
-            with anyio.move_on_after(_SILENCE_S):
+            with anyio.move_on_after(SILENCE_S):
                 await self._is_there()
 
     async def _is_there(self) -> bool:
@@ -132,7 +128,7 @@ class ServedRun:
             return False
         return True
 
-    async def serve(self) -> None:
+    async def serve(self, runs_held: Callable[[], int]) -> None:
         """Return once the run is idle, and is sealed or long forgotten."""
         async with task_group() as tasks:
             tasks.start_soon(self._claim)
@@ -142,7 +138,9 @@ class ServedRun:
                 await asyncio.sleep(10 * _WATCH_S if is_refused else _WATCH_S)
                 # A ticket that arrives during the look at the store shows that it is not over.
                 wanted_at = self.wanted_at
-                if await self._is_over() and self.is_idle and self.wanted_at == wanted_at:
+                idle_s = self._now() - wanted_at
+                is_over = await self._watch.is_over(idle_s, runs_held(), lambda: self.is_idle)
+                if is_over and self.is_idle and self.wanted_at == wanted_at:
                     break
             self.is_over = True
             tasks.cancel_scope.cancel()
@@ -218,14 +216,14 @@ class ServedRun:
 
     def _may_spend(self) -> bool:
         # Results that wait for the store are lost in a crash too, so their number is bounded.
-        return not self._failing and self.committer.uncommitted <= self._shared.slots.count
+        return not self._patience.failing and self.committer.uncommitted <= self._shared.slots.count
 
     async def _jobs_for(self, run: AdmittedRun, tickets: list[Ticket]) -> list[Job]:
         jobs = []
         for ticket in tickets:
             if job := await run.job_for(ticket):
                 jobs.append(job)
-                self._last_entry = max(self._last_entry, ticket.release)
+                self._watch.last_entry = max(self._watch.last_entry, ticket.release)
         if unpaid := len(tickets) - len(jobs):
             await self._folder.confirm()
             log.warning("ticket_dropped", cause="never released", run=self.name, count=unpaid)
@@ -233,6 +231,9 @@ class ServedRun:
 
     def _finish(self, block_episodes: int, slowdowns: int, _job: Job, outcome: Outcome) -> None:
         self.committer.add(outcome.episode // block_episodes, outcome)
+        if self._shared.is_service:
+            wait_s = min(_GATHERING * outcome.latency_us / 1e6, _LONGEST_GATHERING_S)
+            self._write_by = min(self._write_by, self._now() + wait_s)
         self._has_results.set()
         self._unfinished -= 1
         self._throttle.note_end(outcome, slowdowns)
@@ -243,6 +244,7 @@ class ServedRun:
     async def _commit(self) -> None:
         while not self._has_given_up:
             await self._has_results.wait()
+            await self._gather()
             try:
                 await self._patiently("store results", self.flush)
             except StoreError as error:
@@ -250,6 +252,14 @@ class ServedRun:
                 self._drop_tickets()
                 self._shared.on_failure(error)
             self._shared.slots.note_change()
+
+    async def _gather(self) -> None:
+        """Each write costs a bucket three requests, however few results it holds."""
+        while self._unfinished and 0 < (left_s := self._write_by - self._now()) < inf:
+            if 2 * self.committer.uncommitted > self._shared.slots.count:
+                break  # Many more would hold up the next claims.
+            await self._has_results.wait(left_s)
+        self._write_by = inf
 
     async def flush(self) -> None:
         self._shared.before_commit()
@@ -262,30 +272,6 @@ class ServedRun:
             raise StoreError(str(error)) from None
         else:
             await self._shared.queue.broadcast(Topic.WAKE, self.name.encode())
-
-    async def _patiently(self, activity: str, request: Callable[[], Awaitable[_Result]]) -> _Result:
-        """Keep trying the store. If that takes a while, other runs get the slots meanwhile."""
-        failures = 0
-
-        def note(error: StoreError) -> None:
-            nonlocal failures
-            self._failing.add(activity)
-            failures += not isinstance(error, FalseConflictError)
-            if failures >= _FAILURES:
-                self._hold_up(activity, str(error))
-
-        def note_silence() -> None:
-            if activity not in self._held_up and not timer.cancelled():
-                self._hold_up(activity, f"{self._folder.url} does not answer")
-
-        timer = asyncio.get_running_loop().call_later(_SILENCE_S, note_silence)
-        try:
-            return await self._shared.retries.keep_trying(request, note)
-        finally:
-            timer.cancel()
-            self._failing.discard(activity)
-            if self._held_up.pop(activity, None):
-                self._shared.on_obstacle()
 
     def _hold_up(self, activity: str, cause: str) -> None:
         if activity not in self._held_up and self._shared.is_service:
@@ -330,25 +316,3 @@ class ServedRun:
             )
         elif obstacle is not None:
             log.error("run_refused", run=self.name, reason=obstacle.reason, cause=obstacle.text)
-
-    async def _is_over(self) -> bool:
-        idle_s = self._now() - self.wanted_at
-        try:
-            with suppress(StoreError, ArtifactError):
-                await self._folder.confirm(TRUST_S)
-                if self.is_idle and await self._is_sealed():
-                    return True
-        except RunGoneError:
-            self._note_missing()
-            with suppress(StoreError, ArtifactError):
-                await self._folder.take_back()
-            return idle_s > _MISSING_IDLE_S
-        return idle_s > _IDLE_S
-
-    async def _is_sealed(self) -> bool:
-        last = None
-        while record := await read_record(self._folder, self._last_entry + 1):
-            last, self._last_entry = record, record.number
-        if is_sealed := last is not None and isinstance(last.entry, Seal):
-            self._last_entry -= 1  # So that the next look finds it again.
-        return is_sealed

@@ -37,7 +37,7 @@ class ServedRuns:
 
     def start(self, key: tuple[str, str, str], run: ServedRun, tasks: TaskGroup) -> None:
         async def serve() -> None:
-            await run.serve()
+            await run.serve(self._runs.__len__)
             if self._runs[key] is run:
                 del self._runs[key]
 
