@@ -3,8 +3,9 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from unittest.mock import patch
 
-from dfah_coordinator.runs import lifecycle
+from dfah_coordinator.runs import lifecycle, turns
 from dfah_protocol.errors import ArtifactError, ConfigurationError, ProviderUnavailableError
 from simulation import promises
 from simulation.world import simulate
@@ -170,7 +171,7 @@ class _Chaos:
         world.weather.store_faults = random.choice([0, 0.02, 0.1, 0.2])
         world.weather.queue_faults = random.choice([0, 0.1, 0.3])
         world.weather.latency_s = random.choice([0.001, 0.01, 0.04])
-        for role in ["coordinator"] * random.randint(1, 2) + ["worker"] * random.randint(1, 3):
+        for role in ["coordinator"] * random.randint(1, 3) + ["worker"] * random.randint(1, 3):
             self.start(role)
         if random.random() < 0.12:
             world.weather.seen["worker with the wrong store"] += 1
@@ -215,13 +216,17 @@ class _Chaos:
             world.weather.seen[f"run {stop}"] += 1
         for deletion in self.deletions:
             promises.stays_deleted(world, deletion, self.deletions)
+        if any(each["event"] == "run_handed_over" for each in world.events):
+            world.weather.seen["run handed over"] += 1
         return world.weather.seen, promises.fingerprint(world)
 
 
 def run_seed(seed):
     """The faults that this seed injected, and a digest of all that happened."""
     try:
-        return simulate(lambda world: _Chaos(world).play(), seed)
+        # A story has few runs, so in every third even one counts as a crowd and takes turns.
+        with patch.object(turns, "_MOST_AT_ONCE", turns._MOST_AT_ONCE if seed % 3 else 0):
+            return simulate(lambda world: _Chaos(world).play(), seed)
     except Exception as error:
         error.add_note(f"repeat it with: make simulate ARGS='--first {seed} --seeds 1'")
         raise

@@ -24,6 +24,8 @@ class Weather:
         # By when every write that failed has landed, other than a claim.
         self.late_until = 0.0
         self.seen = Counter()
+        # By process, as a bucket would count them.
+        self.requests_by = Counter()
 
     def sickness(self, key, *, is_write):
         for start, sickness in self.sick_keys.items():
@@ -61,6 +63,7 @@ class FaultyStore(Store):
     async def _request(self, key, effect, *faults):
         weather, loop = self._weather, asyncio.get_running_loop()
         self.requests.append(self._prefix + key)
+        weather.requests_by[current_process()] += 1
         fault = weather.draw(weather.store_faults, "store fails before", "store is slow", *faults)
         if loop.time() < weather.store_down_until:
             fault = "store fails before"
@@ -105,6 +108,7 @@ class FaultyStore(Store):
         # One request for all, to spare a task each. Each key is still read at its own moment.
         if not keys:
             return []
+        self._weather.requests_by[current_process()] += len(keys) - 1
         found = {key: self.values.get(self._prefix + key) for key in keys}
         late = [key for key in keys if len(keys) == 1 or self._weather.random.random() < 0.5]
         await self._request(

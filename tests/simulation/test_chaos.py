@@ -7,11 +7,13 @@ from dfah_storage import journal, keys
 from dfah_storage.claims import ClaimBatch
 from dfah_storage.run_folder import RunFolder
 from dfah_worker.service.served_run import ServedRun
-from simulation.chaos import run_seed, run_seeds
+from simulation.chaos import AuthenticationError, run_seed, run_seeds
+from simulation.world import simulate
 
 pytestmark = pytest.mark.slow
 
 SEEDS, BATCH = 240, 40
+PLAYED_TWICE = "promise 1|second result|added after the run was sealed"
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
@@ -32,6 +34,7 @@ def test_the_promises_hold(first):
         "run budget",
         "run settled",
         "run replaced",
+        "run handed over",
         "worker with the wrong store",
     }
 
@@ -101,9 +104,9 @@ def without_looking_for_the_run(monkeypatch):
 @pytest.mark.parametrize(
     ("mutate", "symptom"),
     [
-        (without_the_claim_check, "promise 1|second result"),
+        (without_the_claim_check, PLAYED_TWICE),
         (without_the_nonce_read_back, "claimed an attempt and never played it"),
-        (with_one_nonce_for_all_claims, "promise 1|second result"),
+        (with_one_nonce_for_all_claims, PLAYED_TWICE),
         (without_the_journals_conflict_check, "promise [234]|does not follow|was added"),
         (without_setting_a_run_aside, "one run's trouble is not its own"),
         (without_looking_for_the_run, "deleted run|promise [12]|does not follow"),
@@ -117,4 +120,14 @@ def test_it_fails_without_a_safeguard(monkeypatch, mutate, symptom):
 
 
 def test_a_wrong_key_does_not_use_up_the_refills_of_the_last_episodes():
-    assert run_seed(8435)[0]["run finished"]
+    async def refuse(_call):
+        raise AuthenticationError
+
+    async def story(world):
+        world.behave = refuse
+        world.coordinator()
+        world.worker(4)
+        assert (await world.sealed(await world.submit(2, refill=100))).stop == "halted"
+        assert len(world.calls) < 40
+
+    simulate(story)

@@ -126,10 +126,10 @@ class World:
         self.processes.append(process := Process(f"{role}-{len(self.processes)}"))
         return process, self.sources(skew_s=self.random.uniform(-100, 100))
 
-    def coordinator(self):
+    def coordinator(self, store=None):
         process, sources = self._new_process("coordinator")
         settings = DriverSettings(grace_s=self.grace_s)
-        process.coordinator = Coordinator(self.store, self.queue, settings, sources)
+        process.coordinator = Coordinator(store or self.store, self.queue, settings, sources)
         process.start(process.coordinator.run())
         return process
 

@@ -13,7 +13,7 @@ from dfah_coordinator.evidence.reading import NoRunError
 from dfah_coordinator.runs.announcing import announcement
 from dfah_coordinator.runs.backlog import AgentBacklog, backlog_of
 from dfah_coordinator.runs.driver import DriverSettings, RunDriver
-from dfah_coordinator.runs.live_workers import ROLLCALL_S, LiveWorkers
+from dfah_coordinator.runs.live_workers import LiveWorkers
 from dfah_coordinator.runs.outbox import Outbox
 from dfah_coordinator.runs.peers import ANNOUNCE_S, Announcement, Peers
 from dfah_coordinator.runs.summary import Endings, summarize
@@ -36,6 +36,8 @@ _POLL_S = 2.0
 _STORE_RETRY_S = 1.0
 _BROKEN_RUN_RETRY_S = 30.0
 _TRIES_WITHOUT_OPENING = 3
+# The other coordinators answer a new one within this long. If not, it only opens too many runs.
+_GREETING_S = 0.1
 _FAREWELL_S = 1.0
 DELETED = "deleted"
 
@@ -96,7 +98,7 @@ class Coordinator:
                 self._tasks.start_soon(self._answer_rollcalls)
                 self._tasks.start_soon(self._keep_announcing)
                 if self._settings.is_gone is None:
-                    await asyncio.sleep(ROLLCALL_S)  # The other coordinators answer meanwhile.
+                    await asyncio.sleep(_GREETING_S)
                 await self._keep_listing()
         finally:
             with anyio.move_on_after(_FAREWELL_S, shield=True):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from math import inf
 
 from dfah_coordinator.runs.breaker import Breaker
 from dfah_coordinator.runs.decide import decide, forced_stop
@@ -86,7 +87,7 @@ class RunDriver:
         self.is_driving = False
         # Set it to have `drive` return after the pass that is under way.
         self.is_relieved = False
-        self._next_sweep = self._now()
+        self._swept_at = -inf
         self._open_at_last_sweep: set[Attempt] | None = None
         self._resend_pause_s = _FIRST_RESEND_S
         self._next_resend = self._now() + _FIRST_RESEND_S
@@ -126,7 +127,13 @@ class RunDriver:
     def _poll_s(self) -> float:
         if self.window.is_resting:
             return max(_POLL_S, self.window.rest_s / _PASSES_PER_REST)
-        return _CROWDED_S if self.window.is_in_crowd else _POLL_S
+        return _CROWDED_S if self._is_in_turn else _POLL_S
+
+    @property
+    def _is_in_turn(self) -> bool:
+        """Whether it is one of a crowd, with attempts under way that a worker will play."""
+        is_open = self.window.is_in_crowd and self.view.ledger.open_count > 0
+        return is_open and not self._workers.is_refused_by_all(self.name, self._run_id, self.route)
 
     async def step(self) -> bool:
         """One pass. True if the run is sealed."""
@@ -172,8 +179,7 @@ class RunDriver:
     async def _look(self) -> None:
         view, window = self.view, self.window
         self._looked_at = self._now()
-        is_in_turn = window.is_in_crowd and view.ledger.open_count
-        await view.folder.confirm(_CROWDED_S if is_in_turn else TRUST_S)
+        await view.folder.confirm(_CROWDED_S if self._is_in_turn else TRUST_S)
         await view.refresh_journal()
         if view.history.seal is None:
             if await view.refresh_results():
@@ -201,12 +207,14 @@ class RunDriver:
         if self._workers.is_correction_due(self.name, self._run_id):
             await view.folder.confirm()
             await self._queue.broadcast(Topic.ROLLCALL, self._run_id.encode())
-        if self._now() >= self._next_sweep:
+        if self._now() >= self._swept_at + (_CROWDED_S if self._is_in_turn else _SWEEP_S):
             await self._sweep()
         if view.history.seal is not None:
             return
         trial = self._breaker.trial_window(self._survived_s)
-        window = self.window.size(trial, is_waiting=self.is_waiting)
+        # In a crowd the next run must not wait for the two sweeps that find this one refused.
+        is_refused = self.window.is_in_crowd and view.ledger.open_count and not self._is_in_turn
+        window = self.window.size(trial, is_waiting=self.is_waiting or bool(is_refused))
         decision = None if window is None else decide(view.ledger, window)
         if isinstance(decision, Release):
             await self._release(decision)
@@ -312,8 +320,7 @@ class RunDriver:
             troubles = diagnose(self.name, self.view, self._workers, found, quiet_s)
             self._troubles = troubles._replace(obstacle=self._broker_failure or troubles.obstacle)
         self._open_at_last_sweep = set(open_now)
-        is_in_turn = self.window.is_in_crowd and open_now
-        self._next_sweep = self._now() + (_CROWDED_S if is_in_turn else _SWEEP_S)
+        self._swept_at = self._now()
 
     async def _resend(self, unclaimed: list[Attempt]) -> None:
         is_empty = not self.window.is_resting and await self._queue.backlog(self.route) == 0

@@ -129,6 +129,9 @@ class LiveWorkers:
         pulling = [heartbeat for heartbeat, _ in self.serving(route) if heartbeat.slots]
         return len({_refusal(each, name, run_id) is None for each in pulling}) == 2
 
+    def is_refused_by_all(self, name: str, run_id: str, route: str) -> bool:
+        return all(_refusal(heartbeat, name, run_id) for heartbeat, _ in self.serving(route))
+
     def serving(self, route: str) -> list[tuple[Heartbeat, Offer]]:
         return [
             (heartbeat, offer)
@@ -143,8 +146,8 @@ class LiveWorkers:
     def obstacle(self, name: str, manifest: Manifest, run_id: str = "") -> Obstacle | None:
         """What a run waits for, if no live worker can serve it."""
         route = route_of(manifest)
-        if serving := self.serving(route):
-            if not all(_refusal(heartbeat, name, run_id) for heartbeat, _ in serving):
+        if self.serving(route):
+            if not self.is_refused_by_all(name, run_id, route):
                 return None
             # A worker with the wrong store says nothing about the run itself.
             unable = self.unable(name, run_id, route)

@@ -39,7 +39,8 @@ class Shares:
         """
         demands = self._demands[route]
         demands[run] = demand
-        others = [each for name, each in demands.items() if name != run]
+        absent = {run, *self._turns[route].hanging()}
+        others = [each for name, each in demands.items() if name not in absent]
         others += self._demands_elsewhere.get(route, ())
         sharers = len(others) + 1
         left = slots * (_TOGETHER if None in others else _ALONE)

@@ -53,6 +53,11 @@ class Turns:
             if quick_results:
                 self._quick_results.append((_now(), quick_results))
 
+    def hanging(self) -> list[str]:
+        """The runs that have made no pass for a while. In a crowd, passes are rare anyway."""
+        oldest = -inf if self.is_crowded else _now() - _SILENT_S / 2
+        return [name for name, place in self.places.items() if place.spoke_at < oldest]
+
     def update(self, name: str, place: Place, slots: int) -> None:
         """Take note of a run's place, and give out the turns that the slots have room for."""
         self.places[name] = place
