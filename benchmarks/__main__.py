@@ -9,7 +9,7 @@ from statistics import median
 
 import click
 
-from benchmarks import fleet_runs, local_runs, model_runs, peers
+from benchmarks import fleet_runs, listing, local_runs, model_runs, open_runs, peers, ten_million
 from benchmarks.peers import Figures
 from benchmarks.table import table
 
@@ -24,6 +24,8 @@ HEADLINE = (
     local_runs.one_process,
     local_runs.two_workers,
     local_runs.slow_agent,
+    open_runs.open_runs,
+    listing.listing,
 )
 OTHERS = (
     peers.inspect_ai,
@@ -35,6 +37,7 @@ OTHERS = (
 LONG = (
     local_runs.million,
     local_runs.resume,
+    ten_million.ten_million,
 )
 PARTS = {part.__name__: part for part in (*HEADLINE, *OTHERS, *LONG)}
 GROUPS = {"headline": HEADLINE, "all": tuple(PARTS.values())}

@@ -1,11 +1,10 @@
-"""Times the console's pages and `dfah runs` on a large store, for docs/performance.md.
+"""Times the console's pages on a large store, for docs/performance.md.
 
 python -m benchmarks.console [FOLDER]
 
 FOLDER keeps the store between calls, since a million episodes take minutes to play.
 """
 
-import os
 import re
 import shutil
 import sys
@@ -16,67 +15,22 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.commands import AGENT, DFAH, HERE, Command, memory_mb, work
-from benchmarks.counting_relay import CountingRelay
-from dfah._loops import run_blocking
-from dfah_storage.locations import open_store
+from benchmarks.listing import RUNS, make_many
 from support.consoles import Served
-from support.minio_server import BUCKET, MinioServer, bucket_environment
 from support.ports import free_port
 
-RUNS, DISTANT_RUNS, DELAY_S = 3000, 40, 0.05
 MILLION = 1_000_000
 TIMES = 5
 
 
-def _play(folder: Path, out: str, episodes: int, *flags: object) -> None:
-    words = [DFAH, "run", *AGENT, "--out", out, *flags]
-    Command(words, folder, work(episodes)).wait(expect="status=complete")
-
-
 def _prepare(folder: Path) -> None:
-    """Copies of one gated run of 100 cases, and one run of a million episodes."""
+    """Many small runs, and one run of a million episodes."""
     shutil.copy(HERE / "bench_agent.py", folder)
     if not (folder / "many").exists():
-        (folder / "policy.yaml").write_text("min_dar: 0.9\n")
-        _play(folder, "one", 300, "--policy", "policy.yaml", "--concurrency", 16)
-        shutil.rmtree(folder / "one/claims")
-        for number in range(RUNS):
-            shutil.copytree(folder / "one", folder / f"many/run-{number:04}", copy_function=os.link)
+        make_many(folder)
     if not (folder / "store/million").exists():
-        _play(folder, "store/million", MILLION, "--concurrency", 256)
-
-
-def _listing(folder: Path, label: str, store: str, last: str, env: Mapping[str, object]) -> None:
-    words = [DFAH, "runs", "--store", store]
-    ended = [Command(words, folder, env).wait(expect=last) for _ in range(TIMES)]
-    seconds, cpu_s = median(each.seconds for each in ended), median(each.cpu_s for each in ended)
-    print(f"{label}: {seconds:.2f} s, {cpu_s:.2f} s of CPU", flush=True)
-
-
-def _distant_listing(folder: Path) -> None:
-    files = [path for path in (folder / "one").rglob("*") if path.is_file()]
-    with tempfile.TemporaryDirectory() as data:
-        (minio := MinioServer(Path(data))).start()
-        try:
-            os.environ.update(minio.env)
-            bucket = open_store(url := f"s3://{BUCKET}/runs")
-
-            async def copy() -> None:
-                for path in files:
-                    key = path.relative_to(folder / "one").as_posix()
-                    if not key.startswith(("packs", ".")):  # No listing reads them.
-                        keys = [f"run-{number:04}/{key}" for number in range(DISTANT_RUNS)]
-                        await bucket.create_each(keys, path.read_bytes())
-
-            run_blocking(copy())
-            relay = CountingRelay(minio.port, DELAY_S)
-            label = f"dfah runs, {DISTANT_RUNS} runs, {DELAY_S * 1000:.0f} ms away"
-            _listing(
-                folder, label, url, f"run-{DISTANT_RUNS - 1:04}", bucket_environment(relay.endpoint)
-            )
-            print(f"  {len(relay.seen) / TIMES / DISTANT_RUNS:.1f} requests for a run")
-        finally:
-            minio.stop()
+        words = [DFAH, "run", *AGENT, "--out", "store/million", "--concurrency", 256]
+        Command(words, folder, work(MILLION)).wait(expect="status=complete")
 
 
 def _seconds(console: Served, path: str, expected: str) -> float:
@@ -118,8 +72,6 @@ def _is_listening(console: Served) -> bool:
 
 def main(folder: Path) -> None:
     _prepare(folder)
-    _listing(folder, f"dfah runs, {RUNS:,} runs", "many", f"run-{RUNS - 1}", {})
-    _distant_listing(folder)
     of_many = {
         f"The list of {RUNS:,} runs": ("/?page=1{n}", "of 3,000 runs"),
         "A search of it": ("/?q=run-29{n}", "10 runs: matching"),

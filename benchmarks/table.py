@@ -64,6 +64,37 @@ def _slow_agent(results: Results) -> Iterator[_Row]:
         yield label, f"{share:.0%} of the ideal rate", f"{target:.0%}", share >= target
 
 
+def _open_runs(results: Results) -> Iterator[_Row]:
+    run = results["open_runs"]
+    for runs, target in ((30, 0.9), (200, 0.85)):
+        share, label = run[f"directory_{runs}"], f"64 slots, a 2 s agent, {runs} open runs"
+        measured = f"{share:.1%} of the slots busy"
+        yield f"{label}, a directory 50 ms away", measured, f"{target:.0%}", share >= target
+        yield "The same on MinIO", f"{run[f'minio_{runs}']:.1%}", "", None
+    requests = run["requests_200"]
+    yield "Bucket requests for an episode, 200 open runs", f"{requests:.2f}", "4", requests <= 4
+    measured = (
+        f"{run['shared_200']:.1%} of the slots busy; the busier takes "
+        f"{run['shared_cpu_ms']:.2f} ms CPU an episode, and one alone {run['alone_cpu_ms']:.2f}"
+    )
+    yield "Two coordinators, 200 open runs", measured, "", None
+
+
+def _listing(results: Results) -> Iterator[_Row]:
+    seconds, cpu_s = results["listing"]["distant_s"], results["listing"]["directory_cpu_s"]
+    yield "`dfah runs`, 40 runs 50 ms away", f"{seconds:.2f} s", "1 s", seconds <= 1
+    yield "`dfah runs`, 3,000 runs in a directory", f"{cpu_s:.2f} s of CPU", "2 s", cpu_s <= 2
+
+
+def _ten_million(results: Results) -> Iterator[_Row]:
+    run = results["ten_million"]
+    label = "Ten million episodes of 333,334 cases: the largest process"
+    yield label, f"{run['peak_mb']:.0f} MB", "500 MB", run["peak_mb"] <= 500
+    share = run["slowest_tenth"]
+    measured = f"{run['rate']:,.0f} episodes/s; the slowest tenth at {share:.0%} of the median one"
+    yield "Its rate", measured, "85%", share >= 0.85
+
+
 def _million(results: Results) -> Iterator[_Row]:
     run = results["million"]
     share = run["rate"] / run["tenth_rate"]
@@ -119,7 +150,10 @@ _SECTIONS: tuple[Callable[[Results], Iterator[_Row]], ...] = (
     _peers,
     _throughput,
     _slow_agent,
+    _open_runs,
+    _listing,
     _million,
+    _ten_million,
     _resume,
     _minio,
     _many_workers,

@@ -74,7 +74,7 @@ async def local_workers(
 
 
 async def work_during(
-    workers: LocalWorkers, job: Callable[[], Awaitable[None]], stop: asyncio.Event | None = None
+    workers: LocalWorkers, job: Callable[[], Awaitable[object]], stop: asyncio.Event | None = None
 ) -> None:
     """Play episodes until the job ends or `stop` is set. However it ends, the workers drain."""
     drain, failures = asyncio.Event(), []
