@@ -114,12 +114,16 @@ def test_a_killed_coordinator_loses_nothing(scene):
     assert scene.verdict() == NOTHING_LOST
 
 
-def test_two_coordinators_share_one_cap(scene):
+def test_a_coordinator_takes_over_from_a_frozen_one_and_they_share_one_cap(scene):
     second = scene.fleet.coordinator()
     scene.begin(cap=EPISODES - 4)
-    logs(scene.coordinator, "run_driving")
-    logs(second, "run_driving")
+    driving, other = sorted(
+        (scene.coordinator, second), key=lambda each: "run_driving" not in each.log.read_text()
+    )
 
+    driving.send_signal(signal.SIGSTOP)
+    logs(other, "run_driving")
+    driving.send_signal(signal.SIGCONT)
     scene.hold.unlink()
 
     # Whole groups of three.
