@@ -86,10 +86,10 @@ def inspect_ai_model(scratch: Path) -> Figures:
     return {"cpu_ms": _cpu_ms(scratch, words + flags, 300)}
 
 
-def _full_slots(slots: int, delay_s: float) -> Callable[[Path], Figures]:
+def _full_slots(slots: int, delay_s: float, turns: int) -> Callable[[Path], Figures]:
     def part(scratch: Path) -> Figures:
-        # Ten turns of the slots, rounded up to whole cases.
-        episodes = -(-10 * slots // REPLAYS) * REPLAYS
+        # Rounded up to whole cases.
+        episodes = -(-turns * slots // REPLAYS) * REPLAYS
         ended = _play(scratch / "ours", _ours("agent.yaml", slots), episodes, delay_s)
         rate = steady_rate(scratch / "ours" / "run")
         return {"rate": rate, "share": rate * 2 * delay_s / slots, "peak_mb": ended.peak_mb}
@@ -98,8 +98,8 @@ def _full_slots(slots: int, delay_s: float) -> Callable[[Path], Figures]:
     return part
 
 
-model_512_slots = _full_slots(512, 0.5)
-model_2048_slots = _full_slots(2048, 2)
+model_512_slots = _full_slots(512, 0.5, turns=20)
+model_2048_slots = _full_slots(2048, 2, turns=10)
 
 
 def traced(scratch: Path) -> Figures:
