@@ -83,7 +83,7 @@ def ready_agent(scratch: Path) -> Figures:
 def inspect_ai_model(scratch: Path) -> Figures:
     words = [inspect_program(), "eval", "on_inspect_ai.py", "--model", "openai-api/bench/stand-in"]
     flags = ["--display", "none", "--max-connections", FEW_SLOTS]
-    return {"cpu_ms": _cpu_ms(scratch, words + flags, 300)}
+    return {"cpu_ms": _cpu_ms(scratch, words + flags, 150)}
 
 
 def _full_slots(slots: int, delay_s: float, turns: int) -> Callable[[Path], Figures]:
@@ -104,7 +104,7 @@ model_2048_slots = _full_slots(2048, 2, turns=10)
 
 def traced(scratch: Path) -> Figures:
     figures = {}
-    for name, episodes in (("pydantic_ai", 600), ("langgraph", 450)):
+    for name, episodes in (("pydantic_ai", 450), ("langgraph", 300)):
         alone = _cpu_ms(scratch / f"{name}-alone", [sys.executable, f"on_{name}.py"], episodes)
         ours = _cpu_ms(scratch / name, _ours(f"on_{name}:agent", FEW_SLOTS), episodes)
         figures |= {f"{name}_alone_ms": alone, f"{name}_added_ms": ours - alone}
