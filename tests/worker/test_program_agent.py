@@ -269,6 +269,16 @@ def test_a_runaway_passes_its_reservation_by_one_request_at_most(tmp_path, serve
     assert outcomes["loops"].tool_names == ("lookup",) * 3
 
 
+def test_a_runaway_whose_replies_count_no_tokens_is_stopped_by_its_words(tmp_path, server):
+    server.script = turns(Reply(calls=[("lookup", {"id": 1})], usage=None))
+    code = "converse([{'role': 'user', 'content': 'word ' * 1000}])"
+    file = write_program(tmp_path, server.url, code)
+    _, outcomes = replay_file(file, estimated_max_episode_cost_usd=2.5)
+
+    assert [(each.error_kind, each.cost_known) for each in outcomes] == [("cost_limit", False)] * 2
+    assert len(server.requests) == 2 * 3
+
+
 def test_the_call_limit_stops_a_runaway_that_has_no_price(tmp_path, server):
     server.script = turns(LOOKUP)
     _, outcomes = replay_file(write_program(tmp_path, server.url), prices=None, max_tool_calls=2)

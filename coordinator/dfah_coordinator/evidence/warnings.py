@@ -261,7 +261,7 @@ def _costs(reading: Reading) -> Iterator[str]:
     abilities = kind_of_adapter(reading.report.manifest.adapter).abilities
     if abilities.shows_only_requests and controls.reservation_micros and tally.unpriced_episodes:
         yield (
-            "--max-episode-cost-usd cannot stop requests of unknown cost, so "
+            "--max-episode-cost-usd cannot stop requests of unknown cost in time, so "
             f"{counted(tally.unpriced_episodes, 'episode')} may have spent more than that"
         )
     counted_as = "their reservations" if controls.reservation_micros else "nothing"

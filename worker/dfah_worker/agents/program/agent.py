@@ -168,9 +168,11 @@ class ProgramAgent(BaseAgent):
         if call.request is None or (reply := call.reply) is None:
             return
         named = ModelCall(model=call.request.model, response_model=reply.model)
-        if context._cost_limit is not None:
-            is_priced = not named.model or is_pinned_model(self.manifest, named)
-            context._cost_limit.charge(reply.tokens if is_priced else None)
+        limit = context._cost_limit
+        if limit is not None and (not named.model or is_pinned_model(self.manifest, named)):
+            if reply.tokens is None and reply.has_output:
+                limit.charge_uncounted(call.body, reply.text)
+            limit.charge(reply.tokens)
         if context._call_limit is not None and reply.is_whole:
             # By then the limit has ended the episode itself.
             with suppress(ToolCallLimitReached):
