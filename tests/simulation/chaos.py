@@ -141,6 +141,19 @@ class _Chaos:
                 await world.delete(name, wait_s=0)
         await self.submit()
 
+    async def remove_orphaned_entries(self):
+        """As the manual says to, if a process ended before it could take a late entry back."""
+        world = self.world
+        for name in sorted({each.name for each in self.deletions} & set(world.runs)):
+            try:
+                await world.view(name)
+            except ArtifactError as error:
+                key = f"{name}/{str(error).split()[0]}"
+                writer = world.weather.writers.get(key)
+                if writer and (writer.is_dead or writer.task.done()):
+                    world.weather.seen["late entry removed by hand"] += 1
+                    del world.values[key]
+
     async def disturb(self):
         world, random = self.world, self.random
         chance = random.random()
@@ -199,6 +212,7 @@ class _Chaos:
             process.after_steps(0, lambda: None)
         if self.deletions:
             await asyncio.sleep(15)  # Frozen processes wake, write too late, and take that back.
+            await self.remove_orphaned_entries()
         if self.random.random() < 0.05:
             await self.desert()
         self.replace_the_dead()

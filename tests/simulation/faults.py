@@ -26,6 +26,8 @@ class Weather:
         self.seen = Counter()
         # By process, as a bucket would count them.
         self.requests_by = Counter()
+        # The process that wrote each key.
+        self.writers = {}
 
     def sickness(self, key, *, is_write):
         for start, sickness in self.sick_keys.items():
@@ -87,8 +89,11 @@ class FaultyStore(Store):
         return answer[0]
 
     async def create(self, key, value):
+        writer = current_process()
+
         def effect():
-            is_free = self._prefix + key not in self.values
+            if is_free := self._prefix + key not in self.values:
+                self._weather.writers[self._prefix + key] = writer
             self.values.setdefault(self._prefix + key, value)
             return is_free
 

@@ -258,8 +258,7 @@ class Coordinator:
         while True:
             try:
                 if (driver.is_relieved and not driver.is_driving) or not await driver.drive():
-                    if not notes.waits_for(WaitReason.STORE):
-                        await view.folder.confirm()  # Its last write may have to be taken back.
+                    self._tasks.start_soon(_see_writes_through, view.folder)
                     log.info("run_handed_over", run=name)
                     return False
                 summary = await summarize(view)
@@ -273,6 +272,21 @@ class Coordinator:
         if self._outbox is not None and summary is not None:
             await self._outbox.add(name, view, summary)
         return True
+
+
+async def _see_writes_through(folder: RunFolder) -> None:
+    """For a run that was handed over: a deletion may have overtaken our last writes to it."""
+    while folder.has_unconfirmed_writes:
+        try:
+            await folder.confirm()
+        except RunGoneError:
+            await _take_back(folder)
+            return
+        except StoreError:
+            pass
+        except ArtifactError:
+            return
+        await asyncio.sleep(_STORE_RETRY_S)
 
 
 async def _take_back(folder: RunFolder) -> None:
