@@ -5,6 +5,8 @@ from collections.abc import Mapping
 ACCURACY = "accuracy"
 UNSUPPORTED_NUMBERS = "unsupported_numbers"
 RETENTION = "retention"
+TOOL_PRECISION = "tool_precision"
+TOOL_RECALL = "tool_recall"
 # Every score of the ready judge is named with this, so that none can pass for a person's grade.
 MODEL_JUDGED = "model_judged_"
 UNSUPPORTED_CLAIMS = "unsupported_claims"

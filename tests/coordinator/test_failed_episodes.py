@@ -72,12 +72,12 @@ def test_a_case_with_nothing_to_score_is_not_made_wrong_by_a_failure():
     assert summary(SHARE, RAISED, RAISED).mean.point == 0
 
 
-def test_an_unreadable_answer_is_not_wrong_where_there_is_no_ground_truth():
-    unreadable = replace(
-        failed("parse_failure"), status=EpisodeStatus.PARSE_FAILURE, tokens=(1, 1, 0, 0)
-    )
-    tally = ScoreTally([Scorer("accuracy", "1", is_share=True), SHARE])
-    tally(case(unreadable, unreadable))
+@pytest.mark.parametrize("name", ["accuracy", "retention", "tool_precision", "tool_recall"])
+@pytest.mark.parametrize("status", [EpisodeStatus.PARSE_FAILURE, EpisodeStatus.TOOL_ERROR])
+def test_a_failed_answer_is_not_wrong_where_there_is_no_ground_truth(name, status):
+    answered = replace(failed(status.value), status=status, tokens=(1, 1, 0, 0))
+    tally = ScoreTally([Scorer(name, "1", is_share=True), SHARE])
+    tally(case(answered, answered))
     assert [each.failed_as_worst for each in tally.summaries().values()] == [0, 2]
 
 

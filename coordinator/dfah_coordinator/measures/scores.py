@@ -11,7 +11,7 @@ from dfah_coordinator.measures.intervals import SHARE, Interval, Scale, mean_int
 from dfah_coordinator.measures.pass_k import PassTally
 from dfah_protocol.formats.pack import HARNESS_ERROR, NO_OUTCOME, Outcome
 from dfah_protocol.formats.plan import Scorer
-from dfah_protocol.scores import ACCURACY, RETENTION, Scores
+from dfah_protocol.scores import ACCURACY, RETENTION, TOOL_PRECISION, TOOL_RECALL, Scores
 from dfah_protocol.states import EpisodeStatus
 from dfah_tracing.runs import Unavailable
 
@@ -20,6 +20,9 @@ _MOST_DESCRIBED_K = 4
 _UNOBSERVED = {f"trace_{gap}" for gap in Unavailable if gap is not Unavailable.RUN_FAILED}
 # Or its log does not say how well it did.
 _UNOBSERVED |= {HARNESS_ERROR, NO_OUTCOME}
+# They score even the answer of a failed episode, unless there is no ground truth to hold it to.
+_SCORE_ANY_ANSWER = (ACCURACY, RETENTION, TOOL_PRECISION, TOOL_RECALL)
+_FAILED_ANSWERS = (EpisodeStatus.PARSE_FAILURE, EpisodeStatus.TOOL_ERROR)
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,10 @@ def _stored_scores(outcome: Outcome) -> Scores:
 
 def _was_passed_over(outcome: Outcome, scorer: Scorer) -> bool:
     """Whether an episode's lack of a score says that there was nothing to score."""
-    # These score even an unreadable answer, unless the case has no ground truth.
-    scores_any_answer = scorer.name in (ACCURACY, RETENTION)
-    is_unreadable = outcome.status is EpisodeStatus.PARSE_FAILURE and outcome.tokens is not None
-    return outcome.status is EpisodeStatus.VALID or (is_unreadable and scores_any_answer)
+    if outcome.status is EpisodeStatus.VALID:
+        return True
+    has_answer = outcome.status in _FAILED_ANSWERS and outcome.tokens is not None
+    return has_answer and scorer.name in _SCORE_ANY_ANSWER
 
 
 @dataclass

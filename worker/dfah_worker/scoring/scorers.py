@@ -12,6 +12,8 @@ from dfah_protocol.scores import (
     ACCURACY,
     DENSE_RESULTS,
     RETENTION,
+    TOOL_PRECISION,
+    TOOL_RECALL,
     UNCLEAR_TOLERANCE,
     UNSUPPORTED_NUMBERS,
     replaced_scorer,
@@ -100,8 +102,8 @@ BUILT_IN = {
         (ACCURACY, "1", True, _accuracy),
         (UNSUPPORTED_NUMBERS, "2", False, _unsupported_numbers),
         (RETENTION, "1", True, _retention),
-        ("tool_precision", "1", True, _tool_precision),
-        ("tool_recall", "1", True, _tool_recall),
+        (TOOL_PRECISION, "1", True, _tool_precision),
+        (TOOL_RECALL, "1", True, _tool_recall),
     )
 }
 # Labels are scored as they always were, so only a suite with values pins the later version.

@@ -17,6 +17,8 @@ from dfah_protocol.scores import (
     FREE_TEXT,
     RETENTION,
     SCORE_DOUBTS,
+    TOOL_PRECISION,
+    TOOL_RECALL,
     UNCLEAR_TOLERANCE,
     VALUE_TYPES,
 )
@@ -88,7 +90,7 @@ def check_truth(pins: Sequence[Scorer], suite: Suite) -> None:
             _warn_of_tolerances(suite, labels)
         elif pin.name == RETENTION:
             _require_some(pin, suite, EXPECTED_FACTS, lambda case: expected_facts(case) or None)
-        elif pin.name in ("tool_precision", "tool_recall"):
+        elif pin.name in (TOOL_PRECISION, TOOL_RECALL):
             _require_some(pin, suite, EXPECTED_TOOLS, expected_tools)
 
 
