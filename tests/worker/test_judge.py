@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 import dfah
 from dfah._loading.scorers import load_scorers
 from dfah._loops import run_blocking
+from dfah.cli import cli
 from dfah_coordinator.evidence.locations import read_report
 from dfah_coordinator.measures.scores import ScoreTally
 from dfah_coordinator.measures.usage import UsageTally
@@ -82,6 +84,14 @@ def test_a_judge_with_no_price_is_charged_the_reservation(tmp_path):
         0.1,
         {"unpriced_judge": 2},
     )
+
+
+@pytest.mark.parametrize("priced", [True, False])
+def test_a_cost_limit_is_not_met_while_the_judges_cost_is_unknown(tmp_path, priced):
+    judged(tmp_path, lambda _: verdict(1, 1, []), priced=priced)
+    (policy := tmp_path / "policy.yaml").write_text("max_cost_per_case_usd: 1\n")
+    done = CliRunner().invoke(cli, ["gate", str(tmp_path / "run"), str(policy)])
+    assert done.exit_code == (0 if priced else 1), done.output
 
 
 def test_the_judge_is_not_asked_once_the_reservation_is_spent(tmp_path):

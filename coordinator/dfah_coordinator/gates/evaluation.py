@@ -10,6 +10,7 @@ from dfah_coordinator.measures.tally import Tally
 from dfah_protocol.records.gate import GateCheck, GatePolicy, GateResult, TaskGatePolicy
 from dfah_protocol.records.limits import task_prefix
 from dfah_protocol.records.report import CaseReport, ReportRecord, has_stopped_early
+from dfah_protocol.scores import UNPRICED_JUDGE
 from dfah_protocol.states import ReportStatus
 
 SOME_CALLS = "some calls match"
@@ -118,6 +119,8 @@ def _cost_per_case(report: ReportRecord, tally: Tally | None) -> _Observed:
     # An attempt that never answered counts at its reservation, if it had one.
     if tally is not None and (unknown := tally.unpriced_episodes + tally.unreserved_failures):
         return f"unknown ({unknown} episodes reported no cost)"
+    if tally is not None and (unknown := tally.score_doubts[UNPRICED_JUDGE]):
+        return f"unknown (the judge's cost is unknown in {unknown} episodes)"
     if tally is not None and tally.trace_gaps.unknown_token_counts:
         return "unknown (the spans count kinds of token that have no price)"
     if tally is not None and tally.trace_gaps.provider_calls:
