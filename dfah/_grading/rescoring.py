@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from dfah._grading.played import Episode, PlayedRun
+from dfah._pages.text import is_value
 from dfah_coordinator.planning.settings import RunSettings
 from dfah_protocol.canonical import bytes_hash, to_plain
 from dfah_protocol.errors import ConfigurationError
@@ -18,9 +19,10 @@ from dfah_protocol.formats.rescoring import RESCORING_FORMAT, RescoredAttempt, R
 from dfah_protocol.formats.transcript import Transcript
 from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.recording import without_recording
-from dfah_protocol.records.suite import Case, Suite, value_type
+from dfah_protocol.records.suite import Case, Suite, is_free_text, value_type
 from dfah_protocol.redaction import REDACTED, mask, redact
 from dfah_protocol.scores import UNPRICED_JUDGE, Scores
+from dfah_protocol.states import EpisodeStatus
 from dfah_protocol.waiting import SYSTEM, task_group
 from dfah_protocol.wording import counted
 from dfah_storage.rescorings import add_rescoring, read_rescorings
@@ -135,13 +137,14 @@ class Rescorer:
         for episode in run.episodes():
             if (case := self._cases.get(case_id := episode.item.case_id)) is None:
                 raise ConfigurationError(f"the suite has no case {case_id!r}; give the run's own")
+            _require_same_kind(case, episode)
             if episode.was_answered and (found := await run.transcript(episode)):
                 transcripts += 1
                 asked = redact(to_plain([case.turns or case.input, case.history]))
                 if asked != [found.input, list(found.history)]:
                     raise ConfigurationError(
                         f"the agent was asked something else in case {case_id!r} than the suite "
-                        "now says; only a case's metadata may be corrected"
+                        "now says; only the ground truth may be corrected"
                     )
         if not transcripts and any(episode.was_answered for episode in run.episodes()):
             raise ConfigurationError(f"the transcripts of {run.store.url} are gone; restore them")
@@ -183,7 +186,8 @@ class Rescorer:
     def _answer(self, run: PlayedRun, episode: Episode, case: Case, found: Transcript) -> Answer:
         outcome, text, calls = episode.outcome, found.output_text or "", found.tool_calls
         kind = value_type(case)
-        if kind and outcome.decision and value_decision(text, kind) != outcome.decision:
+        was_read = outcome.decision or outcome.error_kind == "parse_failure"
+        if kind and was_read and value_decision(text, kind) != outcome.decision:
             self._troubles["the transcript gives another value than the one sealed"] += 1
         is_observed = calls is not None or not outcome.tool_names
         exchanges = tuple(ToolExchange(*astuple(call)) for call in calls or ())
@@ -213,6 +217,24 @@ class Rescorer:
             if replace(last, at_us=record.at_us, charged_micros=0) == record:
                 return Rescored(run, key, last)
         return Rescored(run, await add_rescoring(run.store, record), record)
+
+
+def _require_same_kind(case: Case, episode: Episode) -> None:
+    """The sealed task and decision are what is scored and counted, whatever the suite now says."""
+    decision, change = episode.outcome.decision, None
+    if case.task != episode.task:
+        change = f"in the task {episode.task!r}"
+    elif is_free_text(case):
+        return
+    elif decision is None and episode.outcome.status is EpisodeStatus.VALID:
+        change = "as free text"
+    elif decision is not None and is_value(decision) != bool(value_type(case)):
+        change = "with another answer_type"
+    if change:
+        raise ConfigurationError(
+            f"case {episode.item.case_id!r} was played {change}; restore that in the suite, "
+            "since only the ground truth may be corrected"
+        )
 
 
 async def _in_time(pins: Sequence[Scorer], answer: Answer, fee: JudgeFee) -> applying.ScoreResults:

@@ -140,6 +140,27 @@ def test_corrected_truth_is_scored_beside_the_evidence_with_no_call(server, tmp_
     assert (accuracy["scored"], accuracy["scorer_failures"]) == (2 * CASES - 2, 2)
 
 
+def test_a_case_is_not_scored_as_another_kind_than_was_played(server, tmp_path):
+    def suite(**keys):
+        case = {"case_id": "c", "input": "7", "metadata": {"answer_type": "free_text"}} | keys
+        fields = {"suite_id": "s", "suite_version": "1.0.0", "decisions": ["yes", "no"]}
+        (tmp_path / "one.json").write_text(json.dumps(fields | {"cases": [case]}))
+        return "--suite", "one.json"
+
+    number, run = {"answer_type": "number", "expected": 7}, ["run", "--agent", "agent.yaml"]
+    command(*run, *suite(), "--transcripts", "--out", "note")
+    words = ["rescore", "note", "--scorer", "accuracy", *suite(metadata=number)]
+    assert "was played as free text" in command(*words, expect=1)
+
+    server.requests.clear()
+    words = ["rescore", "note", "--scorer", "rubric.yaml", *suite(task="report")]
+    assert "was played in the task" in command(*words, expect=1) and not server.requests
+
+    command(*run, *suite(metadata=number), "--transcripts", "--out", "sum")
+    words = ["rescore", "sum", "--scorer", "accuracy", *suite(metadata={"expected": "yes"})]
+    assert "with another answer_type" in command(*words, expect=1)
+
+
 def test_a_tuned_judge_keeps_to_its_budget_and_is_paid_once_for_each_answer(server, tmp_path):
     def tuned(request):
         if request is server.requests[0]:
