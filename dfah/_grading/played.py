@@ -98,12 +98,15 @@ async def _played(location: str, variant: str = "", is_baseline: bool = False) -
 
 
 def _location_of(run: str, folder: Path, store: str | None) -> str:
-    # Release 0.2.0 wrote absolute paths, which a study that was moved has left behind.
-    if (beside := folder / "runs" / run.rpartition("/")[2]).is_dir():
+    # The listed path holds only where the study ran, and until it is moved.
+    name = run.rpartition("/")[2]
+    if (beside := folder / "runs" / name).is_dir():
         return str(beside)
-    if "/" not in run and store is None:
-        raise ConfigurationError(f"the run {run} is in the fleet's store; give --store")
-    return open_store(store).child(run).url if store and "/" not in run else run
+    if "://" in run or Path(run).is_dir():
+        return run
+    if store is None:
+        raise ConfigurationError(f"the run {name} is not in {folder / 'runs'}; give its --store")
+    return open_store(store).child(name).url
 
 
 async def read_played(location: str, store: str | None) -> list[PlayedRun]:

@@ -203,7 +203,8 @@ def study_command(
         study_runs = _run_study(study, runtime)
     summary = run_blocking(summarise(outline_of(study, study_runs), study_runs))
     folder.mkdir(parents=True, exist_ok=True)
-    stored = summary.relative_to(local_store.url.rpartition("/")[0])
+    # From here and not from the file, so that a script can hand `run` to the next command.
+    stored = summary.relative_to(str(Path.cwd()))
     (folder / "study.json").write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
     (folder / "study.html").write_text(study_page(summary), encoding="utf-8")
     if as_json:

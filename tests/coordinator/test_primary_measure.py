@@ -44,7 +44,8 @@ def study(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_primary_is_tested_at_the_full_risk_and_cannot_be_changed(study, tmp_path):
+def test_the_primary_is_tested_at_the_full_risk_and_cannot_be_changed(study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     primary = {"measure": "accuracy", "margin": 0.1, "variants": ["poor"]}
     done = study("--fail-on-regression", primary=primary)
     text = (tmp_path / "out/study.json").read_text()
@@ -64,10 +65,14 @@ def test_the_primary_is_tested_at_the_full_risk_and_cannot_be_changed(study, tmp
     assert found["primary"]["sha256"] in (tmp_path / "out/study.html").read_text()
     assert str(tmp_path) not in text
     for variant in found["variants"]:
-        words = [str(tmp_path / "out" / variant["run"]), "--root-sha256", variant["root_sha256"]]
+        words = [variant["run"], "--root-sha256", variant["root_sha256"]]
         assert CliRunner().invoke(cli, ["verify", *words]).exit_code == 0
 
+    monkeypatch.chdir(tmp_path / "out/runs/study.poor")
     assert study(primary=primary).exit_code == 0
+    assert (
+        json.loads((tmp_path / "out/study.json").read_text())["variants"][0]["run"] == "study.today"
+    )
     for change in (
         {"primary": primary | {"margin": 0.9}},
         {},

@@ -50,13 +50,12 @@ class Summary:
     snapshot_runs: list[SnapshotRun]
     warnings: list[str]
 
-    def relative_to(self, folder_url: str) -> "Summary":
-        """With no path of this machine: a run is given from that folder, or else by its name."""
+    def relative_to(self, folder: str) -> "Summary":
+        """With no absolute path: a run is given from that folder, or else by its name."""
 
         def relative(run: str) -> str:
-            if run.startswith(f"{folder_url}/"):
-                return run.removeprefix(f"{folder_url}/")
-            return run if "://" in run else run.rpartition("/")[2]
+            run = run.removeprefix(f"{folder}/")
+            return run.rpartition("/")[2] if run.startswith("/") else run
 
         return replace(
             self,
