@@ -30,7 +30,10 @@ def state(status: Status) -> Said:
 
 
 def verdict(status: Status) -> Said | None:
-    return _VERDICTS[status.summary.verdict] if status.summary and status.summary.verdict else None
+    if (summary := status.summary) is None or summary.verdict is None:
+        return None
+    is_doubtful = summary.verdict == "passed" and summary.warnings
+    return Said("Passed", "warn") if is_doubtful else _VERDICTS[summary.verdict]
 
 
 def dollars(usd: float) -> str:

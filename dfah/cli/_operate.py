@@ -49,6 +49,8 @@ def _print_status(status: Status, as_json: bool) -> None:
         )
         missed = f": {summary.missed_limits}" if summary.missed_limits else ""
         say(f"verdict: {verdict(summary) or 'none, since no policy was applied'}{missed}")
+        if summary.warnings:
+            say(f"warnings: {summary.warnings}, which the run's report gives")
     if status.waiting_for:
         say(f"waiting for {status.waiting_for}")
     for each in status.unable_workers:

@@ -17,7 +17,7 @@ from dfah_coordinator.runs.summary import Summary
 
 _HEADINGS = (
     *("Run", "Opened (UTC)", "Agent", "Suite", "State", "Episodes"),
-    *("Coverage", "DAR", "TARseq", "Spent", "Verdict"),
+    *("Coverage", "DAR", "TARseq", "Spent", "Warnings", "Verdict"),
 )
 _UNKNOWN = "-"
 
@@ -50,6 +50,7 @@ def _row(status: Status) -> tuple[str, ...]:
         measure(summary.dar if summary else None),
         measure(summary.tar_seq if summary else None),
         _UNKNOWN if status.imported else spending(progress),
+        _UNKNOWN if summary is None or summary.warnings is None else str(summary.warnings),
         verdict(summary) or _UNKNOWN,
     )
 
@@ -87,7 +88,7 @@ def runs_command(
     """List the runs in a store, the oldest first.
 
     Coverage is the eligible cases of those planned. A sealed run's figures are those of its seal,
-    which `dfah verify` checks.
+    which `dfah verify` checks. `dfah analyze` gives its warnings.
     """
     wanted = RunFilter(
         agent=agent,

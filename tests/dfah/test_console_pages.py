@@ -15,6 +15,8 @@ from dfah._console.pages.transcripts import folded
 from dfah._loops import run_blocking
 from dfah_coordinator.measures.dialogue import Entry, Part
 from dfah_coordinator.measures.side_by_side import Row, SideBySide
+from dfah_coordinator.studies.outlines import keep_outline, read_outline
+from dfah_storage.locations import open_store
 from support.consoles import console_in_thread
 from support.processes import DATA
 from support.small_study import write_study
@@ -165,6 +167,47 @@ def test_a_page_follows_a_new_verdict_a_replaced_run_and_damage(tmp_path, policy
         assert cases_in(read(console, "/runs/run")) == ["second"]
         next(run.glob("packs/*/*")).write_bytes(b"changed")
         assert "packs/00000" in read(console, "/runs/run/case?id=second", 409)
+
+
+def test_no_pass_or_figure_is_shown_without_its_warnings(tmp_path, policy_file, monkeypatch):
+    run = tmp_path / "picked"
+    agent = ("--agent", "dfah.demo:triage_agent")
+    command("run", *agent, "--case", "PAY-001", "--out", run)
+    command("gate", run, policy_file("rules: [{forbid: misspelt}]"))
+    warnings = json.loads(command("analyze", run, "--json").stdout)["warnings"]
+    assert len(warnings) == 2 and "--case" in warnings[0] and "misspelt" in warnings[1]
+    assert "warnings: 2" in command("status", run).stdout
+    assert re.search(r" 2 +passed", command("runs", "--store", tmp_path).stdout)
+    monkeypatch.setattr("dfah._console.pages.case._QUICK_EPISODES", 0)
+    with console_in_thread(tmp_path) as console:
+        for address in ("/", "/suites", "/suite?id=triage-demo", "/runs/picked/case?id=PAY-001"):
+            assert "2 warnings" in read(console, address), address
+        assert re.search(r'class="[^"]*warn"[^>]*>Passed', read(console, "/"))
+        page = unescape(read(console, "/runs/picked"))
+        assert all(warning[1:] in page for warning in warnings)
+        (listed,) = console.get("/api/runs").json["runs"]
+        assert listed["summary"] == console.get("/api/runs/picked").json["summary"]
+        assert (listed["summary"]["verdict"], listed["summary"]["warnings"]) == ("passed", 2)
+
+
+def test_a_run_whose_warnings_were_not_counted_says_so(served):
+    assert "may have warnings" in read(served, "/?q=shadow")
+    assert "may have warnings" not in read(served, "/?q=before")
+
+
+def test_a_study_outline_of_format_1_is_read_and_written_the_same(tmp_path):
+    stored, store = (
+        (DATA / "golden/study-outline-1.json").read_bytes(),
+        open_store(tmp_path / "runs"),
+    )
+    shutil.copytree(DATA / "golden/0.2.0/stored/studies/finished/runs", tmp_path / "runs")
+    run_blocking(store.create(key := ".studies/finished/000000000000000", stored))
+    with console_in_thread(tmp_path / "runs") as console:
+        assert "thorough" in read(console, "/studies/finished")
+    outline = run_blocking(read_outline(store, "finished"))
+    assert (outline.baseline, outline.budget_usd, len(outline.snapshot_runs)) == ("quick", 1, 1)
+    run_blocking(keep_outline(again := open_store(tmp_path / "again"), "finished", outline))
+    assert run_blocking(again.get(key)) == stored
 
 
 def test_a_study_is_found_in_its_store_with_the_figures_of_its_command(tmp_path):

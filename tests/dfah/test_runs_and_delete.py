@@ -44,8 +44,8 @@ def test_a_listing_gives_the_figures_of_status_and_reads_no_pack(command, store,
     _, first, second = (
         line.split() for line in command("runs", "--store", store).stdout.splitlines()
     )
-    assert first[-6:-3] == ["4/4", "0.875", "0.875"] and first[-2] == "failed"
-    assert second[-5:-2] == ["0/2", "-", "-"] and statuses["failed"]["progress"]["failed"] == 4
+    assert first[-7:-4] == ["4/4", "0.875", "0.875"] and first[-2] == "failed"
+    assert second[-6:-3] == ["0/2", "-", "-"] and statuses["failed"]["progress"]["failed"] == 4
     assert "4/4 cases eligible, DAR=0.875" in gated and "0.875 (limit 0.99)" in gated
     assert "0/2 cases eligible, so nothing was measured" in unusable
     for filters, names in {

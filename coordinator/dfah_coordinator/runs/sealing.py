@@ -11,6 +11,7 @@ from dfah_coordinator.evidence.reading import (
     walk_of,
 )
 from dfah_coordinator.evidence.walk import list_packs
+from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.gates.records import apply_own_policy, record_key
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.formats.journal import Seal, Stop
@@ -35,11 +36,13 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     report = reports.build_report(view.stored, view.history, tally, stop, root, at_us)
     controls = view.history.controls
     failed = tally.failures.total() if tally.ineligible_groups else None
-    entry = Seal(stop, hashes, reports.sealed_measures(report), failed, history.controls_entry)
+    reading = Reading(report, view.plan, controls, stop, tally, walk)
+    measures, warnings = reports.sealed_measures(report), len(warnings_of(reading))
+    entry = Seal(stop, hashes, measures, failed, history.controls_entry, warnings)
     if not await view.append(entry, at_us):
         return False
     # After the seal, so that a coordinator that loses the race leaves no report behind.
-    await _store(view.folder, Reading(report, view.plan, controls, stop, tally, walk))
+    await _store(view.folder, reading)
     return True
 
 

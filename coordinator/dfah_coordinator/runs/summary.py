@@ -29,6 +29,8 @@ class Summary(Struct, frozen=True):
     verdict: Literal["passed", "failed", "damaged"] | None = None
     gate_mode: ReplayMode | None = None
     missed_limits: str | None = None
+    # How many the report and the latest gate have. Release 0.2.0 did not count them.
+    warnings: int | None = None
 
     @property
     def is_unusable(self) -> bool:
@@ -53,11 +55,15 @@ def summary_of(seal: Seal, cases: int, records: list[GateRecord], damaged: list[
         eligible_cases=measures["observed_groups"],
         dar=measures["dar"],
         tar_seq=measures["tar"] and measures["tar"]["seq"],
+        warnings=seal.warnings,
     )
     # A record that cannot be read may be the latest, so no other stands in for it.
     if damaged or not records:
         return replace(summary, verdict="damaged" if damaged else None)
-    if (gate := records[0]).result.passed:
+    gate = records[0]
+    if of_gate := len(gate.result.warnings):
+        summary = replace(summary, warnings=(seal.warnings or 0) + of_gate)
+    if gate.result.passed:
         return replace(summary, verdict="passed", gate_mode=gate.mode)
     missed = missed_limits(gate.result)
     return replace(summary, verdict="failed", gate_mode=gate.mode, missed_limits=missed)

@@ -21,6 +21,7 @@ from dfah_coordinator.evidence.reading import read_group
 from dfah_coordinator.evidence.transcripts import read_side_by_side, usual_pair
 from dfah_coordinator.measures.alignment import Alignment
 from dfah_coordinator.measures.groups import Group
+from dfah_coordinator.runs.summary import summarize
 from dfah_protocol.errors import ArtifactError
 from dfah_protocol.plan import Plan
 
@@ -77,6 +78,11 @@ async def _transcripts(
     }
 
 
+async def _sealed_warnings(run: OpenedRun) -> int | None:
+    summary = await summarize(run.view) if run.view else None
+    return summary.warnings if summary else None
+
+
 async def case_page(request: Request) -> Response:
     run, case_id = (
         await opened_run(request, request.path_params["name"]),
@@ -115,6 +121,6 @@ async def case_page(request: Request) -> Response:
         chosen=chosen,
         kept=vars(chosen),
         place=read and _neighbours(read.value.index, chosen, case_id),
-        warnings=read.value.analysis.warnings if read else [],
+        warnings=len(read.value.analysis.warnings) if read else await _sealed_warnings(run),
         transcripts=await _transcripts(request, run, plan, group, alignment),
     )

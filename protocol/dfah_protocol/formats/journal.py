@@ -99,6 +99,8 @@ class Seal(_Entry, frozen=True):
     failed_episodes: int | None = None
     # The number of the entry whose controls were in force, so that listings need not search.
     controls_entry: int | None = None
+    # How many the report had, so that a listing does not show its figures as if it had none.
+    warnings: int | None = None
 
 
 Entry = Open | Release | WriteOff | Resume | NextRound | Halt | Cancel | Seal
