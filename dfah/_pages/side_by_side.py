@@ -19,6 +19,10 @@ _SOURCES = {
     Source.AGENT: "With the same input and results, the agent went on differently.",
     Source.ERROR: "The replays are the same until one of them fails.",
 }
+_PARTLY_SHOWN = (
+    "The transcripts look the same{}, but do not show everything, such as an image or a tool's "
+    "result. The replays may have parted there."
+)
 _NO_MESSAGES = (
     "The model's messages were not kept, so only the input, the calls and the answer are shown. "
     "An adapter keeps them with context.keep_messages."
@@ -33,6 +37,8 @@ def label(entry: Entry) -> str:
 
 def explanation(pair: SideBySide) -> list[str]:
     said = ["The transcripts are the same." if pair.source is None else _SOURCES[pair.source]]
+    if not all(row.left is None or row.left.is_whole for row in pair.rows[: pair.first_difference]):
+        said = [_PARTLY_SHOWN.format(" up to the first difference" if pair.source else "")]
     if pair.first_different_call not in (None, pair.first_difference):
         said.append("Their calls first differ further on.")
     return said if pair.has_messages else [*said, _NO_MESSAGES]

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dfah._loading.agents import load_agent
+from dfah._pages.side_by_side import explanation
 from dfah_coordinator.measures.dialogue import dialogue_of
 from dfah_coordinator.measures.side_by_side import side_by_side
 from dfah_protocol.formats.transcript import Transcript
@@ -58,6 +59,25 @@ SCREENED = [*ASKED, calls("screen"), result("screen"), said("yes")]
 def test_the_first_difference_is_traced_to_where_it_came_from(other, source, at):
     pair = side_by_side(transcript(*SCREENED), other)
     assert (pair.source, pair.first_difference) == (source, at)
+
+
+def screenshot(name):
+    return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": name}}]}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_blamed"),
+    [
+        (screenshot("a.png"), screenshot("b.png"), False),
+        ({"role": "tool", "tool_call_id": "cscreen"},) * 2 + (False,),
+        (result("screen", [1, 2]), result("screen", [1, 2]), True),
+    ],
+)
+def test_the_model_is_not_blamed_after_what_a_transcript_does_not_show(one, other, is_blamed):
+    left = transcript(*SCREENED[:3], one, said("yes"))
+    right = transcript(*SCREENED[:3], other, said("no"))
+    (told,) = explanation(side_by_side(left, right))
+    assert ("sent the same messages" in told) == is_blamed != ("may have parted" in told)
 
 
 def test_ids_and_the_order_of_parallel_results_are_no_difference():

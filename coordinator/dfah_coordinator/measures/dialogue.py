@@ -1,6 +1,7 @@
 """A transcript as a flat list of what was said and done, whatever form its messages have."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -15,6 +16,8 @@ from dfah_tracing.model_turns import shown_texts
 from dfah_tracing.pairs import Pair, paired
 
 NOT_SHOWN = "[not shown]"
+# What `shown_texts` puts in place of an image or a block of an unknown kind.
+_NOTE = re.compile(r"^\[[a-zA-Z][\w ,.-]*\]$", re.MULTILINE)
 
 
 class Part(StrEnum):
@@ -38,6 +41,11 @@ class Entry:
     text: str
     tool: str | None = None
     failed: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        """If not, two entries that look the same may have differed."""
+        return _NOTE.search(self.text) is None
 
 
 _PART_OF_ROLE = {"system": Part.INSTRUCTIONS, "assistant": Part.TEXT}
