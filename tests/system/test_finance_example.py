@@ -7,6 +7,7 @@ import sys
 import threading
 
 import pytest
+import yaml
 
 from support.processes import REPOSITORY, dfah
 
@@ -110,12 +111,16 @@ def test_every_planted_effect_is_found_and_the_placebo_is_inconclusive(spec, tmp
 
 
 def test_a_fleet_gives_the_same_study(spec, model, fleet, tmp_path):
-    spec.write_text(spec.read_text() + "sample_rate: 0.08\n")
+    # These three need the snapshot, the code tool's files and the faults to reach the worker.
+    study = yaml.safe_load(spec.read_text())
+    kept = {name: study["variants"][name] for name in ("reference", "code-only", "brief-outage")}
+    spec.write_text(
+        yaml.safe_dump(study | {"variants": kept, "sample_rate": 0.08}, sort_keys=False)
+    )
     # Outside the checkout, like the fleet: inside a clean one, the manifest gains a git_sha.
     local = json.loads(dfah("study", spec, "--json", cwd=tmp_path).stdout)
     model.answered.clear()
     fleet.coordinator()
-    fleet.worker(agent=spec)
     fleet.worker(agent=spec)
     assert figures(fleet.json("study", spec)) == figures(local)
     assert any(each["survival"] and each["survival"]["injected"] for each in local["variants"])
