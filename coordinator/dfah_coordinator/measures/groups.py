@@ -41,9 +41,12 @@ class Group:
 
 
 @lru_cache(maxsize=4096)
-def _shared_tar(seq: float, bag: float, names: float, strong: float) -> TARReport:
-    # A million cases have only a few distinct values between them.
-    return TARReport(seq=seq, bag=bag, set=names, strong=strong)
+def _shared_measures(
+    dar: float | None, seq: float, bag: float, names: float, strong: float
+) -> tuple[float | None, TARReport, float | None]:
+    """DAR, TAR and the gap. A million cases have only a few distinct values between them."""
+    tar = TARReport(seq=seq, bag=bag, set=names, strong=strong)
+    return dar, tar, None if dar is None else dar - seq
 
 
 def _requests_differ(outcomes: list[Outcome]) -> bool:
@@ -75,6 +78,7 @@ def case_report(case_id: str, task: str, outcomes: list[Outcome]) -> CaseReport:
         bag = modal_share([tuple(sorted(path)) for path in paths])
         names = modal_share([frozenset(path) for path in paths])
     strong = modal_share([(s, o.tool_identities) for s, o in zip(sequences, outcomes, strict=True)])
+    dar, tar, gap = _shared_measures(dar, seq, bag, names, strong)
     return CaseReport(
         case_id=case_id,
         task=task,
@@ -82,8 +86,8 @@ def case_report(case_id: str, task: str, outcomes: list[Outcome]) -> CaseReport:
         decision_denominator=0 if is_free_text else len(outcomes),
         trajectory_denominator=len(outcomes),
         dar=dar,
-        tar=_shared_tar(seq, bag, names, strong),
-        gap=None if dar is None else dar - seq,
+        tar=tar,
+        gap=gap,
         eligibility=_ELIGIBLE[is_free_text, any(paths)],
         unanimous_with_sequence_change=dar == 1 and seq < 1,
         unanimous_with_path_change=dar == 1 and strong < 1,
