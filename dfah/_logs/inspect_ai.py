@@ -103,9 +103,23 @@ def _in_messages(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             yield _result(message.get("tool_call_id"), content, message.get("error"))
 
 
-def _in_events(events: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _agents_events(parent: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """All but the scorers'. Older logs have steps in place of spans, and nest a subtask's."""
+    scoring: set[str] = set()
+    open_scorers = 0
+    for event in objects_of(parent, "events"):
+        kind, is_scorer = event.get("event"), event.get("type") in ("scorers", "scorer")
+        if kind == "step" and is_scorer:
+            open_scorers += 1 if event.get("action") == "begin" else -1
+        elif kind == "span_begin" and (is_scorer or str(event.get("parent_id")) in scoring):
+            scoring.add(str(event.get("id")))
+        elif open_scorers <= 0 and str(event.get("span_id")) not in scoring:
+            yield event
+            yield from _agents_events(event)
+
+
+def _in_events(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """The calls that follow one model event were asked for at once, so their results wait."""
-    scoring = set()
     waiting: _Exchanges = []
     has_model = False
     for event in events:
@@ -113,11 +127,7 @@ def _in_events(events: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         if kind == "model" or not has_model:
             yield from waiting
             waiting, has_model = [], kind == "model"
-        if kind == "span_begin" and (
-            event.get("type") == "scorers" or str(event.get("parent_id")) in scoring
-        ):
-            scoring.add(str(event.get("id")))
-        elif kind == "tool" and str(event.get("span_id")) not in scoring:
+        if kind == "tool":
             yield request(event.get("id"), event.get("function"), event.get("arguments"))
             waiting.append(_result(event.get("id"), event.get("result"), event.get("error")))
     yield from waiting
@@ -130,7 +140,7 @@ def _ids(exchanges: _Exchanges) -> set[str]:
 def _calls(sample: Mapping[str, Any]) -> Sequence[TracedCall] | str:
     """Agents may drop calls from the messages, and Inspect sees no event for a bridged tool."""
     messages = objects_of(sample, "messages")
-    said, ran = [*_in_messages(messages)], [*_in_events(objects_of(sample, "events"))]
+    said, ran = [*_in_messages(messages)], [*_in_events(_agents_events(sample))]
     if not messages and not ran:
         return NO_MESSAGES
     if has_unknown_role(messages):
