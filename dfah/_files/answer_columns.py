@@ -22,8 +22,11 @@ _ALONE = (
 )
 _BEFORE = r"(true|correct|expected|reference|target|final|best|right|human|test|mc\d|class)"
 _AFTER = r"(key|idx|index|ids?|text|scores|value|letter|name|option|choice|results?|\d+)"
+# What an agent should do.
+_STEPS = r"calls?|tools?|tool_use|actions?|trajectory|steps|sql"
 _ANSWER = re.compile(
-    rf"(.*_)?({_ALWAYS})(_.*|\d+)?|({_BEFORE}_)*({_ALONE})(_{_AFTER}|\d+)*|expected_.*(calls|tools)"
+    rf"(.*_)?({_ALWAYS})(_.*|\d+)?|({_BEFORE}_)*({_ALONE})(_{_AFTER}|\d+)*|correct_.*"
+    rf"|(expected|reference)_(.*_)?({_STEPS})|evaluation_criteria|rubrics?"
 )
 # These say how to answer.
 _HARMLESS = re.compile(r".*answer_(type|format|choices|options|units?|instructions?)")

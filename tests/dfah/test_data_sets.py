@@ -136,6 +136,8 @@ def test_an_answer_that_would_reach_the_agent_is_named(load, capsys, content, ke
 def test_names_of_answers():
     answers = "ideal, Final answer, canonical_solution, expectedOutput, __expected2, target_scores"
     assert all(map(is_answer_name, [*answers.split(", "), "gold_label", "mc1_targets"]))
+    published = "correct_options expected_tool_use reference_trajectory evaluation_criteria"
+    assert all(map(is_answer_name, published.split()))
     facts = "target_account expected_date payment_reference answer_type question choices"
     assert not any(map(is_answer_name, facts.split()))
 
