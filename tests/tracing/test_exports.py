@@ -137,6 +137,7 @@ def test_the_tools_that_langchain_lists_as_messages_are_not_results(written):
     ("content", "kind"),
     [
         ([{"traceId": "a", "id": "b", "localEndpoint": {}}], "a Zipkin export"),
+        ({"spans": [{"context": {"span_id": 7}}], "final_output": ""}, "an any-agent trace"),
         ([{"id": "a", "run_type": "llm"}], "a LangSmith export"),
         ({"data": [{"id": "a", "timestamp": "", "sessionId": None}]}, "without their observations"),
         ({"traces": [{"traceID": "a", "rootServiceName": "b"}]}, "a Tempo search"),

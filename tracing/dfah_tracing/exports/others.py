@@ -15,6 +15,7 @@ _BY_KEYS = (
     ("info data", "an MLflow trace"),
     ("span_attributes span_name", "spans from TRAIL or a ClickHouse table"),
     ("span_attributes span_parents", "a Braintrust export"),
+    ("spans final_output", "an any-agent trace"),
     ("span_data", "the OpenAI Agents SDK's own trace format"),
     ("traceEvents", "a Chrome trace"),
     ("traceID rootServiceName", "the result of a Tempo search, which lists traces without spans"),
