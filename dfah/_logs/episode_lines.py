@@ -36,8 +36,8 @@ _KEYS = {
     *("case", "replay", "task", "model", "decision", "calls", "messages", "error"),
     *("scores", *_SCORES, "cost_usd", "latency_ms"),
 }
-# `function` is how OpenAI nests a call, and `input` and `args` are other SDKs' words.
-_ARGUMENTS, _RESULTS = ("arguments", "args", "input"), ("result", "output")
+# `function` is how OpenAI nests a call. The words after the first are other SDKs'.
+_ARGUMENTS, _RESULTS = ("arguments", "args", "input", "parameters"), ("result", "output")
 
 
 @lru_cache(maxsize=1024)
@@ -68,12 +68,16 @@ def _parsed(value: Any) -> Any:
         return value
 
 
+def _members(call: dict[str, Any]) -> dict[str, Any]:
+    return {normal_name(k): v for k, v in (call | part_of(call, "function", dict)).items()}
+
+
 def _call(given: Any) -> TracedCall | str:
     if isinstance(given, str):
         return name_of(given, "calls")
     if not isinstance(given, dict):
         raise BadRecord(f"`calls` holds {shown(given)}; give a tool's name, or an object")
-    call = {normal_name(k): v for k, v in (given | part_of(given, "function", dict)).items()}
+    call = _members(given)
     name, failed = name_of(call.get("name"), "name"), _is_error(call.get("error"))
     arguments = next((_parsed(call[key]) for key in _ARGUMENTS if key in call), UNSET)
     returned = next((_parsed(call[key]) for key in _RESULTS if key in call), UNSET)
@@ -90,13 +94,23 @@ def _call(given: Any) -> TracedCall | str:
     )
 
 
+def _lacks_arguments(given: Any) -> bool:
+    """A call of which only the name is known has a warning of its own."""
+    is_unstated = isinstance(given, dict) and _members(given).keys().isdisjoint(_ARGUMENTS)
+    return is_unstated and not isinstance(_call(given), str)
+
+
 def _is_error(value: Any) -> bool:
     return bool(value) and str(value).strip().lower() not in ("false", "null", "none", "nan", "")
 
 
 def _calls(fields: Mapping[str, Any]) -> Sequence[TracedCall | str] | str:
     if "calls" in fields:
-        return [*map(_call, part_of(fields, "calls", list))]
+        calls = [*map(_call, part_of(fields, "calls", list))]
+        said = () if calls else calls_in(part_of(fields, "messages", list))
+        if said and not isinstance(said, str):
+            return "their `calls` are empty, but their `messages` hold calls"
+        return calls
     if "messages" in fields:
         return calls_in(part_of(fields, "messages", list))
     return "they have neither `calls` nor `messages`; write `calls: []` for no call"
@@ -129,6 +143,8 @@ def _episode(score: str | None, record: Mapping[str, Any]) -> LoggedEpisode:
         cost_usd=amount_of(fields.get("cost_usd"), "cost_usd"),
         latency_s=latency_ms and latency_ms / 1000,
     )
+    if any(map(_lacks_arguments, fields.get("calls", ()))):
+        episode.doubt = "have a call with no `arguments`, so TARstrong does not cover those"
     if _is_error(fields.get("error")):
         episode.error_kind = LOGGED_ERROR
     elif "decision" in fields and score is None:

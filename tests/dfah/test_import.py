@@ -164,6 +164,21 @@ def test_inspect_says_when_its_own_figure_is_another_and_reads_calls_from_events
     assert by_brevity["scores"] == shown["scores"]
 
 
+def test_an_older_inspect_logs_path_has_a_subtasks_calls_and_none_of_a_scorers():
+    def tool(name, *nested):
+        return {"event": "tool", "id": name, "function": name, "arguments": {}, "events": nested}
+
+    step = {"event": "step", "type": "scorer"}
+    events = [tool("ask", {"event": "subtask", "events": [tool("search")]})]
+    events += [step | {"action": "begin"}, tool("grade"), step | {"action": "end"}]
+    sample = {"id": 1, "scores": {"match": {"value": "C"}}, "events": events}
+    samples = [sample | {"epoch": epoch} for epoch in (1, 2)]
+
+    imported(document({"status": "success", "eval": {"task": "t"}, "samples": samples}))
+
+    assert [call["tool"] for call in dfah.read_rows("run", "calls")] == ["ask", "search"] * 2
+
+
 def test_text_that_is_no_grade_counts_as_inspect_counts_it():
     log = json.loads(gzip.decompress((LOGS / "inspect.json.gz").read_bytes()))
     for sample in log["samples"]:
@@ -288,6 +303,23 @@ def test_calls_and_both_kinds_of_message_give_one_path():
 
     assert (shown["observed_groups"], shown["dar"], shown["tar"]["strong"]) == (2, 1, 1)
     assert warns(shown, "the path of 3 episodes is unavailable")
+
+
+def test_calls_that_were_not_read_do_not_pass_for_agreement():
+    def calls(key):
+        return [row("a", n, calls=[{"name": "f", key: {"n": n}, "result": 1}]) for n in (0, 1)]
+
+    use = {"type": "tool_use", "id": "1", "name": "find", "input": {}}
+    messages = [{"role": "assistant", "content": [use]}]
+    at_odds = [row("b", n, calls=[], messages=messages) for n in (0, 1)]
+
+    shown = imported(lines(calls("parameters") + at_odds))
+    unread = imported(lines(calls("tool_input")), out="other")
+
+    assert (shown["observed_groups"], shown["tar"]["strong"]) == (1, 0.5)
+    assert warns(shown, "their `calls` are empty, but their `messages` hold calls")
+    assert warns(unread, "2 of the episodes have a call with no `arguments`")
+    assert not warns(shown, "no `arguments`")
 
 
 @pytest.mark.parametrize("seed", range(3))
