@@ -147,7 +147,7 @@ def test_the_tools_that_langchain_lists_as_messages_are_not_results(written):
         ("<!doctype html><title>Sign in</title>", "an HTML or XML page"),
         ("version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_another_file_is_refused_with_what_it_seems_to_be(written, content, kind):
     done = run_import(written(content))
