@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 
 from dfah._files.grades import SCORE
 from dfah._grading.played import PlayedRun
 from dfah_coordinator.measures.grading import Item, Ratings
+from dfah_coordinator.measures.intervals import Scale
+from dfah_coordinator.measures.scores import scale_of
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.plan import Attempt, Scorer
 from dfah_protocol.scores import MODEL_JUDGED
@@ -70,7 +73,10 @@ def judges_of(criteria: Sequence[str], wanted: str | None, names: Sequence[str])
     return judges
 
 
-def judge_warnings(judge: str, given: GivenScores, grades: Mapping[str, Ratings]) -> Iterator[str]:
+def judge_warnings(
+    judge: str, given: GivenScores, grades: Mapping[str, Ratings], scale: Scale
+) -> Iterator[str]:
+    """`scale` is that of the graders, and unbounded if no rubric gives it."""
     graded = {item for ratings in grades.values() for item in ratings}
     if unscored := len(graded - given.scores.keys()):
         yield f"{judge} has no score for {unscored} of {len(graded)} graded episodes"
@@ -78,7 +84,15 @@ def judge_warnings(judge: str, given: GivenScores, grades: Mapping[str, Ratings]
         yield f"the variants were scored by different versions of {judge}; rescore the whole study"
     most = max((grade for ratings in grades.values() for grade in ratings.values()), default=0)
     highest = max(given.scores.values(), default=most)
-    if highest <= 1 < most or highest > 2 * most > 0:
+    others = {(each.lowest, each.highest) for each in map(scale_of, given.pins)}
+    others -= {(scale.lowest, scale.highest)}
+    if isfinite(scale.highest) and (known := [each for each in others if all(map(isfinite, each))]):
+        low, high = min(known)
+        yield (
+            f"{judge} scores from {low:g} to {high:g} and the rubric from {scale.lowest:g} to "
+            f"{scale.highest:g}; kappa and the bias need both on one scale"
+        )
+    elif highest <= 1 < most or highest > 2 * most > 0:
         yield (
             f"{judge} scores up to {highest:g} and the graders up to {most:g}; "
             "kappa needs both on one scale"

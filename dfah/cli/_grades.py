@@ -145,7 +145,7 @@ def grades_command(
             },
         )
         if name in judges:
-            warnings += judge_warnings(judges[name], scored[judges[name]], given)
+            warnings += judge_warnings(judges[name], scored[judges[name]], given, scale)
     if unjudged := [name for name in grades if name not in judges]:
         warnings.append(f"no scorer goes with {', '.join(unjudged)}, so no judge is compared there")
     warnings += _failure_warnings(episodes, cases)

@@ -110,6 +110,11 @@ def test_blind_grades_find_the_planted_difference_and_the_judges_bias(server, tm
     assert found["warnings"] == [] and "+1.000" in command("grades", "out", "first.csv")
     assert "no episode is" in command("grades", "out/runs/s.plain", "first.csv", expect=1)
 
+    words, rubric = ["grades", "out", "first.csv", "--rubric"], tmp_path / "rubric.yaml"
+    assert "one scale" not in command(*words, rubric)
+    rubric.write_text(rubric.read_text() + "highest: 10")
+    assert "from 1 to 5 and the rubric from 1 to 10" in command(*words, rubric)
+
 
 def test_corrected_truth_is_scored_beside_the_evidence_with_no_call(server, tmp_path):
     write_suite(tmp_path / "fixed.json")
