@@ -190,6 +190,15 @@ def test_no_pass_or_figure_is_shown_without_its_warnings(tmp_path, policy_file, 
         assert (listed["summary"]["verdict"], listed["summary"]["warnings"]) == ("passed", 2)
 
 
+def test_a_trend_says_that_its_runs_hold_other_cases(tmp_path, served):
+    for name, cases in {"whole": "abc", "part": "a"}.items():
+        run_table(tmp_path / name, dict.fromkeys(cases, STEADY))
+    address = next(each for each in links_in(read(served, "/?q=before")) if "/suite?" in each)
+    assert "do not play the same cases" not in read(served, address)
+    with console_in_thread(tmp_path) as console:
+        assert "they hold from 1 to 3" in read(console, address)
+
+
 def test_a_run_whose_warnings_were_not_counted_says_so(served):
     assert "may have warnings" in read(served, "/?q=shadow")
     assert "may have warnings" not in read(served, "/?q=before")
