@@ -105,19 +105,30 @@ def _tau2_calls(messages: list[dict[str, Any]]) -> Sequence[TracedCall] | str:
     return calls_among(exchanges) if messages else NO_MESSAGES
 
 
+def _played(messages: list[dict[str, Any]], task: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A task may begin partway through a conversation, whose calls the agent did not make."""
+    history = objects_of(part_of(task, "initial_state", dict), "message_history")
+    given, start = (
+        [(each.get("role"), each.get("content")) for each in listed]
+        for listed in (history, messages[: len(history)])
+    )
+    return messages[len(history) :] if given == start else messages
+
+
 def _tau2_episode(
-    domain: str, model: str | None, inputs: Mapping[str, str | None], record: Mapping[str, Any]
+    domain: str, model: str | None, tasks: Mapping[str, Any], record: Mapping[str, Any]
 ) -> LoggedEpisode:
     case_id = name_of(record.get("task_id"), "task_id")
+    task = tasks.get(case_id, {})
     episode = LoggedEpisode(
         case_id,
         domain,
         index_of(record.get("trial"), "trial"),
         model,
-        calls=_tau2_calls(objects_of(record, "messages")),
+        calls=_tau2_calls(_played(objects_of(record, "messages"), task)),
         cost_usd=amount_of(record.get("agent_cost"), "agent_cost"),
         latency_s=amount_of(record.get("duration"), "duration"),
-        input_hash=inputs.get(case_id),
+        input_hash=_text_hash(task.get("user_scenario")),
     )
     if record.get("id") and record.get("start_time"):
         episode.identity = ascii((record["id"], record["start_time"], case_id, episode.replay))
@@ -134,18 +145,15 @@ def tau2_log(path: Path, header: Mapping[str, Any], records: Iterable[tuple[Any,
     domain = name_of(named or _TAU2, "domain_name")
     llm = part_of(info, "agent_info", dict).get("llm")
     model = name_of(llm, "llm") if llm else None
-    inputs = {
-        name_of(task.get("id"), "id"): _text_hash(task.get("user_scenario"))
-        for task in objects_of(header, "tasks")
-    }
+    tasks = {name_of(task.get("id"), "id"): task for task in objects_of(header, "tasks")}
     return Log(
         path,
         _TAU2,
         f"{_TAU2}-{domain}" if named else _TAU2,
         records,
-        partial(_tau2_episode, domain, model, inputs),
+        partial(_tau2_episode, domain, model, tasks),
         model=model,
         replays=index_of(info.get("num_trials"), "num_trials") or 0,
-        case_ids=list(inputs),
+        case_ids=list(tasks),
         task=domain,
     )

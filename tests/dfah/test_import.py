@@ -281,6 +281,20 @@ def test_tau2_counts_only_the_agents_calls_in_one_file_or_many():
         assert shown["scores"]["reward"]["pass_k_cases"] == [2, 1]
 
 
+def test_tau2_leaves_out_the_calls_that_a_task_begins_with():
+    def exchange(name):
+        call = {"id": name, "name": name, "arguments": {}}
+        return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "id": name}]
+
+    task = {"id": "x", "initial_state": {"message_history": exchange("given")}}
+    messages = exchange("given") + exchange("made")
+    played = [{"task_id": "x", "reward_info": {"reward": 1}, "messages": messages}] * 2
+
+    imported(document({"tasks": [task], "simulations": played}))
+
+    assert [call["tool"] for call in dfah.read_rows("run", "calls")] == ["made"] * 2
+
+
 def test_calls_and_both_kinds_of_message_give_one_path():
     function = {"name": "find", "arguments": '{"b": 2, "a": 1}'}
     openai = [
