@@ -24,7 +24,10 @@ OF_DFAH_BENCH = """
     ToolExecutionState ToolRegistry ToolSession ToolSpec Trajectory Usage WireRequest __version__
     agent build_manifest export_every_eval_ever validate_every_eval_ever
 """
-OURS = "Answer ProviderUnavailableError load_agent recorded_tool traced_agent"
+OURS = """
+Answer Client CurrentEpisode Hooks PathRule ProviderUnavailableError ScoreLimit current_episode
+load_agent read_rows recorded_tool traced_agent
+"""
 SUITE = dfah.Suite(
     suite_id="s",
     suite_version="1.0.0",
