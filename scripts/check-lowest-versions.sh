@@ -26,8 +26,11 @@ venv/bin/dfah verify demo
 venv/bin/python - <<'PYTHON'
 import importlib, pkgutil
 
+# These need pytest or the MCP SDK, which are extras.
+OPTIONAL = ("dfah.pytest_plugin", "dfah._loading.mcp_servers", "dfah_worker.mcp_tools.")
+
 for name in "dfah dfah_coordinator dfah_worker dfah_storage dfah_tracing dfah_protocol".split():
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-        if not module.name.endswith(".pytest_plugin"):  # It needs pytest.
+        if not module.name.startswith(OPTIONAL):
             importlib.import_module(module.name)
 PYTHON
