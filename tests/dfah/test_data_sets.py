@@ -34,7 +34,7 @@ SAME = [
     ("c.csv", "ID;Input;Target\n7;Q;pay\n", ""),
     ("c.csv", "Cases, March\n\nid,input,target\n7,Q,pay\n", ""),
     ("c.csv", "Exported,by,Ops\nid,question,answer\n7,Q,pay\n", QA),
-    ("c.jsonl.gz", gzip.compress(lines(ROW).encode()), QA),
+    ("c.jsonl.gz", gzip.compress(lines(ROW).encode(), mtime=0), QA),
     ("c.json", json.dumps({"canary": "x", "examples": [ROW]}), QA),
     ("c.jsonl", lines(ROW | {"answer": "Sum it.\n#### pay", "solution": "S"}), QA),
     (
