@@ -4,7 +4,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 export PATH := $(BIN):$(TOOLS)/bin:$(PATH)
 
-.PHONY: demo test test-fast lowest lint bench simulate conformance tools deploy-check
+.PHONY: demo test test-fast lowest lint bench simulate conformance tools bytecode deploy-check
 
 demo: .venv/.product
 	@rm -rf .dfah/runs/demo
@@ -13,10 +13,10 @@ demo: .venv/.product
 	@echo "The report is at $(CURDIR)/.dfah/demo.html"
 	@echo "To see why a case diverged, run .venv/bin/dfah console --transcripts and open http://127.0.0.1:8400/"
 
-test: tools
+test: tools bytecode
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
-test-fast: .venv/.development
+test-fast: bytecode
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 lowest:
@@ -40,8 +40,20 @@ simulate: .venv/.development
 conformance: .venv/.product
 	$(BIN)/python -m conformance $(ARGS)
 
-tools: .venv/.development
-	@for script in scripts/install-*.sh; do bash "$$script" "$(TOOLS)" || exit 1; done
+INSTALLERS := $(wildcard scripts/install-*.sh)
+.PHONY: $(INSTALLERS)
+tools: $(INSTALLERS)
+
+# Only Chromium's may need the environment, so the others can run while that is installed.
+scripts/install-chromium.sh: .venv/.development
+$(INSTALLERS):
+	@bash $@ "$(TOOLS)"
+
+# The tests start hundreds of processes. Where Python may not write bytecode, each would compile
+# the whole package again.
+bytecode: .venv/.development
+	@$(BIN)/python -m compileall -q -j 0 dfah coordinator worker storage tracing protocol \
+		benchmarks tests/support tests/simulation
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
