@@ -21,6 +21,7 @@ from dfah_tracing.usage import read_tokens, reported_tokens, unknown_counts
 from dfah_tracing.values import CutShortError, first_text, items, members
 
 _PARAMETERS = ("temperature", "top_p", "top_k", "max_tokens", "seed")
+_MILLISECOND_NS = 1_000_000
 
 
 @dataclass
@@ -181,7 +182,13 @@ def _fuller_reply(listed: list[Message], body: list[Message]) -> list[Message]:
 
 def _first_turns(turns: list[ModelSpan]) -> list[ModelSpan]:
     """The first model call or, where a run starts with several at once, all of them."""
-    return [each for each in turns if each is turns[0] or each.span.start_ns < turns[0].span.end_ns]
+    return [each for each in turns if each is turns[0] or _starts_during(each.span, turns[0].span)]
+
+
+def _starts_during(span: Span, other: Span) -> bool:
+    """JavaScript's SDK rounds a start down to the millisecond, to before the last span's end."""
+    rounding_ns = 0 if span.start_ns % _MILLISECOND_NS else _MILLISECOND_NS - 1
+    return span.start_ns + rounding_ns < other.end_ns
 
 
 def request_hash(turns: list[ModelSpan]) -> str | None:
