@@ -40,7 +40,7 @@ STARTERS = {
     "ready": Starter(
         "a prompt and some Python tools, with no loop of your own",
         "agent.yaml",
-        ("pip install openai", _KEY),
+        (_KEY,),
         _BUDGET,
     ),
     "adapter": Starter("Python code that calls its tools through dfah", "agent:triage"),

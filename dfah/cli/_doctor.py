@@ -13,7 +13,8 @@ from dfah_protocol import __version__
 _REQUIRED = ("msgspec", "jsonschema-rs", "nats-py", "obstore", "opentelemetry-sdk")
 # What is not always there, and what it is for.
 _OPTIONAL = {
-    "openai": "the ready agent",
+    "mcp": "a ready agent's mcp_servers",
+    "openai": "agents of yours on the OpenAI SDK",
     "pytest": "the pytest plugin",
     "every-eval-ever": "export --validate",
 }

@@ -64,6 +64,10 @@ def test_each_kind_passes_its_check_its_run_and_its_gate(
     assert "PASS tar_seq" in gated.stdout
 
 
+def test_the_ready_agent_asks_for_no_further_package(command):
+    assert "pip install" not in command("init", "ready").stdout
+
+
 def test_it_writes_nothing_if_any_of_its_files_exists(command, tmp_path):
     (tmp_path / "suite.yaml").write_text("mine")
     assert "already has suite.yaml" in command("init", "ready", expect=1).output
