@@ -9,8 +9,12 @@ from base64 import b64encode
 from contextlib import asynccontextmanager, suppress
 
 import aiohttp
+import anyio
 import pytest
+import tiny_proxy
 
+from dfah._operating.problems import ServerError
+from dfah._operating.server import ServerOperator
 from dfah_protocol.errors import ConfigurationError, ProviderUnavailableError
 from dfah_worker.agents import http_client
 from dfah_worker.agents.ready.chat import ChatClient
@@ -74,6 +78,33 @@ class Tunnel(Server):
         if self.status == 200:
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
             await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+
+class Socks(tiny_proxy.Socks5ProxyHandler):
+    """A SOCKS5 server that notes the host it is asked for, and leads to one loopback port."""
+
+    def __init__(self, port):
+        super().__init__("me", "w@rd")
+        self.port, self.asked = port, []
+
+    def create_proxy(self, stream):
+        async def lead_to_loopback():
+            self.asked.append(await negotiate())
+            return "127.0.0.1", self.port
+
+        proxy = super().create_proxy(stream)
+        negotiate, proxy.negotiate = proxy.negotiate, lead_to_loopback
+        return proxy
+
+    @asynccontextmanager
+    async def listening(self):
+        async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener:
+            serving = asyncio.create_task(listener.serve(self.handle))
+            try:
+                yield listener.extra(anyio.abc.SocketAttribute.local_port)
+            finally:
+                serving.cancel()
+                await asyncio.wait([serving])
 
 
 @asynccontextmanager
@@ -190,10 +221,84 @@ async def test_plain_requests_go_through_the_proxy_unless_their_host_is_exempt(m
     assert http_client._proxy_for("http://model.test") is None
 
 
-async def test_a_socks_proxy_is_refused_before_any_request(monkeypatch):
-    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
-    with pytest.raises(ConfigurationError, match="HTTPS_PROXY"):
+async def test_a_proxy_never_gets_the_console_s_token(tls, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", tls[1])
+    async with (
+        (console := Server(answer("", status=503))).listening(tls[0]) as port,
+        (proxy := Tunnel(port)).listening() as proxy_port,
+    ):
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy_port}")
+        with pytest.raises(ServerError, match="answered 503"):
+            await ServerOperator("https://model.test", KEY).cancel("https://model.test/runs/a")
+    [connect] = proxy.heads
+    assert connect.startswith("CONNECT model.test:443") and KEY not in connect
+    assert f"Bearer {KEY}" in console.heads[0]
+
+
+@pytest.mark.parametrize(
+    ("variable", "scheme", "url"),
+    [
+        ("ALL_PROXY", "socks5", "https://model.test"),
+        ("HTTPS_PROXY", "socks5h", "https://model.test"),
+        ("all_proxy", "SOCKS5", "http://model.test"),
+    ],
+)
+async def test_a_socks_proxy_carries_each_request_once(tls, variable, scheme, url, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", tls[1])
+    server, is_secure = Server(answer(), answer(), None), url.startswith("https")
+    async with (
+        server.listening(tls[0] if is_secure else None) as port,
+        (proxy := Socks(port)).listening() as proxy_port,
+    ):
+        monkeypatch.setenv(variable, f"{scheme}://me:w%40rd@127.0.0.1:{proxy_port}")
+        async with asking(url) as ask:
+            assert [await ask(), await ask()] == ["yes", "yes"]
+            with pytest.raises(aiohttp.ClientError) as dropped:
+                await ask()
+            assert (len(server.heads), server.connections) == (3, 1)
+            assert await ask() == "yes"
+        async with asking(f"{'https' if is_secure else 'http'}://127.0.0.1:{port}") as ask:
+            assert await ask() == "yes"
+    assert proxy.asked == [("model.test", 443 if is_secure else 80)] * 2
+    assert provider_failure(dropped.value).kind == "provider_unavailable"
+    monkeypatch.setenv("NO_PROXY", "model.test")
+    async with http_client.open_session(url) as direct:
+        assert type(direct.connector) is aiohttp.TCPConnector
+
+
+async def test_what_fails_before_a_socks_tunnel_stands_is_a_failure_to_connect(
+    tls, dead_port, monkeypatch
+):
+    async def failure(proxy, kind=aiohttp.ClientConnectorError):
+        monkeypatch.setenv("ALL_PROXY", f"socks5://{proxy}")
+        async with asking("https://model.test") as ask:
+            with pytest.raises(kind) as failed:
+                await ask()
+        assert provider_failure(failed.value).kind == "provider_unavailable"
+        return str(failed.value)
+
+    async with (
+        (server := Server()).listening(tls[0]) as port,
+        Socks(port).listening() as working,
+        Socks(dead_port).listening() as leading_nowhere,
+        Server().listening() as silent,
+    ):
+        refused = await failure(f"me:wrong-word@127.0.0.1:{working}")
+        assert "authentication failure" in refused and "wrong-word" not in refused
+        assert "SOCKS proxy" in await failure(f"me:w%40rd@127.0.0.1:{leading_nowhere}")
+        assert f"proxy 127.0.0.1:{dead_port}" in await failure(f"127.0.0.1:{dead_port}")
+        await failure(f"me:w%40rd@127.0.0.1:{working}", aiohttp.ClientConnectorCertificateError)
+        monkeypatch.setattr(http_client, "_CONNECT_S", 0.05)
+        await failure(f"127.0.0.1:{silent}", aiohttp.ConnectionTimeoutError)
+    assert not server.heads
+
+
+@pytest.mark.parametrize("proxy", ["socks4://me:word@127.0.0.1:1", "socks5://me:word@127.0.0.1:x"])
+async def test_a_socks_url_that_cannot_be_used_is_refused_before_any_request(proxy, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", proxy)
+    with pytest.raises(ConfigurationError, match="socks5://HOST:PORT") as refused:
         ChatClient("https://model.test/v1", KEY).hold()
+    assert "word" not in str(refused.value)
 
 
 def test_our_own_process_may_open_a_connection_for_every_slot():

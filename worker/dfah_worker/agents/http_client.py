@@ -4,6 +4,8 @@ import asyncio
 import os
 import ssl
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -53,15 +55,21 @@ def open_session(url: str, silence_s: float | None = None, **options: Any) -> ai
     request: a session's own are also sent to the proxy, outside TLS.
     """
     is_plain = urlsplit(url).scheme == "http"
+    proxy = _proxy_for(url)
+    connector: Callable[..., aiohttp.TCPConnector] = aiohttp.TCPConnector
+    if proxy and proxy.lower().startswith("socks"):
+        from dfah_worker.agents.socks import SocksConnector
+
+        connector, proxy = partial(SocksConnector, proxy), None
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(
+        connector=connector(
             limit=0,
             keepalive_timeout=_PLAIN_IDLE_S if is_plain else _TLS_IDLE_S,
             ssl=True if is_plain else _certificates(),
         ),
         response_class=_PlainResponse if is_plain else aiohttp.ClientResponse,
         # `trust_env` would look the proxy up in a thread for each request, and read ~/.netrc.
-        proxy=_proxy_for(url),
+        proxy=proxy,
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_S, sock_read=silence_s),
         **options,
@@ -111,9 +119,6 @@ def _proxy_for(url: str) -> str | None:
     if _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
         return None
     proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if proxy and proxy.lower().startswith("socks"):
-        name = f"{parts.scheme.upper()}_PROXY"
-        raise ConfigurationError(f"a SOCKS proxy cannot be used; name an HTTP proxy in {name}")
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
 
 
