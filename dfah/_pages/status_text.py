@@ -1,5 +1,6 @@
 """Where a run stands, in the console's words."""
 
+from dfah._pages import spending_text
 from dfah._pages.wording import Said
 from dfah_coordinator.runs.status import RunState, Status
 from dfah_protocol.formats.journal import Stop
@@ -40,9 +41,12 @@ def dollars(usd: float) -> str:
     return f"${usd:,.2f}" if usd >= 0.1 or not usd else format_usd(cost_micros(float(f"{usd:.2g}")))
 
 
-def spent(status: Status) -> str:
-    """Logs may not say what their episodes cost."""
-    return "—" if status.imported else dollars(status.progress.spent_usd)
+def cost(status: Status) -> str:
+    return spending_text.cost(status.progress, dollars)
+
+
+def of_budget(status: Status) -> str:
+    return spending_text.of_budget(status.progress, dollars)
 
 
 def suite_id(status: Status) -> str:

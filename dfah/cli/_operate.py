@@ -9,11 +9,11 @@ from msgspec.structs import asdict
 from dfah._loops import run_blocking
 from dfah._operating.interface import Operator
 from dfah._operating.store import LocalRunError
+from dfah._pages.spending_text import spending
 from dfah._runtime.last_command import recall_command
 from dfah.cli._numbers import FiniteRange
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, say, warn
-from dfah.cli._progress import spending
 from dfah.cli._run_arguments import run_arguments
 from dfah.cli._run_flags import run_flag, run_flags
 from dfah.cli._runs import measure, state, verdict
@@ -38,8 +38,7 @@ def _print_status(status: Status, as_json: bool) -> None:
     say(f"run={status.run}")
     say(
         f"{status.suite}: {state(status)}, {progress.done}/{progress.planned} episodes done, "
-        f"{progress.failed} failed, {progress.outstanding} outstanding"
-        + ("" if status.imported else f", {spending(progress)} spent")
+        f"{progress.failed} failed, {progress.outstanding} outstanding, cost {spending(progress)}"
     )
     if summary := status.summary:
         figures = f"DAR={measure(summary.dar)} TARseq={measure(summary.tar_seq)}"

@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from dfah._pages.spending_text import spending
 from dfah_coordinator.runs.status import Progress
 from dfah_protocol.log import log
-from dfah_protocol.money import cost_micros, format_usd
 from dfah_protocol.waiting import task_group
 
 _REDRAW_S = 0.2
@@ -19,16 +19,10 @@ _SPEED_WINDOW_S = 1800.0
 Show = Callable[[Progress], None]
 
 
-def spending(progress: Progress) -> str:
-    spent = format_usd(cost_micros(progress.spent_usd))
-    cap = progress.budget_usd
-    return spent if cap is None else f"{spent} of {format_usd(cost_micros(cap))}"
-
-
 def _counts(progress: Progress) -> str:
     return (
         f"{progress.done:,}/{progress.planned:,} done, {progress.failed:,} failed, "
-        f"{spending(progress)} spent,"
+        f"cost {spending(progress)},"
     )
 
 

@@ -7,9 +7,9 @@ import click
 
 from dfah._loops import run_blocking
 from dfah._operating.interface import Operator, RunFilter
+from dfah._pages.spending_text import spending
 from dfah.cli._options import json_option
 from dfah.cli._output import print_json, print_table, say, warn
-from dfah.cli._progress import spending
 from dfah.cli._run_arguments import LOCAL_STORE
 from dfah.cli._target import target_options
 from dfah_coordinator.runs.status import Detail, RunState, Status
@@ -17,7 +17,7 @@ from dfah_coordinator.runs.summary import Summary
 
 _HEADINGS = (
     *("Run", "Opened (UTC)", "Agent", "Suite", "State", "Episodes"),
-    *("Coverage", "DAR", "TARseq", "Spent", "Warnings", "Verdict"),
+    *("Coverage", "DAR", "TARseq", "Cost", "Warnings", "Verdict"),
 )
 _UNKNOWN = "-"
 
@@ -49,7 +49,7 @@ def _row(status: Status) -> tuple[str, ...]:
         f"{summary.eligible_cases}/{summary.planned_cases}" if summary else _UNKNOWN,
         measure(summary.dar if summary else None),
         measure(summary.tar_seq if summary else None),
-        _UNKNOWN if status.imported else spending(progress),
+        spending(progress),
         _UNKNOWN if summary is None or summary.warnings is None else str(summary.warnings),
         verdict(summary) or _UNKNOWN,
     )

@@ -48,6 +48,7 @@ from dfah_worker.service.hosting import DEFAULT_CONCURRENCY
 def _progress(study: Study, study_runs: StudyRuns) -> Progress | None:
     if not (each := [progress_of(view) for view in study_runs.runs or study_runs.snapshot_runs]):
         return None
+    ledgers = [view.ledger for view in study_runs.snapshot_runs + study_runs.runs]
     return Progress(
         planned=sum(progress.planned for progress in each),
         done=sum(progress.done for progress in each),
@@ -55,6 +56,8 @@ def _progress(study: Study, study_runs: StudyRuns) -> Progress | None:
         outstanding=sum(progress.outstanding for progress in each),
         spent_usd=to_usd(study_runs.spent_micros),
         budget_usd=study.budget_usd,
+        unknown_costs=sum(ledger.unknown_costs for ledger in ledgers),
+        known_cost_usd=to_usd(sum(ledger.known_cost_micros for ledger in ledgers)),
     )
 
 

@@ -41,6 +41,7 @@ class Tally:
         self.unpriced_episodes = 0
         self.unreserved_failures = 0
         self.unknown_cost_causes: Counter[str] = Counter()
+        self.known_cost_usd = 0.0
         self.highest_cost_usd = 0.0
         self.tool_calls = ToolCallTally()
         self.trace_gaps = TraceGaps()
@@ -82,7 +83,9 @@ class Tally:
                 self.highest_cost_usd = max(self.highest_cost_usd, outcome.cost_usd)
             if outcome.extras is not None and outcome.extras.teardown_failed:
                 self.failed_teardowns += 1
-            if not outcome.cost_known:
+            if outcome.cost_known:
+                self.known_cost_usd += outcome.cost_usd
+            else:
                 self._add_unknown_cost(outcome)
             if outcome.error_kind is not None and outcome.lost:
                 self.lost_attempts[outcome.error_kind] += 1

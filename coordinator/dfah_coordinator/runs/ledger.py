@@ -36,6 +36,9 @@ class Ledger:
         self.plan = plan
         self.history = History(plan)
         self.spent_micros = 0
+        # The attempts that were charged without a known cost, and what the others cost.
+        self.unknown_costs = 0
+        self.known_cost_micros = 0
         self.reserved_micros = 0
         self.highest_cost_micros = 0
         self.open_count = 0
@@ -62,6 +65,7 @@ class Ledger:
             for attempt in entry.interrupted:
                 if self.state(attempt) == AttemptState.OPEN:
                     self.spent_micros += self._close(attempt, AttemptState.INTERRUPTED)
+                    self.unknown_costs += 1
             for attempt in entry.withdrawn:
                 if self.state(attempt) == AttemptState.OPEN:
                     self._close(attempt, AttemptState.WITHDRAWN)
@@ -83,6 +87,7 @@ class Ledger:
             self._close(attempt, after)
         elif before == AttemptState.INTERRUPTED:
             self.spent_micros -= self.history.release_of(attempt)[1]
+            self.unknown_costs -= 1
             self._set_state(attempt, after)
         else:
             return False
@@ -90,6 +95,9 @@ class Ledger:
         self.spent_micros += cost
         if outcome.cost_known:  # Otherwise it is a reservation, perhaps one since lowered.
             self.highest_cost_micros = max(self.highest_cost_micros, cost)
+            self.known_cost_micros += cost
+        else:
+            self.unknown_costs += 1
         self.result_count += 1
         return True
 

@@ -38,7 +38,8 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     failed = tally.failures.total() if tally.ineligible_groups else None
     reading = Reading(report, view.plan, controls, stop, tally, walk)
     measures, warnings = reports.sealed_measures(report), len(warnings_of(reading))
-    entry = Seal(stop, hashes, measures, failed, history.controls_entry, warnings)
+    costs = tally.unknown_costs, tally.known_cost_usd if tally.unknown_costs else None
+    entry = Seal(stop, hashes, measures, failed, history.controls_entry, warnings, *costs)
     if not await view.append(entry, at_us):
         return False
     # After the seal, so that a coordinator that loses the race leaves no report behind.

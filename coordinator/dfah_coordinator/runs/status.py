@@ -38,8 +38,12 @@ class Progress(Struct, frozen=True):
     done: int
     failed: int
     outstanding: int
+    # What the budget was charged. An attempt of unknown cost is charged its reservation.
     spent_usd: float
     budget_usd: float | None
+    # The number of those, and the cost of the others. Release 0.2.0 sealed neither.
+    unknown_costs: int | None = None
+    known_cost_usd: float | None = None
 
 
 class Status(Struct, frozen=True):
@@ -56,7 +60,7 @@ class Status(Struct, frozen=True):
     # Once it is sealed.
     summary: Summary | None = None
     unable_workers: tuple[UnableWorker, ...] = ()
-    # Its episodes came from logs, which may not say what they cost.
+    # Its episodes came from logs.
     imported: bool = False
 
 
@@ -73,6 +77,8 @@ def progress_of(view: RunView) -> Progress:
         outstanding=ledger.open_count,
         spent_usd=to_usd(ledger.spent_micros),
         budget_usd=None if cap is None else to_usd(cap),
+        unknown_costs=ledger.unknown_costs,
+        known_cost_usd=to_usd(ledger.known_cost_micros),
     )
 
 
@@ -116,14 +122,17 @@ def _obstacle(view: RunView, noted: Obstacle | None, now_s: float) -> Obstacle |
 
 
 def sealed_progress(seal: Seal, controls: Controls) -> Progress:
-    cap = controls.budget_micros
+    cap, charged = controls.budget_micros, seal.measures["total_cost_usd"]
+    known = charged if seal.unknown_costs == 0 else seal.known_cost_usd
     return Progress(
         planned=seal.measures["episodes_planned"],
         done=seal.measures["episodes_completed"],
         failed=seal.failed_episodes or 0,
         outstanding=0,
-        spent_usd=to_usd(cost_micros(seal.measures["total_cost_usd"])),
+        spent_usd=to_usd(cost_micros(charged)),
         budget_usd=None if cap is None else to_usd(cap),
+        unknown_costs=seal.unknown_costs,
+        known_cost_usd=None if known is None else to_usd(cost_micros(known)),
     )
 
 

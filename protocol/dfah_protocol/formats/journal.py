@@ -101,6 +101,10 @@ class Seal(_Entry, frozen=True):
     controls_entry: int | None = None
     # How many the report had, so that a listing does not show its figures as if it had none.
     warnings: int | None = None
+    # The attempts whose cost is unknown, and the cost of the others, so that a listing does not
+    # show what was charged as what it cost.
+    unknown_costs: int | None = None
+    known_cost_usd: float | None = None
 
 
 Entry = Open | Release | WriteOff | Resume | NextRound | Halt | Cancel | Seal
