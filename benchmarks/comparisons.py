@@ -1,6 +1,6 @@
 """Counts how often `dfah compare` is right about scores, margins, one case and stopped runs.
 
-`python -m benchmarks.comparisons [TRIALS]` prints the tables in docs/comparing.md. Episodes are
+`python -m benchmarks.comparisons [TRIALS]` prints tables for docs/statistics.md. Episodes are
 made up; everything from measuring a case onwards is the product's own code.
 """
 

@@ -1,6 +1,6 @@
 """Simulates runs of 2,000 cases whose whole-suite verdict is known, and counts when they stop.
 
-`python -m benchmarks.stop_early [TRIALS]` prints the table in docs/stop-early.md. Episodes are made
+`python -m benchmarks.stop_early [TRIALS]` prints a table for docs/statistics.md. Episodes are made
 up; the ledger, the decisions to release and to seal, and the verdict are the product's own code.
 """
 

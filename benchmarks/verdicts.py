@@ -1,6 +1,6 @@
 """Simulates agents whose truth is known, and counts how often intervals and verdicts are right.
 
-`python -m benchmarks.verdicts [TRIALS]` prints the tables in docs/reports.md. Episodes are made up;
+`python -m benchmarks.verdicts [TRIALS]` prints tables for docs/statistics.md. Episodes are made up;
 everything from measuring a case onwards is the product's own code.
 """
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks the deployment without a kubelet, through `make deploy-check`. check/pods needs a cluster.
 #   deploy/check.sh [manifests] [image] [processes]     (all three by default)
-# Programs that are not on PATH come from conda-forge, into $TOOLS. See docs/operations.md.
+# Programs that are not on PATH come from conda-forge, into $TOOLS. See docs/testing.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export TOOLS=${TOOLS:-$PWD/.tools}
