@@ -17,6 +17,7 @@ import dfah
 from dfah._loading.agents import load_agent
 from dfah_protocol.formats.recording import RecordedCall, Recording
 from dfah_protocol.recording import with_recording
+from dfah_protocol.unrecorded import unrecorded_calls
 from support.chat_server import ChatServer, Reply
 from support.listeners import ProxyThatRefuses
 from support.processes import DFAH, TESTS, environment, eventually, is_running, start_dfah
@@ -346,6 +347,8 @@ def test_a_traced_client_reaches_its_server_only_for_what_may_run(model, remote,
     assert sorted(logged(tmp_path / "log", "call")) == ["echo", "echo", "fail", "fail"]
     first, second, third = next(each for each in model.requests if each.turn == 3).tool_results
     assert "it worked" in first and "No result is available" in second and "aGk=" in third
+    # The framework wraps our answer, and the call must still count as one that was not recorded.
+    assert sum(map(unrecorded_calls, outcomes_of(tmp_path / "run"))) == 2
     assert "failed: echo 2 of 4, fail 2 of 4" in done.stderr
     assert "2 of 8 episodes failed (AgentContractError=2)" in done.stderr
     assert "'picture'" in done.stderr and outside.requests == []

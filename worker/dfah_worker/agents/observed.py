@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import UNSET, to_builtins
 from msgspec.structs import replace
 
-from dfah_protocol.canonical import bytes_hash, content_hash, encode_plain
+from dfah_protocol.canonical import content_hash, encode_plain
 from dfah_protocol.conversations import as_text
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.price import OTHER_MODELS
@@ -16,6 +16,7 @@ from dfah_protocol.records.suite import Case, is_free_text
 from dfah_protocol.states import ChannelState, ToolExecutionState
 from dfah_protocol.tokens import summed_usage
 from dfah_protocol.trace_notes import TraceNotes
+from dfah_protocol.unrecorded import output_hash_of
 from dfah_tracing.runs import AgentRun, ModelCall, TracedCall, Unavailable
 from dfah_worker.agents.interface import RunContext
 from dfah_worker.agents.results import DetailedResult
@@ -172,7 +173,7 @@ def tool_call(call: TracedCall) -> ToolCall:
         execution, result = ToolExecutionState.REQUESTED, ChannelState.UNAVAILABLE
     elif not call.failed:
         is_empty = returned in _EMPTY_RESULTS
-        execution, output_hash = ToolExecutionState.EXECUTED, bytes_hash(encode_plain(returned))
+        execution, output_hash = ToolExecutionState.EXECUTED, output_hash_of(encode_plain(returned))
         result = ChannelState.OBSERVED_EMPTY if is_empty else ChannelState.OBSERVED_NONEMPTY
     return ToolCall(
         name=call.name,
