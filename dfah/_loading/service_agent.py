@@ -15,10 +15,9 @@ from dfah_worker.agents.service.agent import ServiceAgent
 from dfah_worker.agents.service.replies import LOCATIONS, check_location
 from dfah_worker.agents.service.requests import CONTROL_CHARACTER, GROUPS, OWN_NAMES
 from dfah_worker.agents.service.settings import ServiceSettings
-from dfah_worker.templates import filled_text, names_in
+from dfah_worker.agents.settings import HEADER_NAME
+from dfah_worker.templates import VARIABLE, filled_text, names_in
 
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OUR_HEADERS = ("traceparent", "baggage", "content-length", "transfer-encoding")
 _CREDENTIAL = re.compile(r"authorization|cookie|(key|token|secret|password)$|^(code|sig)$", re.I)
 
@@ -49,7 +48,7 @@ def agent_from(document: Document, *, to_run: bool) -> ServiceAgent:
 
 def _check_headers(document: Document, settings: ServiceSettings) -> None:
     for name, text in settings.headers.items():
-        if not _HEADER_NAME.fullmatch(name) or CONTROL_CHARACTER.search(text):
+        if not HEADER_NAME.fullmatch(name) or CONTROL_CHARACTER.search(text):
             raise document.error(("headers", name), "a header is one word, and one line of text")
         if not text.isascii():
             cause = "a header is ASCII; look for a no-break space or a curly quote"
@@ -73,7 +72,7 @@ def _variables(document: Document, settings: ServiceSettings) -> Iterator[tuple[
         for name in names_in(getattr(settings, key)):
             group, dot, rest = name.partition(".")
             has_input |= group in ("input", "messages")
-            if _VARIABLE.fullmatch(name):
+            if VARIABLE.fullmatch(name):
                 yield name, (key,)
             elif not (group in GROUPS and rest if dot else name in OWN_NAMES):
                 known = ", ".join([*OWN_NAMES, *(f"{each}.KEY" for each in GROUPS)])

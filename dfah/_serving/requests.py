@@ -1,20 +1,19 @@
 """What the webhook and the API's client share. A URL may hold a secret, so none is ever quoted."""
 
 import os
+from contextlib import suppress
 
 import aiohttp
 from yarl import URL
 
+from dfah_protocol.addresses import is_http_url
 from dfah_protocol.errors import ConfigurationError
 
 
 def http_url(text: str, what: str) -> URL:
-    try:
-        url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and url.port and " " not in url.host:
-            return url
-    except ValueError:
-        pass
+    if is_http_url(text):
+        with suppress(ValueError):
+            return URL(text.strip())
     raise ConfigurationError(f"{what} must be a URL such as https://HOST or http://HOST:PORT")
 
 

@@ -9,6 +9,7 @@ import pytest
 import dfah
 from dfah_protocol.canonical import content_hash
 from dfah_protocol.states import ChannelState
+from dfah_worker.agents.program.settings import ProgramSettings
 from support.chat_server import Failure, Reply, turns, usage
 from support.model_server import ModelServer
 from support.processes import eventually
@@ -340,6 +341,22 @@ def test_the_build_covers_named_and_listed_files_wherever_they_lie(tmp_path):
     assert build() == build("copy") == build(b="2", out="2", other="2")
     edits = [build(**{name: "2"}) for name in ("main", "conf", "a", "c")]
     assert len({build(), *edits, build(keys={"env": {"MODE": "strict"}})}) == 6
+
+
+@pytest.mark.parametrize("endpoint", ["http://127.0.0.1:80o0/v1", "http://127.0.0.1 /v1"])
+def test_an_endpoint_that_is_no_url_is_refused_on_reading(endpoint):
+    with pytest.raises(ValueError, match="must be a URL"):
+        ProgramSettings(endpoint=endpoint, model="m", command="run")
+
+
+def test_a_command_spells_placeholders_as_every_other_key_does():
+    words = ("run", "${ model }", "${ conversation_id }", "${ state.db }", "$${model}", "${HOME}")
+    settings = ProgramSettings(endpoint="http://127.0.0.1:1", model="m", command=words)
+
+    filled = settings.command_with({"model": "m", "conversation_id": "c", "state.db": "d"})
+
+    assert filled == ["run", "m", "c", "d", "${model}", "${HOME}"]
+    assert settings.names_conversation and settings.named_state == {"state.db"}
 
 
 def test_a_file_that_changes_during_a_run_fails_the_episodes(tmp_path, server):

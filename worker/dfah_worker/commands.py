@@ -3,15 +3,15 @@
 import asyncio
 import io
 import os
-import signal
+import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from dfah_protocol.forks import kept_from_forks
-from dfah_worker.processes import kill_at_close
+from dfah_worker.processes import kill_at_close, kill_group
 from dfah_worker.threads import in_thread
 
 LONGEST_OUTPUT = 1 << 20
@@ -25,6 +25,13 @@ class Ended(NamedTuple):
     exit_code: int | None
     stdout: bytes
     end_of_stderr: bytes
+
+
+def split_command(line: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(line))
+    except ValueError:
+        raise ValueError("command has an unclosed quote; write it as a list") from None
 
 
 async def run_process(
@@ -54,7 +61,7 @@ async def run_process(
             )
             pipes = _Pipes(process, given, stop)
             stack.callback(pipes.close)
-            stack.callback(_kill_group, process.pid)
+            stack.callback(kill_group, process.pid)
             # It outlives a cancellation, to collect the killed process.
             exited = asyncio.ensure_future(in_thread(process.wait))
             kill_at_close(read_end, process.pid)
@@ -64,11 +71,6 @@ async def run_process(
             await asyncio.wait([pipes.finished], timeout=_LAST_OUTPUT_S)
         exit_code = None if stop.done() else exited.result()
     return Ended(exit_code, bytes(pipes.stdout), bytes(pipes.stderr))
-
-
-def _kill_group(leader: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
 
 
 class _Pipes:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import signal
+from contextlib import suppress
 
 
 def kill_at_close(read_end: int, group: int) -> None:
@@ -17,6 +18,11 @@ def kill_at_close(read_end: int, group: int) -> None:
             return
         fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def crash_kind(exit_code: int) -> str:

@@ -1,12 +1,15 @@
 """Fills the `${placeholders}` of an agent file. A value is never read as a template itself."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from dfah_protocol.canonical import canonical_json
+from dfah_protocol.conversations import as_text
 
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{\s*([^{}]*?)\s*\}")
+# A placeholder in capitals names a variable of the worker's environment.
+VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+
 Lookup = Callable[[str], Any]
 
 
@@ -18,14 +21,17 @@ def names_in(template: Any) -> Iterator[str]:
             yield from names_in(member)
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else canonical_json(value).decode()
-
-
 def filled_text(template: str, lookup: Lookup, escape: Callable[[str], str] = str) -> str:
     """`$${` stands for `${`."""
     return _PLACEHOLDER.sub(
         lambda found: "${" if found[1] is None else escape(as_text(lookup(found[1]))), template
+    )
+
+
+def partly_filled(template: str, values: Mapping[str, str]) -> str:
+    """Any other placeholder stays as it is written."""
+    return _PLACEHOLDER.sub(
+        lambda found: "${" if found[1] is None else values.get(found[1], found[0]), template
     )
 
 

@@ -5,10 +5,12 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from dfah_protocol.addresses import is_http_url
 from dfah_protocol.records.base import Text
 from dfah_worker.state.hooks import DEFAULT_TIMEOUT_S
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 
 class HookSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -38,9 +40,9 @@ class ModelSettings(AgentSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         # No message repeats the value, which may be a key in the wrong place.
-        url = urlsplit(self.endpoint)
-        if url.scheme not in ("http", "https") or not url.hostname:
+        if not is_http_url(self.endpoint):
             raise ValueError("endpoint must be a URL such as https://api.openai.com/v1")
+        url = urlsplit(self.endpoint)
         if "@" in url.netloc or url.query:
             raise ValueError("endpoint is stored, so it takes no login or query; use api_key_env")
         if self.api_key_env and not VARIABLE_NAME.fullmatch(self.api_key_env):

@@ -24,7 +24,7 @@ from dfah_worker.agents.served import ServedAgent
 from dfah_worker.deadlines import Deadline, Stalls
 from dfah_worker.execution.jobs import Job, Runner
 from dfah_worker.execution.scoring import before_scoring
-from dfah_worker.processes import kill_at_close
+from dfah_worker.processes import kill_at_close, kill_group
 from dfah_worker.threads import in_thread
 
 # The child's own timeout comes first, because it still knows which tools were called.
@@ -96,8 +96,7 @@ class Child:
         """With whatever the agent started."""
         if not self._is_killed:
             self._is_killed = True
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            kill_group(self._process.pid)
 
     async def play(self, job: Job, stalls: Stalls) -> Outcome:
         """Raises ChildGoneError."""

@@ -1,19 +1,19 @@
 """What an agent file says of one MCP server."""
 
 import re
-import shlex
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
+from dfah_protocol.addresses import is_http_url
 from dfah_protocol.records.base import Text
-from dfah_worker.templates import names_in
+from dfah_worker.agents.settings import HEADER_NAME
+from dfah_worker.commands import split_command
+from dfah_worker.templates import VARIABLE, names_in
 
 _OVER_HTTP = ("http", "streamable-http", "streamable_http", "streamablehttp")
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _OF_EPISODE = re.compile(r"state\.\w+|folder|case_id")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 
 class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -47,7 +47,7 @@ class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             raise ValueError("a server with a command takes env, and one with a url takes headers")
         if self.url:
             _check_url(self.url)
-        if not all(map(_HEADER_NAME.fullmatch, self.headers)):
+        if not all(map(HEADER_NAME.fullmatch, self.headers)):
             raise ValueError("headers: a name cannot hold spaces or colons")
         if not all(map(_OF_EPISODE.fullmatch, self.placeholders - set(self.variables))):
             raise ValueError(
@@ -58,7 +58,7 @@ class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def words(self) -> tuple[str, ...]:
         if not isinstance(self.command, str):
             return (*self.command, *self.args)
-        return (self.command, *self.args) if self.args else tuple(shlex.split(self.command))
+        return (self.command, *self.args) if self.args else split_command(self.command)
 
     @property
     def _to_connect(self) -> list[str]:
@@ -71,17 +71,16 @@ class ServerEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     @property
     def variables(self) -> list[str]:
         """Those of the worker's environment that it names."""
-        return sorted(filter(_VARIABLE.fullmatch, self.placeholders))
+        return sorted(filter(VARIABLE.fullmatch, self.placeholders))
 
     @property
     def is_shared(self) -> bool:
         """Whether one connection serves all the episodes of a process."""
-        return not self.per_episode and all(map(_VARIABLE.fullmatch, names_in(self._to_connect)))
+        return not self.per_episode and all(map(VARIABLE.fullmatch, names_in(self._to_connect)))
 
 
 def _check_url(text: str) -> None:
-    url = urlsplit(text)
-    if url.scheme not in ("http", "https") or not url.hostname or "${" in text:
+    if not is_http_url(text) or "${" in text:
         raise ValueError("url must be a plain URL such as https://tools.example.com/mcp")
-    if "@" in url.netloc:
+    if "@" in urlsplit(text).netloc:
         raise ValueError("url takes no login; put it in headers, as Bearer ${TOKEN}")

@@ -6,7 +6,6 @@ while a grandchild holds the pipes, and passes the server's output to the log wi
 
 import asyncio
 import os
-import signal
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -22,7 +21,7 @@ from mcp.types import jsonrpc_message_adapter
 from dfah_protocol.forks import kept_from_forks
 from dfah_protocol.redaction import mask
 from dfah_protocol.waiting import task_group
-from dfah_worker.processes import kill_at_close
+from dfah_worker.processes import kill_at_close, kill_group
 
 _LONGEST_MESSAGE_BYTES = 64 << 20
 _KEPT_LINES, _KEPT_CHARACTERS = 12, 300
@@ -55,8 +54,7 @@ class ServerProcess:
         """With whatever it started."""
         if (pid := self._pid) is not None:
             self._pid = None
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(pid, signal.SIGKILL)
+            kill_group(pid)
 
     @asynccontextmanager
     async def transport(self) -> AsyncIterator[tuple[Any, Any]]:

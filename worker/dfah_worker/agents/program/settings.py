@@ -1,18 +1,17 @@
 """What a program's agent file says."""
 
-import re
-import shlex
 from collections.abc import Mapping
 from typing import Literal
 
 from dfah_protocol.records.base import Text
 from dfah_worker.agents.settings import VARIABLE_NAME, ModelSettings
+from dfah_worker.commands import split_command
 from dfah_worker.state.current import STATE
-from dfah_worker.templates import names_in
+from dfah_worker.templates import names_in, partly_filled
 
 # What `command` and `env` may name as ${placeholders}, beside the state and the variables of `env`.
 MODEL, CONVERSATION_ID = "model", "conversation_id"
-_PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
+
 _SHELL_SYNTAX = frozenset({"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"})
 
 
@@ -39,24 +38,19 @@ class ProgramSettings(ModelSettings, frozen=True, kw_only=True):
 
     @property
     def words(self) -> tuple[str, ...]:
-        if not isinstance(self.command, str):
-            return self.command
-        try:
-            return tuple(shlex.split(self.command))
-        except ValueError:
-            raise ValueError("command has an unclosed quote; write it as a list") from None
+        return split_command(self.command) if isinstance(self.command, str) else self.command
 
     def command_with(self, placeholders: Mapping[str, str]) -> list[str]:
         """Any other ${name} stays, since it may be a shell's."""
-        return [
-            _PLACEHOLDER.sub(lambda found: placeholders.get(found[1], found[0]), word)
-            for word in self.words
-        ]
+        return [partly_filled(word, placeholders) for word in self.words]
+
+    @property
+    def _named(self) -> set[str]:
+        return set(names_in([*self.words, self.env]))
 
     @property
     def named_state(self) -> set[str]:
-        in_command = (name for word in self.words for name in _PLACEHOLDER.findall(word))
-        return {name for name in (*in_command, *names_in(self.env)) if name.startswith(STATE)}
+        return {name for name in self._named if name.startswith(STATE)}
 
     @property
     def base_url(self) -> str:
@@ -64,5 +58,4 @@ class ProgramSettings(ModelSettings, frozen=True, kw_only=True):
 
     @property
     def names_conversation(self) -> bool:
-        is_in_command = self.command_with({CONVERSATION_ID: ""}) != list(self.words)
-        return is_in_command or CONVERSATION_ID in names_in(self.env)
+        return CONVERSATION_ID in self._named

@@ -8,12 +8,13 @@ from urllib.parse import quote
 from uuid import UUID
 
 from dfah_protocol.canonical import bytes_hash, to_plain
+from dfah_protocol.conversations import as_text
 from dfah_protocol.errors import AgentContractError
 from dfah_protocol.records.suite import Case
 from dfah_worker.agents.interface import RunContext
 from dfah_worker.agents.service.settings import ServiceSettings
 from dfah_worker.state.current import current_episode, state_variables
-from dfah_worker.templates import as_text, filled, filled_text
+from dfah_worker.templates import filled, filled_text
 
 OWN_NAMES = ("input", "messages", "history", "conversation_id", "case_id")
 # Each is followed by a dot and a key.

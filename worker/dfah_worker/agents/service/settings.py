@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from dfah_protocol.addresses import parse_address
+from dfah_protocol.addresses import is_http_url, parse_address
 from dfah_protocol.records.base import Text
 from dfah_worker.agents.observed import UNSPECIFIED
 from dfah_worker.agents.settings import AgentSettings
@@ -42,9 +42,9 @@ class ServiceSettings(AgentSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         # No message repeats the URL, which may hold a key.
-        url = urlsplit(self.url.strip())
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        if not is_http_url(self.url):
             raise ValueError("url must be one such as https://staging.example.com/triage")
+        url = urlsplit(self.url.strip())
         if "@" in url.netloc:
             raise ValueError("url is stored, so it takes no login; send one in headers")
         if "$" in url.netloc:
