@@ -1,33 +1,19 @@
 """Writes the files of an export. One appears under its name only when it is whole."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 from uuid import uuid4
 
 from dfah._export.aggregate import Source, aggregate_record, instances_reference
 from dfah._export.instances import InstanceWriter, encode
 from dfah._export.layout import layout_of
 from dfah._export.result import EveryEvalEverExportResult
+from dfah._files.writing import private_file
 from dfah_coordinator.evidence.bench_runs import BenchReading
 from dfah_coordinator.evidence.locations import Location, locate, read_report
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_protocol.errors import ArtifactError
-
-
-@contextmanager
-def private_file(path: Path) -> Iterator[IO[bytes]]:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    staged = path.with_name(f".{path.name}.{uuid4().hex[:8]}.part")
-    try:
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            yield file
-        staged.replace(path)
-    finally:
-        staged.unlink(missing_ok=True)
 
 
 def export_folder(out: Location | None, run: Location, reading: Reading, kind: str) -> Path:

@@ -14,7 +14,7 @@ from typing import IO, Any
 import msgspec
 import zstandard
 
-from dfah._files.text import FileError, line_at
+from dfah._files.text import MAX_FILE_BYTES, FileError, line_at
 from dfah_tracing.exports import as_otlp
 from dfah_tracing.exports.others import file_kind
 from dfah_tracing.exports.requests import PARTIAL
@@ -22,7 +22,6 @@ from dfah_tracing.otlp import Decoder, OtlpError, OtlpTooLargeError, unreadable_
 from dfah_tracing.runs import Unavailable
 from dfah_tracing.spans import Span
 
-LARGEST_FILE_BYTES = 512 * 2**20
 _FORMATS = (
     "give OTLP traces as protobuf or JSON lines, as the Collector's file exporter writes, "
     "or the JSON of Jaeger, Tempo, Langfuse or the Python SDK"
@@ -104,8 +103,8 @@ def _unpacked(file: io.BufferedReader) -> bytes:
         unpack = next((u for magic, u in _UNPACKERS.items() if start.startswith(magic)), None)
         source, data = unpack(file) if unpack else file, io.BytesIO()
         while chunk := source.read(2**20):
-            if data.write(chunk) and data.tell() > LARGEST_FILE_BYTES:
-                raise OtlpTooLargeError(f"it holds more than {LARGEST_FILE_BYTES >> 20} MiB")
+            if data.write(chunk) and data.tell() > MAX_FILE_BYTES:
+                raise OtlpTooLargeError(f"it holds more than {MAX_FILE_BYTES >> 20} MiB")
     return data.getvalue()
 
 

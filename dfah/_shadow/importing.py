@@ -1,7 +1,6 @@
 """Makes a suite of trace files."""
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from hashlib import sha256
@@ -12,6 +11,7 @@ from msgspec import UNSET
 
 from dfah._files import FileError
 from dfah._files.traces import read_spans
+from dfah._files.writing import private_file
 from dfah_coordinator.shadow.cases import CaseRules, ExaminedTrace, pseudonym, without_undecided
 from dfah_coordinator.shadow.examining import examine_alone
 from dfah_coordinator.shadow.sampling import rank
@@ -138,12 +138,8 @@ def write_suite(suite: Suite, path: Path) -> None:
 
         text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False, width=100)
     path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-        staged.replace(path)
+        with private_file(path) as file:
+            file.write(text.encode())
     except OSError as error:
-        staged.unlink(missing_ok=True)
         raise ConfigurationError(f"cannot write {path}: {error.strerror}") from None

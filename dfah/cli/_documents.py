@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from dfah._files.writing import write_shared
 from dfah_coordinator.evidence.locations import locate
 from dfah_storage import keys
 
@@ -35,13 +36,10 @@ def refuse_evidence_folders(
 
 
 def write_document(path: str, content: str | bytes) -> None:
-    encoded = content.encode() if isinstance(content, str) else content
     if path == STDOUT:
-        click.echo(encoded, nl=False)
-        return
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(encoded)
+        click.echo(content.encode() if isinstance(content, str) else content, nl=False)
+    else:
+        write_shared(path, content)
 
 
 def apart_from(*paths: str | None) -> AbstractContextManager[object]:

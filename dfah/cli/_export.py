@@ -32,7 +32,8 @@ def _export_tables(
     run: str, out: str | None, form: str, names: tuple[str, ...], as_json: bool
 ) -> None:
     from dfah._export.tables import write_tables
-    from dfah._export.writing import export_folder, private_file
+    from dfah._export.writing import export_folder
+    from dfah._files.writing import private_file
     from dfah_coordinator.evidence.locations import read_report
     from dfah_coordinator.evidence.warnings import warnings_of
 

@@ -6,6 +6,7 @@ import click
 
 from dfah._files import Document
 from dfah._files.rubrics import rubric_in
+from dfah._files.writing import write_shared
 from dfah._grading.played import read_played
 from dfah._grading.sheet import grading_sheet
 from dfah._loops import run_blocking
@@ -51,8 +52,7 @@ def sheet_command(
         warn(warning)
     if not sheet.rows:
         raise ConfigurationError(f"there is no answer{' of these tasks' * bool(tasks)} to grade")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(sheet.text.encode("utf-8-sig"))  # Excel reads UTF-8 only after this mark.
+    write_shared(out, sheet.text.encode("utf-8-sig"))  # Excel reads UTF-8 only after this mark.
     if as_json:
         print_json({"sheet": str(out), "rows": sheet.rows, "warnings": sheet.warnings})
     else:

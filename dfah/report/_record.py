@@ -7,8 +7,8 @@ from typing import Self
 
 from msgspec.structs import asdict
 
+from dfah._files.writing import write_shared
 from dfah._loops import run_blocking
-from dfah._pages.writing import write_text
 from dfah.report._renderings import render_html
 from dfah.report._warnings import report_warnings
 from dfah_coordinator.evidence.locations import Location, locate, read_case, read_report
@@ -34,11 +34,11 @@ class Report(ReportRecord, frozen=True, kw_only=True):
     def to_json(self, path: Location | None = None) -> str:
         text = canonical_json(self).decode() + "\n"
         if path is not None:
-            write_text(path, text)
+            write_shared(path, text)
         return text
 
     def to_html(self, path: Location) -> Path:
-        return write_text(path, render_html(self))
+        return write_shared(path, render_html(self))
 
     def compare(
         self,
