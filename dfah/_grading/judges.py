@@ -8,7 +8,7 @@ from dfah._files.grades import SCORE
 from dfah._grading.played import PlayedRun
 from dfah_coordinator.measures.grading import Item, Ratings
 from dfah_coordinator.measures.intervals import Scale
-from dfah_coordinator.measures.scores import scale_of
+from dfah_coordinator.measures.scores import scale_of, scores_of
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.plan import Attempt, Scorer
 from dfah_protocol.scores import MODEL_JUDGED
@@ -30,10 +30,7 @@ async def latest_scores(runs: Sequence[PlayedRun]) -> dict[str, GivenScores]:
     found: dict[str, GivenScores] = {}
     for run in runs:
         episodes = list(run.episodes())
-        sealed = {
-            each.outcome.attempt: (each.outcome.extras and each.outcome.extras.scores) or {}
-            for each in episodes
-        }
+        sealed = {each.outcome.attempt: scores_of(each.outcome) for each in episodes}
         latest = {pin.name: (pin, sealed) for pin in run.reading.plan.design.scorers}
         for record in (await read_rescorings(run.store)).values():
             later = {Attempt(each.episode, each.attempt): each.scores for each in record.attempts}

@@ -12,12 +12,12 @@ from dfah._loading.modules import import_object, is_file
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.scores import ACCURACY
+from dfah_worker.scoring.applying import LARGEST_SCORE
 from dfah_worker.scoring.scorers import BUILT_IN, Answer, LoadedScorer, lacking, offer
 from dfah_worker.sources import source_hash
 
 ScorerFunction = Callable[[Answer], Any]
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
-_WIDEST_END = 1e15
 # Functions that were handed over in Python, which their reference may not reach.
 _handed_over: dict[str, ScorerFunction] = {}
 
@@ -37,9 +37,9 @@ def _end(function: ScorerFunction, name: str, end: str, open_end: float) -> floa
     value = getattr(function, end, None)
     if value is None or value == open_end:
         return None
-    if not isinstance(value, Real) or not abs(float(value)) <= _WIDEST_END:
+    if not isinstance(value, Real) or not abs(float(value)) <= LARGEST_SCORE:
         raise ConfigurationError(
-            f"{name}.{end} is {value!r:.60}; give a number within ±{_WIDEST_END:g}, or leave it out"
+            f"{name}.{end} is {value!r:.60}; give a number within ±{LARGEST_SCORE:g}, or leave it out"
         )
     return float(value)
 

@@ -11,7 +11,7 @@ from dfah.cli._output import print_table, say
 from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.review import decision_counts
-from dfah_coordinator.measures.scores import ScoreTally, case_scores, described, scale_of
+from dfah_coordinator.measures.scores import ScoreTally, case_scores, described, scale_of, scores_of
 from dfah_protocol.formats.plan import Scorer
 from dfah_protocol.plan import Plan
 from dfah_protocol.scores import Scores
@@ -26,7 +26,7 @@ def case_means(group: Group, scorers: Sequence[Scorer]) -> dict[str, float | Non
 
 def replay_scores(group: Group) -> dict[int, Scores]:
     return {
-        replay: (outcome.extras and outcome.extras.scores) or {}
+        replay: scores_of(outcome)
         for replay, outcome in enumerate(group.replays)
         if outcome is not None
     }

@@ -21,7 +21,7 @@ from dfah.cli._output import print_json, say, warn
 from dfah.cli._run_arguments import given_store, run_arguments
 from dfah.cli._run_flags import run_flag
 from dfah.suite import Suite as SuiteFile
-from dfah_coordinator.measures.scores import described
+from dfah_coordinator.measures.scores import described, scores_of
 from dfah_coordinator.studies.differences import add_differences
 from dfah_coordinator.studies.rescored import rescored_tally
 from dfah_protocol.errors import ConfigurationError
@@ -45,10 +45,7 @@ def _suite(given: str | None, run: PlayedRun) -> Suite:
 def _changed(rescored: Rescored) -> dict[str, int]:
     """For each scorer that the run had too, the episodes whose score is now another."""
     run, _, record = rescored
-    sealed = {
-        each.outcome.attempt[:]: (each.outcome.extras and each.outcome.extras.scores) or {}
-        for each in run.episodes()
-    }
+    sealed = {each.outcome.attempt[:]: scores_of(each.outcome) for each in run.episodes()}
     had = {pin.name for pin in run.reading.plan.design.scorers}
     return {
         name: sum(

@@ -56,7 +56,7 @@ def failed_by_itself(outcome: Outcome) -> bool:
     return kind is not None and not outcome.lost and kind not in _UNOBSERVED
 
 
-def _stored_scores(outcome: Outcome) -> Scores:
+def scores_of(outcome: Outcome) -> Scores:
     return (outcome.extras and outcome.extras.scores) or {}
 
 
@@ -90,7 +90,7 @@ def case_scores(group: Group, scorer: Scorer) -> CaseScores:
     if scorer.tasks and group.task not in scorer.tasks:
         return found
     for outcome in filter(None, group.replays):
-        scores = _stored_scores(outcome)
+        scores = scores_of(outcome)
         if (score := scores.get(scorer.name)) is not None:
             found.given.append(score)
         elif scorer.name in scores:

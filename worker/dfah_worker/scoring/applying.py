@@ -14,7 +14,7 @@ from dfah_worker.scoring.scorers import BUILT_IN, Answer, DoubtfulScore, loaded
 from dfah_worker.threads import in_thread, is_async
 
 LONGEST_SCORING_S = 300.0
-_LARGEST_SCORE = 1e15
+LARGEST_SCORE = 1e15
 # By scorer: its score, why it failed, or None if it has nothing to say.
 ScoreResults = Mapping[str, float | DoubtfulScore | BaseException | None]
 
@@ -90,8 +90,8 @@ def _as_score(value: Any, pin: Scorer) -> float | None:
         return None
     if isinstance(value, (str, bytes)) or not hasattr(value, "__float__"):
         raise TypeError(f"a scorer returns a number or None, not {type(value).__name__}")
-    if not isfinite(score := float(value)) or abs(score) > _LARGEST_SCORE:
-        raise ValueError(f"a score must be finite, and at most {_LARGEST_SCORE:g}")
+    if not isfinite(score := float(value)) or abs(score) > LARGEST_SCORE:
+        raise ValueError(f"a score must be finite, and at most {LARGEST_SCORE:g}")
     if pin.lowest is not None and score < pin.lowest:
         raise ValueError(f"the score {score:g} is below {pin.name}.lowest, which is {pin.lowest:g}")
     if pin.highest is not None and score > pin.highest:
