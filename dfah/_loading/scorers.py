@@ -39,7 +39,8 @@ def _end(function: ScorerFunction, name: str, end: str, open_end: float) -> floa
         return None
     if not isinstance(value, Real) or not abs(float(value)) <= LARGEST_SCORE:
         raise ConfigurationError(
-            f"{name}.{end} is {value!r:.60}; give a number within ±{LARGEST_SCORE:g}, or leave it out"
+            f"{name}.{end} is {value!r:.60}; give a number within ±{LARGEST_SCORE:g}, "
+            "or leave it out"
         )
     return float(value)
 

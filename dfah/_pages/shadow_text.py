@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from dfah._pages.links import Linked
 from dfah._pages.text import format_metric
-from dfah._pages.wording import usage
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.shadow.agreement import ProductionAgreement
 from dfah_coordinator.shadow.cases import remedy_for
 from dfah_coordinator.shadow.trend import WindowResult
+from dfah_protocol.money import format_cost
 from dfah_protocol.wording import counted
 
 NONE = "—"
@@ -36,7 +36,7 @@ def _ranged(interval: Interval | None, digits: int = 3) -> str:
 
 
 def _dollars(usd: float | None) -> str:
-    return NONE if usd is None else usage("cost_usd", round(usd, 6))
+    return NONE if usd is None else format_cost(round(usd, 6))
 
 
 def _share(share: float) -> str:

@@ -12,7 +12,7 @@ from dfah_coordinator.measures.alignment import AlignedStep, Cell, Change, Lane
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.intervals import Interval
 from dfah_coordinator.measures.review import Finding, decision_counts
-from dfah_protocol.money import cost_micros, format_usd
+from dfah_protocol.money import format_cost
 from dfah_protocol.records.gate import missed_limits
 from dfah_protocol.records.report import ReportRecord, played_cases, played_episodes
 from dfah_protocol.wording import counted
@@ -277,7 +277,7 @@ def checked(value: float | str) -> str:
 def usage(name: str, value: float) -> str:
     """A figure of USAGE_NAMES, with its unit."""
     if name == "cost_usd":
-        return f"${value:,.2f}" if value >= 1 else format_usd(cost_micros(value))
+        return format_cost(value)
     if name == "latency_ms":
         return f"{value / 1000:,.1f} s" if value >= 1000 else f"{value:.1f} ms"
     return f"{value:,.0f}"

@@ -26,6 +26,11 @@ def to_usd(micros: int) -> float:
     return micros / _MICROS_PER_USD
 
 
+def format_cost(usd: float) -> str:
+    """To the cent from a dollar up, and exact below."""
+    return f"${usd:,.2f}" if usd >= 1 else format_usd(cost_micros(usd))
+
+
 def format_usd(micros: int) -> str:
     dollars, fraction = divmod(micros, _MICROS_PER_USD)
     return f"${dollars}.{f'{fraction:06d}'.rstrip('0').ljust(2, '0')}"

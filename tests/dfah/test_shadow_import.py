@@ -118,7 +118,7 @@ def test_a_file_as_people_have_it_gives_the_same_suite(run_import, tmp_path, for
     ids=range(7),
 )
 def test_a_bad_file_gets_one_line(run_import, monkeypatch, content, said):
-    monkeypatch.setattr(trace_files, "LARGEST_FILE_BYTES", 2 << 20)
+    monkeypatch.setattr(trace_files, "MAX_FILE_BYTES", 2 << 20)
     done = run_import(content)
     assert done.exit_code == 1
     assert said in done.stderr and "traces" in done.stderr and done.stderr.count("\n") == 1
