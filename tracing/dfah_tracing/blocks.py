@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from dfah_tracing.values import as_arguments, as_traced, decoded, first, first_text, items, members
+from dfah_tracing.values import (
+    as_arguments,
+    as_traced,
+    decoded,
+    first,
+    first_text,
+    is_object,
+    items,
+    members,
+)
 
 _TEXT = frozenset({"text", "input_text", "output_text", "refusal"})
 _MEDIA = frozenset(
@@ -175,7 +184,7 @@ def read_response(body: Mapping[str, Any], told: Any, *, has_flag: bool = False)
     ids = ("tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "call_id", "id")
     result = as_traced(told)
     has_flag |= body.get("status") == "success" or any(
-        isinstance(each, Mapping) and False in (each.get("is_error"), each.get("isError"))
+        is_object(each) and False in (each.get("is_error"), each.get("isError"))
         for each in (body, result)
     )
     failed = _is_flagged(body) or (False if has_flag else None)
@@ -195,7 +204,7 @@ def reports_error(result: Any) -> bool:
         return "content=[" in result and any(
             flag in result for flag in ("isError=True", "is_error=True")
         )
-    if not isinstance(result, (dict, Mapping)):
+    if not is_object(result):
         return False
     if result.get("isError") is True or result.get("is_error") is True:
         return True
@@ -204,7 +213,7 @@ def reports_error(result: Any) -> bool:
 
 def _typed_response(block: Mapping[str, Any], kind: str) -> ToolResponse:
     told = first(block, "response", *_ITEM_RESULTS, "server_tool_call_response", "content")
-    form = first_text(told, "type") if isinstance(told, Mapping) else None
+    form = first_text(told, "type") if is_object(told) else None
     failed = kind == "tool-error"
     if form and kind == "tool-result":  # The Vercel AI SDK's wrapping.
         failed, told = form.startswith(("error", "execution-denied")), told.get("value", told)
@@ -221,7 +230,7 @@ def _without_ciphertext(told: Any) -> Any:
         return told
     return [
         {key: value for key, value in each.items() if key != "encrypted_content"}
-        if isinstance(each, Mapping)
+        if is_object(each)
         else each
         for each in told
     ]
@@ -257,7 +266,7 @@ def _built_in_call(item: Mapping[str, Any], kind: str) -> list[Part]:
 
 def is_call_block(value: Any) -> bool:
     """Only the kinds that are listed, since a user's own data may hold a `phone_call`."""
-    if not isinstance(value, Mapping):
+    if not is_object(value):
         return False
     if kind := first_text(value, "type"):
         return kind in _REQUESTS or kind in _PROVIDER_REQUESTS or kind in _RESPONSES
@@ -270,7 +279,7 @@ def is_aside(kind: str | None) -> bool:
 
 def is_block(value: Any) -> bool:
     """Whether JSON that might be the user's own data is a block."""
-    if not isinstance(value, Mapping):
+    if not is_object(value):
         return False
     if kind := first_text(value, "type"):
         is_content = kind in _TEXT or kind in _MEDIA or kind in ("thinking", "reasoning")

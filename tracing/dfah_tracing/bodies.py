@@ -13,14 +13,14 @@ from dfah_tracing.apis import APIS
 from dfah_tracing.apis.api import answered
 from dfah_tracing.apis.gemini import searches
 from dfah_tracing.messages import Message, read_messages
-from dfah_tracing.values import first, items, members
+from dfah_tracing.values import first, is_object, items, members
 
 
 def request_messages(body: Any) -> list[Message]:
     """Empty if the body has no form that is known."""
     if body is UNSET:
         return []
-    listed = items(first(body, "messages", "contents", "input") if _is_object(body) else body)
+    listed = items(first(body, "messages", "contents", "input") if is_object(body) else body)
     if len(listed) == 1 and isinstance(listed[0], list):  # LangChain sends a batch of one.
         listed = listed[0]
     # Anything else is the repr of an object that had no JSON form.
@@ -31,23 +31,19 @@ def reply_messages(body: Any) -> list[Message]:
     """Empty if the body has no form that is known."""
     if isinstance(body, list):
         return [message for each in body for message in reply_messages(each)]
-    if not _is_object(body):
+    if not is_object(body):
         return []
     if generations := items(body.get("generations")):  # LangChain.
         batch = map(members, items(generations[0]) or generations)
-        return [_generation(each) for each in batch if _is_object(each.get("message"))]
+        return [_generation(each) for each in batch if is_object(each.get("message"))]
     if message := members(members(body.get("output")).get("message")):  # Bedrock's Converse.
         return [answered(message, body.get("stopReason"))]
     found = (api.reply_messages(body) for api in APIS)
     return next((messages for messages in found if messages is not None), [])
 
 
-def _is_object(value: Any) -> bool:
-    return isinstance(value, Mapping)
-
-
 def _is_message(value: Any) -> bool:
-    return _is_object(value) and not value.keys().isdisjoint(("role", "type", "parts"))
+    return is_object(value) and not value.keys().isdisjoint(("role", "type", "parts"))
 
 
 def _generation(generation: Mapping[str, Any]) -> Message:

@@ -18,6 +18,8 @@ from dfah_tracing.replays import CAPTURE_ONLY, REPLAY_MARK, SCOPE, current_run
 from dfah_tracing.spans import Event, Span, SpanKind
 from dfah_tracing.tree import kind_of
 
+_Watch = Callable[[Span, SpanKind], None]
+_WORK = (SpanKind.MODEL, SpanKind.TOOL)
 _current: ContextVar["Capture | None"] = ContextVar("dfah_capture", default=None)
 # By span id. A span's children belong to its episode, even in a thread that lacks the context.
 _owners: dict[int, "Capture"] = {}
@@ -26,9 +28,9 @@ _lock = threading.Lock()
 
 
 class Capture:
-    """`watch` sees the run's own spans as they start and as they end, and may raise."""
+    """`watch` sees the run's own model and tool spans as they start and end, and may raise."""
 
-    def __init__(self, watch: Callable[[Span], None]) -> None:
+    def __init__(self, watch: _Watch) -> None:
         self.run_id = current_run.get()
         self.is_open = True
         self._watch = watch
@@ -45,19 +47,16 @@ class Capture:
 
     @property
     def has_work_under_way(self) -> bool:
-        work = (SpanKind.MODEL, SpanKind.TOOL)
-        return any(kind_of(span) in work for span in self.unfinished_spans)
+        return any(kind_of(span) in _WORK for span in self.unfinished_spans)
 
     def start(self, key: int, span: sdk.ReadableSpan) -> None:
         _owners[key] = self
         self._started[key] = span
-        if not self._is_inside_tool(span):
-            self._watch(_plain(span))
+        self._show(span, _plain(span))
 
     def end(self, key: int, span: sdk.ReadableSpan) -> None:
         self._ended[key] = ended = _plain(span)
-        if not self._is_inside_tool(span):
-            self._watch(ended)
+        self._show(span, ended)
 
     def add(self, span: Span) -> None:
         self._ended[int(span.span_id, 16)] = span
@@ -66,6 +65,10 @@ class Capture:
         self.is_open = False
         for key in list(self._started):
             _owners.pop(key, None)
+
+    def _show(self, span: sdk.ReadableSpan, plain: Span) -> None:
+        if (kind := kind_of(plain)) in _WORK and not self._is_inside_tool(span):
+            self._watch(plain, kind)
 
     def _is_inside_tool(self, span: sdk.ReadableSpan) -> bool:
         while span.parent and (parent := self._started.get(span.parent.span_id)):
@@ -77,7 +80,7 @@ class Capture:
 
 
 @contextmanager
-def capturing(provider: object, watch: Callable[[Span], None]) -> Iterator[Capture]:
+def capturing(provider: object, watch: _Watch) -> Iterator[Capture]:
     """`provider` is one that the user keeps apart from the global one, or None."""
     with _lock:
         if provider is None and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):

@@ -1,10 +1,12 @@
 """Looks for signs that a path has more calls than were read."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from dfah_tracing.blocks import Runner
-from dfah_tracing.dialects import DIALECTS, KEYS
+from dfah_tracing.dialect import Dialect
+from dfah_tracing.dialects import DIALECTS, KEYS, overrides
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.path import ToolPath
 from dfah_tracing.values import HIDDEN, first_text, members
@@ -57,7 +59,7 @@ def may_hide_hosted_calls(turns: list[ModelSpan]) -> bool:
         return False
     return any(
         not turn.has_reply_body
-        and not any(dialect.lists_hosted_calls(turn.span) for dialect in DIALECTS)
+        and not any(says(turn.span) for says in overrides(Dialect.lists_hosted_calls))
         and _offers_hosted_tool(turn)
         for turn in turns
     )
@@ -97,10 +99,17 @@ def _tells_of_calls(turn: ModelSpan) -> bool:
         return False
     is_quoting = any(_CALL_IN_TEXT.search(text) for each in turn.made for text in each.texts)
     for key, value in turn.span.attributes.items():
-        if not value or value in ("[]", "{}", "null", HIDDEN) or _OF_REQUEST.search(key):
+        if not value or value in ("[]", "{}", "null", HIDDEN):
             continue
-        if _CALL_KEY.search(key):
-            return True
-        if not is_quoting and _OF_REPLY.search(key) and _CALL_IN_TEXT.search(str(value)):
+        holds_calls, holds_reply = _holds(key)
+        if holds_calls or (holds_reply and not is_quoting and _CALL_IN_TEXT.search(str(value))):
             return True
     return False
+
+
+@lru_cache(maxsize=1024)
+def _holds(key: str) -> tuple[bool, bool]:
+    """Whether an attribute is named for the calls in a reply, and whether for a reply."""
+    if _OF_REQUEST.search(key):
+        return False, False
+    return bool(_CALL_KEY.search(key)), bool(_OF_REPLY.search(key))

@@ -4,7 +4,8 @@ from msgspec import UNSET
 
 from dfah_protocol.canonical import canonical_json
 from dfah_tracing.blocks import Runner, ToolRequest
-from dfah_tracing.dialects import DIALECTS
+from dfah_tracing.dialect import Dialect
+from dfah_tracing.dialects import overrides
 from dfah_tracing.messages import Message
 from dfah_tracing.model_spans import ModelSpan, first_found
 from dfah_tracing.path import PathEntry
@@ -12,7 +13,7 @@ from dfah_tracing.spans import Span
 
 
 def is_output_tool(name: str, spans: list[Span]) -> bool:
-    return any(dialect.is_output_tool(name, spans) for dialect in DIALECTS)
+    return any(says(name, spans) for says in overrides(Dialect.is_output_tool))
 
 
 def is_not_text(message: Message) -> bool:
@@ -21,7 +22,7 @@ def is_not_text(message: Message) -> bool:
 
 def given_to(root: Span) -> list[Message]:
     """What an agent's own span says that it started from."""
-    if state := first_found(dialect.run_input(root) for dialect in DIALECTS):
+    if state := first_found(Dialect.run_input, root):
         return state
     own = ModelSpan.as_listed(root)
     return [] if own.is_cut else own.given
@@ -35,7 +36,7 @@ def user_messages(root: Span | None, turn: ModelSpan | None) -> list[Message]:
     sources = [turn.given if turn and not turn.is_cut else []]
     if root is not None:
         sources.insert(0, given_to(root))
-        sources.append(first_found(dialect.run_history(root) for dialect in DIALECTS))
+        sources.append(first_found(Dialect.run_history, root))
     found = [[message for message in source if message.is_from_user] for source in sources]
     found = [each for each in found if each and (each[-1].texts or is_not_text(each[-1]))]
     if not found:
@@ -54,12 +55,16 @@ def output_tool(
         return steps[-1]
     if turn is None:
         return None
-    is_declared = root is not None and any(dialect.has_typed_output(root) for dialect in DIALECTS)
     for step in reversed(steps):
-        is_output = is_output_tool(step.request.name, spans)
-        if step.request in turn.requests and (is_output or (is_declared and step.is_unanswered)):
+        if step.request in turn.requests and (
+            is_output_tool(step.request.name, spans) or (step.is_unanswered and _is_typed(root))
+        ):
             return step
     return None
+
+
+def _is_typed(root: Span | None) -> bool:
+    return root is not None and any(says(root) for says in overrides(Dialect.has_typed_output))
 
 
 def final_output(root: Span | None, turn: ModelSpan | None, typed: PathEntry | None) -> str | None:
@@ -87,13 +92,13 @@ def answer_of(last: list[Message], steps: list[PathEntry]) -> str | None:
 def _typed_answer(call: ToolRequest) -> str | None:
     if call.arguments is None:
         return None
-    answers = (dialect.answer_in(call.name, call.arguments) for dialect in DIALECTS)
+    answers = (read(call.name, call.arguments) for read in overrides(Dialect.answer_in))
     answer = next((each for each in answers if each is not UNSET), call.arguments)
     return answer if isinstance(answer, str) else canonical_json(answer).decode()
 
 
 def _declared_output(root: Span) -> str | None:
-    made = first_found(dialect.run_output(root) for dialect in DIALECTS)
+    made = first_found(Dialect.run_output, root)
     if not made and not (own := ModelSpan.as_listed(root)).is_cut:
         made = own.made
     if made and made[-1].role == "assistant" and not made[-1].requests:

@@ -29,6 +29,7 @@ from dfah_tracing.values import (
     decoded,
     first,
     first_text,
+    is_object,
     items,
     members,
     unflatten,
@@ -47,10 +48,8 @@ _ROLES = {
 _MESSAGE_TYPES = frozenset({*_ROLES, *_ROLES.values(), "message"})
 _CONTENT = ("parts", "contents", "content")
 # The other members that may hold calls.
-_BESIDE_CONTENT = (
-    *("tool_calls", "invalid_tool_calls", "function_call", "function_call_name"),
-    *("additional_kwargs", "tool_outputs", "executed_tools", "annotations"),
-)
+_LISTED_CALLS = ("tool_calls", "invalid_tool_calls", "function_call", "function_call_name")
+_PROVIDER_CALLS = ("tool_outputs", "executed_tools", "annotations")
 
 
 @dataclass
@@ -104,12 +103,14 @@ def read_message(raw: Any, role: str = "user") -> Message:
     if message.role == "tool" and not any(map(is_call_block, blocks)):
         message.add([read_response(raw, unwrap_blocks(content))])
         return message
-    message.add(part for block in blocks for part in read_block(block))
+    for block in blocks:
+        message.add(read_block(block))
     if is_aside(message.role):  # OpenLLMetry gives thinking a message of its own.
         message.texts.clear()
-    if any(map(raw.get, _BESIDE_CONTENT)):
+    if any(map(raw.get, _LISTED_CALLS)):
         _add_listed_calls(message, raw)
-        for holder in (raw, members(raw.get("additional_kwargs"))):
+    for holder in (raw, members(raw.get("additional_kwargs"))):
+        if any(map(holder.get, _PROVIDER_CALLS)):
             message.add(_provider_calls(holder))
     return message
 
@@ -144,16 +145,16 @@ def _role(raw: Mapping[str, Any], default: str) -> str:
 
 
 def _blocks(content: Any) -> list[Mapping[str, Any]]:
-    if isinstance(content, Mapping):
-        return _blocks(content["parts"]) if "parts" in content else [content]
-    if not isinstance(content, str):
-        return [
-            each if isinstance(each, Mapping) else {"text": each} for each in items(content) if each
-        ]
-    parsed = items(decoded(content)) if content.startswith("[") else []
-    if parsed and (all(map(is_block, parsed)) or any(map(is_call_block, parsed))):
-        return _blocks(parsed)
-    return [{"text": content}]
+    if isinstance(content, str):
+        parsed = items(decoded(content)) if content.startswith("[") else []
+        if parsed and (all(map(is_block, parsed)) or any(map(is_call_block, parsed))):
+            return _blocks(parsed)
+        return [{"type": "text", "text": content}]
+    if isinstance(content, (list, tuple)):
+        return [each if is_object(each) else {"text": each} for each in content if each]
+    if not is_object(content):
+        return []
+    return _blocks(content["parts"]) if "parts" in content else [content]
 
 
 def _add_listed_calls(message: Message, raw: Mapping[str, Any]) -> None:
@@ -214,5 +215,7 @@ def _provider_calls(holder: Mapping[str, Any]) -> list[Part]:
 
 def flattened(span: Span, *prefixes: str) -> list[Any]:
     """The messages that are spelled out in numbered attributes, under the first such prefix."""
-    found = next(filter(None, (unflatten(span.attributes, prefix) for prefix in prefixes)), [])
-    return [each for each in found if each != HIDDEN]
+    for prefix in prefixes:
+        if found := unflatten(span.attributes, prefix):
+            return [each for each in found if each != HIDDEN]
+    return []

@@ -1,9 +1,10 @@
 """A model call: what it was given, what it answered, and what it used."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from msgspec import UNSET
@@ -12,7 +13,8 @@ from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.request_parts import part_hashes
 from dfah_tracing.blocks import Runner, ToolRequest, ToolResponse
 from dfah_tracing.bodies import reply_messages, request_messages
-from dfah_tracing.dialects import DIALECTS, KEYS
+from dfah_tracing.dialect import Dialect
+from dfah_tracing.dialects import KEYS, overrides
 from dfah_tracing.messages import Message
 from dfah_tracing.runs import ModelCall
 from dfah_tracing.spans import Span, SpanKind
@@ -41,8 +43,7 @@ class ModelSpan:
         """The messages that the span lists, and those in the bodies of a model call."""
         turn = cls.as_listed(span, is_nested=is_nested)
         try:
-            sent = first_found(request_messages(each.request_body(span)) for each in DIALECTS)
-            got = _reply(span)
+            sent, got = _request(span), _reply(span)
         except CutShortError:
             turn.is_cut = True
             return turn
@@ -54,12 +55,11 @@ class ModelSpan:
     def as_listed(cls, span: Span, *, is_nested: bool = False) -> "ModelSpan":
         """For an agent's or a tool's span, whose input and output are no provider's bodies."""
         try:
-            given = first_found(dialect.given(span) for dialect in DIALECTS)
-            made = first_found(dialect.made(span) for dialect in DIALECTS)
+            given, made = first_found(Dialect.given, span), first_found(Dialect.made, span)
         except CutShortError:
             return cls(span, [], [], True, is_nested)
-        for dialect in DIALECTS:
-            dialect.correct_messages(span, given + made)
+        for correct in overrides(Dialect.correct_messages):
+            correct(span, given + made)
         lost = span.dropped_attributes or span.dropped_events
         is_cut = bool(lost) or any(event.dropped_attributes for event in span.events)
         return cls(span, given, made, is_cut, is_nested)
@@ -102,12 +102,14 @@ class ModelSpan:
         latest = self.given[spoke[-1] + 1 :] if spoke else self.given
         return [response for message in latest for response in message.responses]
 
-    def model_call(self) -> ModelCall:
+    @cached_property
+    def call(self) -> ModelCall:
+        """Ask only once `is_nested` is settled."""
         attributes = self.span.attributes
         asked = {
             name: value
-            for dialect in reversed(DIALECTS)
-            for name, value in dialect.request_settings(self.span).items()
+            for read in reversed(overrides(Dialect.request_settings))
+            for name, value in read(self.span).items()
             if value is not None
         }
         answered = first_text(attributes, *KEYS.response_model)
@@ -125,7 +127,7 @@ class ModelSpan:
 def asked_for(span: Span) -> list[ToolRequest]:
     """`ModelSpan.of(span).requests`, without the cost of reading the history."""
     try:
-        listed = first_found(dialect.made(span) for dialect in DIALECTS)
+        listed = first_found(Dialect.made, span)
     except CutShortError:
         return []
     with suppress(CutShortError):
@@ -133,8 +135,14 @@ def asked_for(span: Span) -> list[ToolRequest]:
     return _requests(listed)
 
 
+def _request(span: Span) -> list[Message]:
+    found = (request_messages(body_of(span)) for body_of in overrides(Dialect.request_body))
+    return next(filter(None, found), [])
+
+
 def _reply(span: Span) -> list[Message]:
-    return first_found(reply_messages(dialect.reply_body(span)) for dialect in DIALECTS)
+    found = (reply_messages(body_of(span)) for body_of in overrides(Dialect.reply_body))
+    return next(filter(None, found), [])
 
 
 def _requests(messages: list[Message]) -> list[ToolRequest]:
@@ -194,7 +202,7 @@ def _starts_during(span: Span, other: Span) -> bool:
 def request_hash(turns: list[ModelSpan]) -> str | None:
     requests = set()
     for turn in _first_turns(turns):
-        call, system = turn.model_call(), instructions(turn.span)
+        call, system = turn.call, instructions(turn.span)
         said = [(message.role, message.texts) for message in turn.listed]
         requests.add(ascii((call.model, call.parameters, system, said)))
     return bytes_hash("\n".join(sorted(requests)).encode()) if turns else None
@@ -205,7 +213,7 @@ def request_parts(turns: list[ModelSpan]) -> bytes:
     parts: dict[str, set[str]] = {"model": set(), "settings": set()}
     parts |= {"instructions": set(), "input": set()}
     for turn in _first_turns(turns):
-        call = turn.model_call()
+        call = turn.call
         system = [each.texts for each in turn.listed if each.role == "system"]
         said = [(each.role, each.texts) for each in turn.listed if each.role != "system"]
         seen = (call.model, call.parameters, (instructions(turn.span), system), said)
@@ -219,20 +227,26 @@ def instructions(span: Span) -> Any:
     return next((span.attributes[key] for key in KEYS.instructions if key in span.attributes), None)
 
 
-def first_found(answers: Iterable[list[Message]]) -> list[Message]:
-    return next(filter(None, answers), [])
+def first_found(method: Callable[[Dialect, Span], list[Message]], span: Span) -> list[Message]:
+    """The messages of the first dialect that finds any."""
+    for read in overrides(method):
+        if found := read(span):
+            return found
+    return []
 
 
 def tools_offered(span: Span) -> list[str]:
     """The names of the tools that a model's or an agent's span lists."""
-    listed = [each for dialect in DIALECTS for each in dialect.tools_offered(span)]
+    listed = [_described(each) for read in overrides(Dialect.tools_offered) for each in read(span)]
     # Gemini groups its functions in one tool.
-    listed = [
-        f for each in listed for f in items(members(each).get("function_declarations")) or [each]
-    ]
-    described = (members(each) or {"name": each} for each in listed)
+    tools = [f for each in listed for f in items(each.get("function_declarations")) or [each]]
+    described = map(_described, tools)
     names = (first_text(members(each.get("function")) or each, "name") for each in described)
     return [name for name in names if name]
+
+
+def _described(tool: Any) -> Mapping[str, Any]:
+    return members(tool) or {"name": tool}
 
 
 def read_model_spans(tree: Tree) -> list[ModelSpan]:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from dfah_tracing.blocks import Runner, ToolRequest, ToolResponse, reports_error
-from dfah_tracing.dialects import DIALECTS
+from dfah_tracing.dialect import Dialect
+from dfah_tracing.dialects import overrides
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.runs import Channel, TracedCall, Unavailable
 from dfah_tracing.tool_spans import ToolSpan
@@ -40,8 +41,8 @@ class PathEntry:
 
     def call(self, offered: tuple[str, ...]) -> TracedCall | None:
         call: TracedCall | None = self._call(offered)
-        for dialect in DIALECTS:
-            call = call and dialect.corrected_call(call)
+        for corrected in overrides(Dialect.corrected_call):
+            call = call and corrected(call)
         return call
 
     def _call(self, offered: tuple[str, ...]) -> TracedCall:
@@ -213,7 +214,7 @@ class _Dialogue:
 
 def _has_call_id(request: ToolRequest) -> bool:
     call_id = request.call_id
-    return call_id is not None and all(dialect.is_call_id(call_id) for dialect in DIALECTS)
+    return call_id is not None and all(says(call_id) for says in overrides(Dialect.is_call_id))
 
 
 def _pair(
@@ -222,6 +223,8 @@ def _pair(
     key: Callable[[ToolRequest | ToolSpan], Hashable | None],
 ) -> list[ToolSpan]:
     """Give each step the first free execution with its key. Returns those still free."""
+    if not executions:
+        return []
     free: dict[Hashable, deque[ToolSpan]] = defaultdict(deque)
     for execution in executions:
         free[key(execution)].append(execution)

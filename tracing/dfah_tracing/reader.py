@@ -153,7 +153,7 @@ class _Trace:
         calls = tuple(filter(None, (step.call(offered) for step in steps)))
         said = ends.user_messages(first_root, self.first)
         output = None if failed else ends.final_output(last_root, self.last, typed)
-        model_calls = tuple(turn.model_call() for turn in self.all_turns)
+        model_calls = tuple(turn.call for turn in self.all_turns)
 
         unfinished = Unavailable.RUN_FAILED if failed else Unavailable.PARTIAL_RUN
         missing = self._path_gaps(

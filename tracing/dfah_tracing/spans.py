@@ -49,6 +49,8 @@ class SpanKind(Enum):
 
 def raised(span: Span, name: str) -> bool:
     """Whether the span ended with an exception of this class."""
+    if not span.events and "error.type" not in span.attributes:
+        return False
     kinds = [span.attributes.get("error.type")]
     kinds += (event.attributes.get("exception.type") for event in span.events)
     return any(isinstance(kind, str) and kind.rpartition(".")[2] == name for kind in kinds)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from dfah_tracing.blocks import reports_error, unwrap_blocks
-from dfah_tracing.dialect import ToolFields
-from dfah_tracing.dialects import DIALECTS, KEYS
+from dfah_tracing.dialect import Dialect, ToolFields
+from dfah_tracing.dialects import KEYS, overrides
 from dfah_tracing.mcp_requests import failed_mcp_calls, is_among
 from dfah_tracing.model_spans import ModelSpan
 from dfah_tracing.spans import Span, SpanKind
@@ -51,7 +51,7 @@ def read_tool_spans(tree: Tree) -> list[ToolSpan]:
 
 
 def is_paused(span: Span) -> bool:
-    return any(dialect.is_paused(span) for dialect in DIALECTS)
+    return any(says(span) for says in overrides(Dialect.is_paused))
 
 
 def _without_paused(tree: Tree, executions: list[ToolSpan]) -> list[ToolSpan]:
@@ -101,8 +101,8 @@ def _read(span: Span) -> ToolSpan:
         failed=span.failed or "error.type" in attributes,
     )
     as_written = found.arguments
-    for dialect in DIALECTS:
-        found = dialect.read_tool(span, found)
+    for read in overrides(Dialect.read_tool):
+        found = read(span, found)
     call_id, arguments, result, failed = found
     if arguments is UNSET and result is UNSET:
         arguments, result = _from_messages(span)

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from dfah_tracing.dialects import DIALECTS, KEYS
+from dfah_tracing.dialect import Dialect
+from dfah_tracing.dialects import DIALECTS, KEYS, overrides
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.values import first_text
 
@@ -16,8 +17,8 @@ _DEEPEST = 500
 def kind_of(span: Span) -> SpanKind:
     kind = _stated_kind(span)
     if kind is not SpanKind.OTHER:
-        for dialect in DIALECTS:
-            kind = dialect.corrected_kind(span, kind)
+        for corrected in overrides(Dialect.corrected_kind):
+            kind = corrected(span, kind)
     return kind
 
 
@@ -28,8 +29,8 @@ def _stated_kind(span: Span) -> SpanKind:
         if kind := kinds.get((first_text(attributes, key) or "").lower()):
             return kind
     # Older instrumentations name no kind, and the attribute limit can drop it.
-    for dialect in () if declared else DIALECTS:
-        if kind := dialect.implied_kind(span):
+    for implied in () if declared else overrides(Dialect.implied_kind):
+        if kind := implied(span):
             return kind
     # A kind that is not known is a model call only if it also counts tokens.
     if declared and attributes.keys().isdisjoint(KEYS.input_tokens):
@@ -55,7 +56,8 @@ class Tree:
         self.spans = sorted(
             self._by_id.values(), key=lambda span: (span.start_ns, -span.end_ns, span.span_id)
         )
-        self._called = self._agents_called_by_tools()
+        tools = self.of_kind(SpanKind.TOOL)
+        self._nesting = {*map(id, tools), *self._agents_called_by(tools)}
 
     def kind(self, span: Span) -> SpanKind:
         return self._kinds[span.trace_id, span.span_id]
@@ -74,12 +76,9 @@ class Tree:
 
     def is_nested(self, span: Span) -> bool:
         """Whether it happened inside a tool call, as a sub-agent's work does."""
-        return any(
-            self.kind(each) is SpanKind.TOOL or id(each) in self._called
-            for each in self.ancestors(span)
-        )
+        return not self._nesting.isdisjoint(map(id, self.ancestors(span)))
 
-    def _agents_called_by_tools(self) -> set[int]:
+    def _agents_called_by(self, tools: list[Span]) -> set[int]:
         """Some instrumentations hang a sub-agent beside the tool that called it, not under it.
 
         It then shows only by running within that call's time.
@@ -90,7 +89,6 @@ class Tree:
             if self.kind(span) not in (SpanKind.MODEL, SpanKind.TOOL)
             and (is_agent_run(span) or agent_name(span))
         ]
-        tools = self.of_kind(SpanKind.TOOL)
         starts = [tool.start_ns for tool in tools]
         last_to_end = list(accumulate(tools, _later_to_end))
         called = set()

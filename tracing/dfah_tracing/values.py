@@ -3,7 +3,7 @@
 import ast
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 from msgspec import UNSET
@@ -12,7 +12,9 @@ from dfah_protocol.canonical import to_plain
 
 # OpenInference puts this in place of content that it was told to hide.
 HIDDEN = "__REDACTED__"
+_NO_TEXT = ("", HIDDEN)
 _LONGEST_REPR = 1_000_000
+_NOT_OBJECTS = frozenset({str, list, type(None), type(UNSET)})
 # OpenInference wraps each list item in a level that says nothing.
 _WRAPPERS = frozenset({"message", "message_content", "tool_call"})
 
@@ -31,7 +33,7 @@ def first(members: Mapping[str, Any], *keys: str) -> Any:
 
 def first_text(members: Mapping[str, Any], *keys: str) -> str | None:
     for key in keys:
-        if isinstance(value := members.get(key), str) and value and value != HIDDEN:
+        if key in members and isinstance(value := members[key], str) and value not in _NO_TEXT:
             return value
     return None
 
@@ -58,8 +60,14 @@ def members(value: Any) -> Mapping[str, Any]:
     """The value as an object, or an empty one."""
     if value is None or value is UNSET:
         return {}
-    found = decoded(value)
-    return found if type(found) is dict or isinstance(found, Mapping) else {}
+    found = decoded(value) if isinstance(value, str) else value
+    return found if type(found) is dict or is_object(found) else {}
+
+
+def is_object(value: Any) -> TypeGuard[Mapping[str, Any]]:
+    """Asking `Mapping` takes several times as long as telling what JSON was decoded to."""
+    kind = type(value)
+    return kind is dict or (kind not in _NOT_OBJECTS and isinstance(value, Mapping))
 
 
 def items(value: Any) -> list[Any]:
@@ -102,6 +110,9 @@ def as_arguments(value: Any) -> Mapping[str, Any] | None:
 
 def unflatten(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
     """The list that attributes such as `prefix.0.tool_calls.1.name` spell out."""
+    # Most spans have no such attribute, and one search tells that sooner than a loop.
+    if prefix not in "".join(attributes):
+        return []
     tree: dict[str, Any] = {}
     for key, value in attributes.items():
         if not key.startswith(prefix):
@@ -114,8 +125,6 @@ def unflatten(attributes: Mapping[str, Any], prefix: str) -> list[Any]:
                     branch[level] = {}
                 branch = branch[level]
         branch.setdefault(leaf, value)
-    if not tree:
-        return []
     return items(_with_lists({key: each for key, each in tree.items() if key.isdecimal()}))
 
 

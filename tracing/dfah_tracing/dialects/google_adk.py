@@ -23,10 +23,11 @@ class GoogleADK(Dialect):
         return SpanKind.OTHER if is_merged else found
 
     def implied_kind(self, span: Span) -> SpanKind | None:
+        attributes = span.attributes
         # Its tool spans have these too, but empty.
-        if any(span.attributes.get(key, "{}") != "{}" for key in (_REQUEST, _RESPONSE)):
+        if attributes.get(_REQUEST, "{}") != "{}" or attributes.get(_RESPONSE, "{}") != "{}":
             return SpanKind.MODEL
-        return SpanKind.TOOL if _ARGUMENTS in span.attributes else None
+        return SpanKind.TOOL if _ARGUMENTS in attributes else None
 
     def correct_messages(self, span: Span, messages: list[Message]) -> None:
         """A call with no id is given its name and its place in the message, as `screen_1`.

@@ -31,20 +31,23 @@ class LangChain(Dialect):
         return raised(span, "GraphInterrupt")
 
     def run_input(self, root: Span) -> list[Message]:
-        return _state_messages(first(root.attributes, "input.value"), "user")
+        return _state_messages(decoded(first(root.attributes, "input.value")), "user")
 
     def run_output(self, root: Span) -> list[Message]:
-        value = first(root.attributes, "output.value")
-        return _state_messages(value, "assistant") if "messages" in members(value) else []
+        state = decoded(first(root.attributes, "output.value"))
+        return _state_messages(state, "assistant") if _has_messages(state) else []
 
     def has_typed_output(self, root: Span) -> bool:
         return "structured_response" in members(root.attributes.get("output.value"))
 
 
-def _state_messages(value: Any, role: str) -> list[Message]:
+def _has_messages(state: Any) -> bool:
+    return isinstance(state, dict) and "messages" in state
+
+
+def _state_messages(state: Any, role: str) -> list[Message]:
     """The messages in a graph's state, or the one text that a chain took or gave."""
-    state = decoded(value)
-    if isinstance(state, dict) and "messages" in state:
+    if _has_messages(state):
         return [read_message(each) for each in items(state["messages"]) or [state["messages"]]]
     if isinstance(state, dict) and len(state) == 1:
         (state,) = state.values()

@@ -7,7 +7,7 @@ from dfah_tracing.ends import is_output_tool
 from dfah_tracing.model_spans import asked_for, tools_offered
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.tool_spans import is_paused, tool_name
-from dfah_tracing.tree import Tree, kind_of
+from dfah_tracing.tree import Tree
 from dfah_worker.tools.call_limit import CallLimit
 from dfah_worker.tools.recorded_tool import guard, guard_known_tools
 
@@ -21,10 +21,8 @@ class ToolCallGuard:
         self._seen: Counter[tuple[str, SpanKind]] = Counter()
         self._counted = 0
 
-    def __call__(self, span: Span) -> None:
-        kind = kind_of(span)
-        if kind in (SpanKind.MODEL, SpanKind.TOOL):
-            guard_known_tools()
+    def __call__(self, span: Span, kind: SpanKind) -> None:
+        guard_known_tools()
         for name in _tools_about_to_run(span, kind):
             guard(name)
             self._seen[span.scope, kind] += 1
