@@ -12,7 +12,7 @@ import dfah
 from dfah_coordinator.measures.slices import SliceTally, exact_tail
 from dfah_protocol.formats.slices import SliceField
 from support.runs import stored_text
-from support.scripted import PARAMETERS, answer
+from support.scripted import answer, manifest_of
 from support.tabled import command, group, run_table
 
 SUITE = """
@@ -53,14 +53,7 @@ def write_suite(folder, text=SUITE, region=lambda n: "north" if n < 20 else "sou
 
 
 def run_suite(suite, out, scorers=("accuracy", length)):
-    manifest = dfah.build_manifest(
-        suite,
-        provider="test",
-        model="m",
-        adapter="scripted",
-        request_parameters=PARAMETERS,
-        git_sha="0" * 40,
-    )
+    manifest = manifest_of(suite)
     agent = dfah.agent(play, manifest=manifest, tools=dfah.ToolRegistry(), suite=suite)
     settings = {"replays": 2, "scorers": scorers, "concurrency": 8}
     return dfah.Replay(suite=suite, out=out, **settings).run(agent)

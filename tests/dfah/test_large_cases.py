@@ -7,7 +7,7 @@ pytestmark = pytest.mark.slow
 
 AGENT = """
 import dfah
-from support.scripted import LOOKUP, PARAMETERS, answer
+from support.scripted import manifest_of, LOOKUP, PARAMETERS, answer
 
 suite = dfah.Suite(
     suite_id="large",
@@ -18,14 +18,7 @@ suite = dfah.Suite(
 )
 tools = dfah.ToolRegistry()
 tools.register(LOOKUP, lambda: "found")
-manifest = dfah.build_manifest(
-    suite,
-    provider="test",
-    model="m",
-    adapter="scripted",
-    request_parameters=PARAMETERS,
-    git_sha="0" * 40,
-)
+manifest = manifest_of(suite)
 
 
 @dfah.agent(manifest=manifest, tools=tools, suite=suite)

@@ -3,9 +3,8 @@
 import tarfile
 
 import pytest
-from click.testing import CliRunner
 
-from dfah.cli import cli
+from support import tabled
 from support.processes import DATA
 from support.runs import replay
 from support.scripted import answer, make_agent
@@ -42,13 +41,7 @@ def policy_file(tmp_path):
 def command(tmp_path, monkeypatch):
     """Runs `dfah` in this process."""
     monkeypatch.chdir(tmp_path)
-
-    def invoke(*arguments, expect=0):
-        done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == expect, done.output
-        return done
-
-    return invoke
+    return tabled.command
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import json
 import re
 
 from support.chat_server import ChatServer, Failure, Reply, Request, _halves, _Handler
-from support.responses_server import _as_messages, _response
 
 _GEMINI = re.compile(r"/models/([^/:]+):(generateContent|streamGenerateContent)$")
 
@@ -62,6 +61,49 @@ def _counts(usage):
         usage["completion_tokens"],
         usage["completion_tokens_details"]["reasoning_tokens"],
     )
+
+
+def _as_messages(given):
+    messages = []
+    for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
+        role = item.get("role") or "assistant"
+        if item.get("type") == "function_call_output":
+            messages.append({"role": "tool", "content": item["output"]})
+        elif role != "assistant" or not messages or messages[-1]["role"] != "assistant":
+            messages.append({"role": role, "content": item.get("content")})
+    return messages
+
+
+def _response(number, body, reply):
+    output = [{"type": "reasoning", "id": f"rs_{number}", "summary": []}]
+    if reply.text:
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        said = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
+        output.append({**said, "status": "completed"})
+    for position, (name, arguments) in enumerate(reply.calls):
+        ids = {"id": f"fc_{number}_{position}", "call_id": f"call_{number}_{position}"}
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        output.append({"type": "function_call", **ids, "name": name, "arguments": text})
+    used = reply.usage and {
+        "input_tokens": reply.usage["prompt_tokens"],
+        "output_tokens": reply.usage["completion_tokens"],
+        "total_tokens": reply.usage["total_tokens"],
+        "input_tokens_details": reply.usage["prompt_tokens_details"],
+        "output_tokens_details": reply.usage["completion_tokens_details"],
+    }
+    return {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1_700_000_000,
+        "status": "completed",
+        "model": body["model"],
+        "instructions": body.get("instructions"),
+        "output": output,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": body.get("tools") or [],
+        "usage": used,
+    }
 
 
 class _Responses:

@@ -1,7 +1,7 @@
 """An agent whose prompt, arguments, results and errors are easy to search for."""
 
 import dfah
-from support.scripted import LOOKUP, PARAMETERS, SCREEN, answer
+from support.scripted import LOOKUP, SCREEN, answer, manifest_of
 
 PROMPTS = [f"planted-prompt-{number}" for number in range(2)]
 ARGUMENTS = {"account": "planted-argument"}
@@ -35,12 +35,5 @@ agent = dfah.agent(
     _play,
     suite=suite,
     tools=tools,
-    manifest=dfah.build_manifest(
-        suite,
-        provider="test",
-        model="m",
-        adapter="scripted",
-        request_parameters=PARAMETERS,
-        git_sha="0" * 40,
-    ),
+    manifest=manifest_of(suite),
 )

@@ -68,19 +68,25 @@ async def _echo(**arguments):
     return arguments
 
 
-def make_agent(function, *, cases=2, lookup=_echo, screen=_echo, model="m"):
-    """An agent from `function(case, context)`, which usually ends in `answer(case, context)`."""
-    suite, tools = make_suite(cases), dfah.ToolRegistry()
-    tools.register(LOOKUP, lookup)
-    tools.register(SCREEN, screen)
-    manifest = dfah.build_manifest(
+def manifest_of(suite, model="m", **fields):
+    """The one that the requests of `answer` keep to."""
+    return dfah.build_manifest(
         suite,
         provider="test",
         model=model,
         adapter="scripted",
         request_parameters=PARAMETERS,
         git_sha="0" * 40,
+        **fields,
     )
+
+
+def make_agent(function, *, cases=2, lookup=_echo, screen=_echo, model="m"):
+    """An agent from `function(case, context)`, which usually ends in `answer(case, context)`."""
+    suite, tools = make_suite(cases), dfah.ToolRegistry()
+    tools.register(LOOKUP, lookup)
+    tools.register(SCREEN, screen)
+    manifest = manifest_of(suite, model)
     return dfah.agent(function, manifest=manifest, tools=tools, suite=suite)
 
 

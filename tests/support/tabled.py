@@ -12,7 +12,7 @@ from dfah_coordinator.measures.groups import measure_group
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.states import ChannelState, EpisodeStatus
 from support.runs import replay
-from support.scripted import PARAMETERS, answer
+from support.scripted import answer, manifest_of
 
 
 def _call(call):
@@ -47,14 +47,7 @@ def run_table(
         result = answer(case, context, decision, model=model)
         return result.model_copy(update=report(context)) if report else result
 
-    manifest = dfah.build_manifest(
-        described,
-        provider="test",
-        model=model,
-        adapter="scripted",
-        request_parameters=PARAMETERS,
-        git_sha="0" * 40,
-    )
+    manifest = manifest_of(described, model)
     agent = dfah.agent(play, manifest=manifest, tools=tools, suite=described)
     return replay(agent, out, replays=len(next(iter(table.values()))), concurrency=16, **settings)
 

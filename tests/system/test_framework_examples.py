@@ -11,8 +11,8 @@ import pytest
 from dfah import Report
 from support.chat_server import ChatServer, Reply, turns
 from support.listeners import ProxyThatRefuses
+from support.model_server import ModelServer
 from support.processes import REPOSITORY, dfah, environment
-from support.responses_server import ResponsesServer
 
 EXAMPLES = REPOSITORY / "examples" / "existing_agents"
 FRAMEWORKS = ["with_pydantic_ai", "with_langgraph", "with_openai_agents"]
@@ -105,7 +105,7 @@ for number, function in enumerate(functions):
 def test_run_sync_side_by_side_on_the_responses_api(tmp_path):
     calls = [("get_customer_profile", {"customer_id": "C-1"}), ("check_sanctions", {"name": "Q"})]
     script = turns(Reply(calls=calls), "DECISION: DISMISS")
-    with ResponsesServer(script) as model, ProxyThatRefuses() as outside:
+    with ModelServer(script) as model, ProxyThatRefuses() as outside:
         done = subprocess.run(
             [sys.executable, "-c", BLOCKING_CALLS, tmp_path],
             cwd=EXAMPLES,

@@ -9,7 +9,7 @@ from dfah_worker.scoring import scorers
 from dfah_worker.scoring.truth import expected_answer
 from support.processes import dfah as run_dfah
 from support.runs import outcomes_of
-from support.scripted import PARAMETERS, answer, make_agent, make_suite
+from support.scripted import answer, make_agent, make_suite, manifest_of
 
 
 def number_case(**truth):
@@ -119,15 +119,7 @@ def test_numbers_read_for_a_run_of_the_first_release_are_warned_of(release, is_m
         return answer(case, context, "€5m")
 
     suite = make_suite().model_copy(update={"cases": [number_case()]})
-    manifest = dfah.build_manifest(
-        suite,
-        provider="test",
-        model="m",
-        adapter="scripted",
-        request_parameters=PARAMETERS,
-        git_sha="0" * 40,
-        library_version=release,
-    )
+    manifest = manifest_of(suite, library_version=release)
     agent = dfah.agent(play, manifest=manifest, tools=make_agent(play).tools, suite=suite)
     dfah.Replay(suite=suite, out=tmp_path).run(agent)
     assert (
