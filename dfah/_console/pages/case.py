@@ -9,7 +9,7 @@ from starlette.responses import Response
 from dfah._console.context import console_of
 from dfah._console.pages.case_index import CaseIndex
 from dfah._console.pages.run import OpenedRun, filter_of, opened_run, report_at_hand, report_of
-from dfah._console.pages.site import PAGE_ROWS, ConsoleLinks, page, paged, reading_page
+from dfah._console.pages.site import PAGE_ROWS, ConsoleLinks, number_in, page, paged, reading_page
 from dfah._console.pages.transcripts import folded
 from dfah._pages import side_by_side, wording
 from dfah._pages.analysis import aligned
@@ -49,13 +49,8 @@ def _neighbours(index: CaseIndex, chosen: CaseFilter, case_id: str) -> dict[str,
 
 def _pair(request: Request, group: Group, alignment: Alignment) -> tuple[int, int]:
     ran = [replay for replay, outcome in enumerate(group.replays) if outcome] + [0, 0]
-    pair = list(usual_pair(alignment) or ran[:2])
-    for side, name in enumerate(("left", "right")):
-        if given := request.query_params.get(name):
-            if not (given.isascii() and given.isdecimal()) or len(given) > 9:
-                raise HTTPException(400, f"{name} must be a replay's number, not {given[:40]!r}")
-            pair[side] = int(given)
-    return pair[0], pair[1]
+    left, right = usual_pair(alignment) or ran[:2]
+    return number_in(request, "left", left), number_in(request, "right", right)
 
 
 async def _transcripts(

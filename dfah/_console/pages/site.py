@@ -63,13 +63,17 @@ class Paged(Generic[_Item]):
         return (self.number - 1) * PAGE_ROWS + 1
 
 
+def number_in(request: Request, name: str, default: int) -> int:
+    given = request.query_params.get(name) or str(default)
+    if not (given.isascii() and given.isdecimal()) or len(given) > 9:
+        raise HTTPException(400, f"{name} must be a whole number, not {given[:40]!r}")
+    return int(given)
+
+
 def paged(request: Request, items: Sequence[_Item]) -> Paged[_Item]:
     """A page past the end is the last one, since a list may have shrunk since it was linked to."""
-    given = request.query_params.get("page") or "1"
-    if not (given.isascii() and given.isdecimal()) or len(given) > 9:
-        raise HTTPException(400, f"page must be a whole number, not {given[:40]!r}")
     pages = max(1, -(-len(items) // PAGE_ROWS))
-    number = min(max(1, int(given)), pages)
+    number = min(max(1, number_in(request, "page", 1)), pages)
     return Paged(items[(number - 1) * PAGE_ROWS : number * PAGE_ROWS], number, pages, len(items))
 
 
