@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from dfah._files import Document
 from dfah._files.shapes import Where
 from dfah._loading.shared_keys import secret_in, suite_of
+from dfah_protocol.addresses import HEADER_NAME
 from dfah_protocol.redaction import remember_secret
 from dfah_worker.agents.service.agent import ServiceAgent
 from dfah_worker.agents.service.replies import LOCATIONS, check_location
 from dfah_worker.agents.service.requests import CONTROL_CHARACTER, GROUPS, OWN_NAMES
 from dfah_worker.agents.service.settings import ServiceSettings
-from dfah_worker.agents.settings import HEADER_NAME
 from dfah_worker.templates import VARIABLE, filled_text, names_in
 
 _OUR_HEADERS = ("traceparent", "baggage", "content-length", "transfer-encoding")

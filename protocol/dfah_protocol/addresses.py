@@ -1,8 +1,9 @@
-"""An address to listen on, or to send requests to."""
+"""Checks of addresses, URLs and the names of headers."""
 
 import re
 from urllib.parse import urlsplit
 
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _ADDRESS = re.compile(r"(?:\[([\da-fA-F:.]+)\]|([\w-]+(?:\.[\w-]+)*)):(\d{1,5})", re.ASCII)
 
 

@@ -50,7 +50,8 @@ def _neighbours(index: CaseIndex, chosen: CaseFilter, case_id: str) -> dict[str,
 def _pair(request: Request, group: Group, alignment: Alignment) -> tuple[int, int]:
     ran = [replay for replay, outcome in enumerate(group.replays) if outcome] + [0, 0]
     left, right = usual_pair(alignment) or ran[:2]
-    return number_in(request, "left", left), number_in(request, "right", right)
+    what = "a replay's number"
+    return number_in(request, "left", left, what), number_in(request, "right", right, what)
 
 
 async def _transcripts(

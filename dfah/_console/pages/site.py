@@ -63,10 +63,10 @@ class Paged(Generic[_Item]):
         return (self.number - 1) * PAGE_ROWS + 1
 
 
-def number_in(request: Request, name: str, default: int) -> int:
+def number_in(request: Request, name: str, default: int, what: str = "a whole number") -> int:
     given = request.query_params.get(name) or str(default)
     if not (given.isascii() and given.isdecimal()) or len(given) > 9:
-        raise HTTPException(400, f"{name} must be a whole number, not {given[:40]!r}")
+        raise HTTPException(400, f"{name} must be {what}, not {given[:40]!r}")
     return int(given)
 
 

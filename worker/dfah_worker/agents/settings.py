@@ -10,7 +10,6 @@ from dfah_protocol.records.base import Text
 from dfah_worker.state.hooks import DEFAULT_TIMEOUT_S
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 
 class HookSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

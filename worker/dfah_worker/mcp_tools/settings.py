@@ -6,9 +6,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from dfah_protocol.addresses import is_http_url
+from dfah_protocol.addresses import HEADER_NAME, is_http_url
 from dfah_protocol.records.base import Text
-from dfah_worker.agents.settings import HEADER_NAME
 from dfah_worker.commands import split_command
 from dfah_worker.templates import VARIABLE, names_in
 
