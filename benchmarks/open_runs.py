@@ -1,6 +1,7 @@
 """A fleet with many open runs and a store 50 ms away, on a directory and on MinIO."""
 
 import asyncio
+import multiprocessing
 import os
 import random
 import subprocess
@@ -128,7 +129,8 @@ def _on_minio(scratch: Path, runs: int) -> _Measured:
 
 def open_runs(scratch: Path) -> Figures:
     """The fleets mostly wait, so those on directories run side by side, and then those on MinIO."""
-    with ProcessPoolExecutor(3) as processes:
+    # Not forked, since an earlier part may have used a bucket in this process.
+    with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as processes:
         directories = [
             processes.submit(_on_directory, scratch, *each)
             for each in ((30, 1), (200, 1), (200, 2))

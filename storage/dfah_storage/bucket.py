@@ -1,6 +1,7 @@
 """A store in an S3, GCS or Azure bucket. Create-if-absent is the service's conditional write."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -21,6 +22,12 @@ _LONG_LISTING_S = 300.0
 _RETRIES = 4
 # GCS allows one write a second to a name, and the client gives up sooner.
 _THROTTLED_PAUSE_S = 1.1
+# The client starts its threads at the first request, and a fork does not inherit them.
+_processes_that_asked: set[int] = set()
+_FORKED = (
+    "this process was forked from one that had used a bucket, so it gets no answer; "
+    'start it with multiprocessing.get_context("spawn")'
+)
 
 
 class _HungUpError(StoreError):
@@ -110,6 +117,7 @@ class BucketStore(Store):
         self, request: Awaitable[_Result], extra_s: float = 0, *, may_miss: bool = False
     ) -> _Result:
         """Wait for a request. Only a conflict, and a missing key if allowed, pass as they are."""
+        _processes_that_asked.add(os.getpid())
         try:
             async with asyncio.timeout(_ANSWER_S + extra_s):
                 return await request
@@ -118,6 +126,8 @@ class BucketStore(Store):
         except Exception as error:  # A panic in the client has no class that can be imported.
             if may_miss and is_missing_key(error):
                 raise
+            if isinstance(error, TimeoutError) and len(_processes_that_asked) > 1:
+                raise StoreError(f"cannot use the store {self.url}: {_FORKED}") from None
             if is_throttled(error):
                 raise _ThrottledError(explain(self.url, error)) from None
             kind = _HungUpError if is_hang_up(error) else StoreError

@@ -3,6 +3,8 @@
 import base64
 import os
 import socket
+import subprocess
+import sys
 import time
 
 import pytest
@@ -230,3 +232,24 @@ async def test_azure_names_a_missing_container_and_a_wrong_key(azure, monkeypatc
     assert "has no such bucket" in await complaints("az://absent/runs")
     monkeypatch.setenv("DFAH_STORE_AZURE_STORAGE_ACCOUNT_KEY", base64.b64encode(b"wrong").decode())
     assert "refused access" in await complaints(azure.url)
+
+
+FORKING_PROGRAM = """
+import asyncio, multiprocessing, sys
+from dfah_storage import bucket, locations
+
+def read():
+    asyncio.run(locations.open_store(sys.argv[1]).get("key"))
+
+read()
+bucket._ANSWER_S = 0.2
+child = multiprocessing.get_context("fork").Process(target=read)
+child.start()
+child.join()
+"""
+
+
+def test_a_fork_of_a_process_that_used_a_bucket_is_told_to_spawn(bucket):
+    words = [sys.executable, "-c", FORKING_PROGRAM, bucket.url]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=60, check=True)
+    assert 'start it with multiprocessing.get_context("spawn")' in done.stderr
