@@ -15,7 +15,7 @@ from dfah.report import Report
 from dfah.report._record import public_report
 from dfah.report._warnings import log_policy_warnings, log_warnings
 from dfah.suite import Suite
-from dfah_coordinator.evidence.locations import read_report
+from dfah_coordinator.evidence.reading import read_run
 from dfah_coordinator.gates.records import AppliedGate, apply_own_policy
 from dfah_coordinator.planning.prepare import prepare_run
 from dfah_coordinator.planning.settings import controls_for
@@ -162,8 +162,9 @@ class Replay:
         folder = expanded(named).absolute()  # The agent may change the working directory.
         if (sealed := await run_locally(prepared, served, self._options, stop)) is None:
             return None
-        reading = await read_report(folder)
-        applied = await apply_own_policy(DirectoryStore(folder), reading)
+        run = DirectoryStore(folder)
+        reading = await read_run(run, known=sealed.reading)
+        applied = await apply_own_policy(run, reading)
         return _Played(public_report(reading, str(folder), sealed.reuse), applied, str(named))
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from dfah._runtime.earlier_runs import set_aside
 from dfah._runtime.last_command import remember_command
 from dfah._runtime.workers import LOCAL_STORE_RETRY_S, LocalWorkers, child_command, run_folders
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.planning.names import default_folders
 from dfah_coordinator.runs.local import (
     local_driver,
@@ -113,6 +114,8 @@ def expanded(folder: Path) -> Path:
 class SealedRun(NamedTuple):
     # The warning that nothing was played, if so.
     reuse: str | None
+    # None if an earlier command sealed it.
+    reading: Reading | None
 
 
 async def run_locally(
@@ -145,4 +148,5 @@ async def run_locally(
             if view.history.seal is None or not await driver.step():
                 return None
             remedy = "--fresh (fresh=True in Python) plays it again"
-            return SealedRun(await reuse_warning(view, opened_at, remedy=remedy))
+            reuse = await reuse_warning(view, opened_at, remedy=remedy)
+            return SealedRun(reuse, view.sealed_reading)

@@ -68,7 +68,10 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
         click.echo(f"Interrupted; nothing was lost. {command} resumes the run.", err=True)
         raise click.exceptions.Exit(EXIT_INTERRUPTED)
     again = ["dfah", *(word for word in sys.argv[1:] if word != "--fresh")]
-    conclude(str(folder), as_json=as_json, again=again, shown_as=str(named), reuse=sealed.reuse)
+    reuse, known = sealed
+    conclude(
+        str(folder), as_json=as_json, again=again, shown_as=str(named), reuse=reuse, known=known
+    )
     if not as_json:
         for case_id in prepared.plan.design.only_cases[:1]:
             inspect = shlex.join(["dfah", "inspect", str(named), "--case", case_id])

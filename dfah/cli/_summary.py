@@ -9,6 +9,7 @@ from dfah._operating.result import RunResult, read_result
 from dfah._pages.text import coverage_line, metrics_line
 from dfah.cli._exit_codes import EXIT_NO_USABLE_GROUP
 from dfah.cli._output import print_json, printable, say, warn
+from dfah_coordinator.evidence.reading import Reading
 from dfah_coordinator.gates.records import AppliedGate
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.journal import Stop
@@ -45,13 +46,14 @@ def conclude(
     again: list[str] | None = None,
     shown_as: str | None = None,
     reuse: str | None = None,
+    known: Reading | None = None,
 ) -> None:
     """Verify and gate the run, print its measures, and exit.
 
     A local run gives its command as `again`, and its folder as it was typed as `shown_as`.
     `reuse` is the warning that the command played nothing.
     """
-    result = run_blocking(read_result(open_store(run)))
+    result = run_blocking(read_result(open_store(run), known))
     if result.stop is None:
         raise ConfigurationError(f"{run} has just been resumed by another command; wait for that")
     again = again or ["dfah", "resume", run]

@@ -122,6 +122,7 @@ async def regenerate(
     journal: Journal,
     record: JournalRecord,
     observers: Sequence[Observer] = (),
+    known: Reading | None = None,
 ) -> Reading:
     """The report of one seal, checked against the measures in that seal."""
     seal, plan, key = record.entry, stored.plan, keys.journal_entry(record.number)
@@ -129,8 +130,11 @@ async def regenerate(
         raise ArtifactError(f"{key} is not a seal of this plan")
     history = history_of(plan, journal.records[: record.number])
     walk = walk_of(run, journal.opening.run_id, plan, history, sealed_packs(seal), seal.stop)
-    tally = await tally_of(plan, walk, observers)
     root = seal_root(record, seal)
+    if known and known.report.episode_artifact_root_sha256 == root and not observers:
+        tally = known.tally
+    else:
+        tally = await tally_of(plan, walk, observers)
     report = reports.build_report(stored, history, tally, seal.stop, root, record.at_us)
     if differing := differing_fields(seal.measures, reports.sealed_measures(report)):
         raise ArtifactError(f"the stored episodes do not give the {differing[0]} that {key} sealed")
@@ -138,12 +142,17 @@ async def regenerate(
 
 
 async def read_run(
-    run: Store, observers: Sequence[Observer] = (), *, report_id: str | None = None
+    run: Store,
+    observers: Sequence[Observer] = (),
+    *,
+    report_id: str | None = None,
+    known: Reading | None = None,
 ) -> Reading:
     """Regenerate the latest report, or the sealed one with this id.
 
     Observers see every group in plan order. ArtifactError names the first piece of a sealed run's
-    evidence that was changed, added or removed.
+    evidence that was changed, added or removed. A process that has just read and checked the packs
+    to seal them gives that reading as `known`, and is spared reading them again.
     """
     # Listed before the journal is read, so that a live run's newer pieces do not look added.
     entries, report_files = await run.keys(keys.JOURNAL), await run.keys(keys.REPORTS)
@@ -162,7 +171,7 @@ async def read_run(
     chosen = last if report_id is None else seals[report_id]
     if not isinstance(chosen.entry, Seal):
         return await _read_unfinished(run, stored, journal, packs, observers)
-    reading = await regenerate(run, stored, journal, chosen, observers)
+    reading = await regenerate(run, stored, journal, chosen, observers, known)
     await _check_report_file(run, reading.report)
     if stored.plan.groups <= reports.MOST_CASES_IN_A_STORED_REPORT:
         for other in (record for record in seals.values() if record is not chosen):

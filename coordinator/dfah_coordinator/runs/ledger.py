@@ -45,7 +45,7 @@ class Ledger:
         self.result_count = 0
         # The number of the latest Resume in the journal, or 0.
         self.resumed_at = 0
-        self.episodes_by_state = Counter({AttemptState.UNRELEASED: plan.episodes})
+        self.episodes_by_state = Counter[int]({AttemptState.UNRELEASED: plan.episodes})
         # One byte an episode. Only the few that were refilled need more.
         self._first_states = bytearray(plan.episodes)
         self._refill_states: dict[int, list[int]] = {}
@@ -198,8 +198,8 @@ class Ledger:
             )
         states = self._states_of(episode)
         after = max(states)
-        self.episodes_by_state[AttemptState(before)] -= 1
-        self.episodes_by_state[AttemptState(after)] += 1
+        self.episodes_by_state[before] -= 1
+        self.episodes_by_state[after] += 1
         if before < AttemptState.OPEN:
             for episodes in self._unfilled.values():
                 episodes.discard(episode)
