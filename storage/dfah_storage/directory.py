@@ -123,10 +123,7 @@ class DirectoryStore(Store):
             make_folder(parent, None if self._may_create_root else self._root)
         staged = f"{self._root}/{_STAGING_PREFIX}{secrets.token_hex(8)}"
         try:
-            with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(value)
-                file.flush()
-                os.fsync(file.fileno())
+            _write_synced(staged, value)
             try:
                 return [_link_if_absent(staged, path) for path in paths]
             finally:
@@ -171,6 +168,18 @@ async def remove_abandoned_writes(store: Store) -> None:
 
     if isinstance(store, DirectoryStore):
         await store._in_thread(remove, store.path)
+
+
+def _write_synced(path: str, value: bytes) -> None:
+    # Not with `open`, which makes three more system calls. After each, a thread waits for the GIL.
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        left = memoryview(value)
+        while left:
+            left = left[os.write(descriptor, left) :]
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _link_if_absent(source: str, target: str) -> bool:
