@@ -35,6 +35,30 @@ def test_the_rate_holds_over_the_fleet_and_is_nearly_reached(
     assert 0.8 * rate <= (len(calls) - 1) / (calls[-1].started - calls[0].started) <= 1.05 * rate
 
 
+def played_by_one_worker(slots, episode_s):
+    async def story(world):
+        world.behave = lasting(episode_s)
+        world.coordinator()
+        world.worker(slots)
+        assert (await world.sealed(await world.submit(slots))).report.status == "complete"
+        return world.calls
+
+    return simulate(story)
+
+
+def test_a_worker_spreads_its_starts_and_still_fills_every_slot():
+    calls = played_by_one_worker(256, episode_s=1.0)
+
+    assert most_at_once(calls) == 256
+    assert most_starts_within(calls, 0.1) <= 128
+
+
+def test_spreading_does_not_hold_back_short_episodes():
+    calls = played_by_one_worker(256, episode_s=0.001)
+
+    assert most_starts_within(calls, 0.1) >= 256
+
+
 @pytest.mark.parametrize("absence", ["not started", "frozen"])
 def test_workers_that_come_late_find_no_backlog_to_rush_through(absence):
     async def story(world):

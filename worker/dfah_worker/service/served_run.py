@@ -37,6 +37,8 @@ _PAUSE_WORTH_TELLING_S = 5.0
 # A result waits for others to share its write, for this part of the time that it took to get.
 _GATHERING = 0.1
 _LONGEST_GATHERING_S = 1.0
+# A local write costs only some CPU, which is not worth losing more to a crash.
+_LOCAL_GATHERING_S = 0.05
 MISSING = Obstacle(
     WaitReason.WRONG_STORE, "the run is not in its store; give it the coordinator's --store"
 )
@@ -231,9 +233,9 @@ class ServedRun:
 
     def _finish(self, block_episodes: int, slowdowns: int, _job: Job, outcome: Outcome) -> None:
         self.committer.add(outcome.episode // block_episodes, outcome)
-        if self._shared.is_service:
-            wait_s = min(_GATHERING * outcome.latency_us / 1e6, _LONGEST_GATHERING_S)
-            self._write_by = min(self._write_by, self._now() + wait_s)
+        longest_s = _LONGEST_GATHERING_S if self._shared.is_service else _LOCAL_GATHERING_S
+        wait_s = min(_GATHERING * outcome.latency_us / 1e6, longest_s)
+        self._write_by = min(self._write_by, self._now() + wait_s)
         self._has_results.set()
         self._unfinished -= 1
         self._throttle.note_end(outcome, slowdowns)

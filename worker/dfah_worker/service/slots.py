@@ -8,6 +8,7 @@ from typing import Protocol
 from dfah_protocol.formats.pack import Outcome
 from dfah_protocol.waiting import Wakeup
 from dfah_worker.execution.jobs import Finish, Job, Runner
+from dfah_worker.service.spacing import Spacing
 from dfah_worker.service.telemetry import EpisodeTelemetry
 from dfah_worker.service.throttle import Throttle
 
@@ -28,6 +29,7 @@ class Slots:
     def __init__(self, count: int, runner: Runner, capacity: Capacity | None) -> None:
         self.count = count
         self.reserved = self.busy = self.episodes_played = 0
+        self.spacing = Spacing(count)
         self._runner = runner
         self._capacity = capacity
         self._telemetry = EpisodeTelemetry()
@@ -66,6 +68,7 @@ class Slots:
         finish(job, outcome)
         self.busy -= 1
         self.episodes_played += 1
+        self.spacing.note_latency(outcome.latency_us / 1e6)
         self._start_claimed()
 
     def note_change(self) -> None:

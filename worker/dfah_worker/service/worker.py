@@ -27,7 +27,6 @@ from dfah_worker.service.served_runs import ANSWER_S, ServedRuns
 from dfah_worker.service.slots import Capacity, Slots
 from dfah_worker.service.throttle import Throttle
 
-_LARGEST_PULL = 128
 _DRAIN_RETRY_S = 30.0
 _LAST_FLUSH_S = 3.0
 _CHECK_S = 0.5
@@ -180,7 +179,7 @@ class Worker:
                     deliveries = await self._try_store(served, throttle, tickets, tasks)
                 else:
                     share = max(1, self._room(throttle) // len(self._agents))
-                    deliveries = await tickets.pull(min(share, _LARGEST_PULL))
+                    deliveries = await tickets.pull(min(share, self.slots.spacing.batch))
                 # Another agent's tickets, or a pause, may have taken the slots during the pull.
                 room = self._room(throttle)
                 taken, surplus = deliveries[:room], deliveries[room:]
@@ -188,6 +187,7 @@ class Worker:
                     self._run_of(offered[0], served, throttle, tasks).offer(offered)
                 await tickets.give_back(surplus)
                 await tickets.ack(taken)
+                await self.slots.spacing.wait_after(len(taken))
             await tickets.close()
         except DFAHError as error:
             self._fail(error)
