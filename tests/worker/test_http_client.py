@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import sys
 from base64 import b64encode
@@ -17,6 +18,7 @@ from dfah._operating.problems import ServerError
 from dfah._operating.server import ServerOperator
 from dfah_protocol.errors import ConfigurationError, ProviderUnavailableError
 from dfah_worker.agents import http_client
+from dfah_worker.agents.proxies import proxy_for
 from dfah_worker.agents.ready.chat import ChatClient
 from dfah_worker.provider_errors import provider_failure
 from dfah_worker.provider_errors.bodies import EndpointError
@@ -166,6 +168,35 @@ async def test_a_plain_connection_that_may_be_dropped_is_not_used_again(first, s
     assert server.connections == 2
 
 
+async def test_a_plain_server_that_dropped_a_request_gets_a_new_connection_for_each_one():
+    dropping, sound = Server(answer(), None), Server()
+    async with dropping.listening() as port, asking(f"http://127.0.0.1:{port}") as ask:
+        await ask()
+        with pytest.raises(aiohttp.ServerDisconnectedError):
+            await ask()
+        assert [await ask(), await ask(), await ask()] == ["yes"] * 3
+    async with sound.listening() as port, asking(f"http://127.0.0.1:{port}") as ask:
+        assert [await ask(), await ask()] == ["yes"] * 2
+    assert (dropping.connections, sound.connections) == (4, 1)
+
+
+async def test_a_long_header_does_not_cost_the_answer():
+    server = Server(answer(header=f"set-cookie: login={'x' * 12_000}"))
+    async with server.listening() as port, asking(f"http://127.0.0.1:{port}") as ask:
+        assert await ask() == "yes"
+
+
+def test_certificates_are_loaded_again_only_when_their_file_changes(tls, tmp_path, monkeypatch):
+    monkeypatch.setenv("CURL_CA_BUNDLE", str(bundle := shutil.copy(tls[1], tmp_path)))
+    first = http_client._certificates()
+    assert http_client._certificates() is first
+    os.utime(bundle, (0, 0))
+    assert http_client._certificates() is not first
+    os.remove(bundle)
+    with pytest.raises(ConfigurationError, match="CURL_CA_BUNDLE"):
+        http_client._certificates()
+
+
 async def test_a_stream_ends_at_done_though_the_server_holds_it_open():
     server = Server(f"HTTP/1.1 200 -\r\n\r\n{EVENTS}".encode())
     async with server.listening() as port, asking(f"http://127.0.0.1:{port}") as ask:
@@ -211,14 +242,35 @@ async def test_a_proxy_s_refusal_does_not_show_its_login(monkeypatch):
     assert "word" not in str(refused.value)
 
 
-async def test_plain_requests_go_through_the_proxy_unless_their_host_is_exempt(monkeypatch):
+async def test_plain_requests_go_through_the_proxy(monkeypatch):
     async with (proxy := Server()).listening() as port:
         monkeypatch.setenv("http_proxy", f"127.0.0.1:{port}")
         async with asking("http://model.test") as ask:
             assert await ask() == "yes"
     assert proxy.heads[0].startswith("POST http://model.test/v1/chat/completions ")
-    monkeypatch.setenv("no_proxy", "model.test")
-    assert http_client._proxy_for("http://model.test") is None
+
+
+@pytest.mark.parametrize(
+    ("entry", "direct", "proxied"),
+    [
+        ("model.test", "a.model.test:8000", "mymodel.test"),
+        ("*.Model.test", "a.model.test", "amodel.test"),
+        ("*.model.test:8000", "a.model.test:8000", "a.model.test:9000"),
+        ("10.0.0.0/8", "10.1.2.3:8000", "11.1.2.3:8000"),
+        ("fd00::/8", "[fd00::1]:8000", "10.1.2.3"),
+        ("fd00::1", "[fd00::1]:8000", "[fd00::2]:8000"),
+        ("http://model.test,https://other.test", "model.test", "other.test"),
+        ("[,:x,10.0.0.0/99", "localhost:8000", "10.0.0.1"),
+        ("", "[::1]:8000", "model.test"),
+    ],
+)
+def test_no_proxy_is_read_as_the_openai_sdk_reads_it(entry, direct, proxied, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.test")
+    monkeypatch.setenv("NO_PROXY", f"first.test, {entry}")
+    assert proxy_for(f"http://{direct}") is None
+    assert proxy_for(f"http://{proxied}") == "http://proxy.test"
+    monkeypatch.setenv("NO_PROXY", f"{entry},*")
+    assert proxy_for(f"http://{proxied}") is None
 
 
 async def test_a_proxy_never_gets_the_console_s_token(tls, monkeypatch):

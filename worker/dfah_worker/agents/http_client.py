@@ -5,17 +5,16 @@ import os
 import ssl
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
-from ipaddress import ip_address
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import certifi
 from aiohttp.connector import Connection
 
 from dfah_protocol.errors import ConfigurationError
+from dfah_worker.agents.proxies import proxy_for
 
 _CERTIFICATE_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _CONNECT_S = 30.0
@@ -23,6 +22,8 @@ _CONNECT_S = 30.0
 # waits 2 s, and uvicorn and Node 5 s.
 _PLAIN_IDLE_S = 1.0
 _TLS_IDLE_S = 4.0
+# aiohttp's own limit of 8 kB is less than the cookies of some login gateways.
+_LONGEST_HEADER = 64 << 10
 
 
 class _PlainResponse(aiohttp.ClientResponse):
@@ -32,11 +33,19 @@ class _PlainResponse(aiohttp.ClientResponse):
     drops one after a stream, and uvicorn after an error. Without TLS, a new one is cheap.
     """
 
+    # Each session has a subclass, to note this of its own server.
+    has_dropped_request = False
+
     async def start(self, connection: Connection) -> aiohttp.ClientResponse:
         protocol = connection.protocol
-        await super().start(connection)
+        try:
+            await super().start(connection)
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
+            type(self).has_dropped_request = True
+            raise
         if protocol is not None and (
-            self.status >= 400
+            self.has_dropped_request
+            or self.status >= 400
             or self.headers.get("Server") == "llama.cpp"
             or self.headers.get("Content-Type", "").startswith("text/event-stream")
         ):
@@ -55,7 +64,7 @@ def open_session(url: str, silence_s: float | None = None, **options: Any) -> ai
     request: a session's own are also sent to the proxy, outside TLS.
     """
     is_plain = urlsplit(url).scheme == "http"
-    proxy = _proxy_for(url)
+    proxy = proxy_for(url)
     connector: Callable[..., aiohttp.TCPConnector] = aiohttp.TCPConnector
     if proxy and proxy.lower().startswith("socks"):
         from dfah_worker.agents.socks import SocksConnector
@@ -67,7 +76,8 @@ def open_session(url: str, silence_s: float | None = None, **options: Any) -> ai
             keepalive_timeout=_PLAIN_IDLE_S if is_plain else _TLS_IDLE_S,
             ssl=True if is_plain else _certificates(),
         ),
-        response_class=_PlainResponse if is_plain else aiohttp.ClientResponse,
+        response_class=type("Plain", (_PlainResponse,), {}) if is_plain else aiohttp.ClientResponse,
+        max_field_size=_LONGEST_HEADER,
         # `trust_env` would look the proxy up in a thread for each request, and read ~/.netrc.
         proxy=proxy,
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -101,29 +111,32 @@ class SharedSession:
 
 
 def _certificates() -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    # A bare image has no certificates of its own, and nor has python.org's build for macOS.
-    if not context.cert_store_stats()["x509"] and not os.environ.get("SSL_CERT_DIR"):
-        context.load_verify_locations(certifi.where())
+    """Loading them holds up the event loop for 0.1 s, and a judge opens many sessions."""
+    named = []
     for name in _CERTIFICATE_FILES:
         if path := os.environ.get(name):
             try:
-                context.load_verify_locations(path)
+                named.append((name, path, os.stat(path).st_mtime_ns))
             except OSError as error:
-                raise ConfigurationError(f"{name} names no file of certificates: {error}") from None
+                raise _no_certificates(name, error) from None
+    return _load_certificates(tuple(named), os.environ.get("SSL_CERT_DIR"))
+
+
+@lru_cache(maxsize=1)
+def _load_certificates(
+    named: tuple[tuple[str, str, int], ...], folder: str | None
+) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    # A bare image has no certificates of its own, and nor has python.org's build for macOS.
+    if not context.cert_store_stats()["x509"] and not folder:
+        context.load_verify_locations(certifi.where())
+    for name, path, _changed_at in named:
+        try:
+            context.load_verify_locations(path)
+        except OSError as error:
+            raise _no_certificates(name, error) from None
     return context
 
 
-def _proxy_for(url: str) -> str | None:
-    parts, proxies = urlsplit(url), getproxies()
-    if _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
-        return None
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    return proxy if proxy is None or "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+def _no_certificates(name: str, error: OSError) -> ConfigurationError:
+    return ConfigurationError(f"{name} names no file of certificates: {error}")
