@@ -1,6 +1,7 @@
 """Deleting or renaming any attribute of a recorded trace gives the same path or none.
 
-The suite tries a seeded sample. `python tests/tracing/test_damaged_traces.py` tries them all.
+So does losing any one span, if the others show it. The suite tries every span, and a seeded sample
+of the attributes. `python tests/tracing/test_damaged_traces.py` tries them all.
 """
 
 import random
@@ -115,6 +116,52 @@ def test_losing_an_attribute_gives_the_same_path_or_none(folder):
     for spans in runs:
         chosen = chance.choices(list(places(spans)), k=12)
         assert list(faults(spans, [(place, chance.choice(RENAMINGS)) for place in chosen])) == []
+
+
+def leaves_no_sign(lost, spans):
+    """The two losses after which the trace is that of another run, which lost nothing."""
+    # A tool that the model's code calls: the code need not have got as far as the call.
+    is_called_by_code = lost.name == "SimpleTool" and any(s.name == "CodeAgent.run" for s in spans)
+    # No model was shown the call, so the program may have made it, with a bare argument.
+    is_only_reply = [span for span in spans if span.name == "ChatOpenAI"] == [lost]
+    return is_called_by_code or (is_only_reply and any(span.failed for span in spans))
+
+
+def with_stated_doubts(whole, run):
+    """A failure that only the lost span showed is reported, as a result that may hide one."""
+    if isinstance(run, Unavailable) or run.calls is None or len(run.calls) != len(whole.calls):
+        return run
+    calls = [
+        replace(call, failed=was.failed) if call.may_hide_failure else call
+        for was, call in zip(whole.calls, run.calls, strict=True)
+    ]
+    return replace(run, calls=tuple(calls))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_losing_a_span_gives_the_same_path_or_none(folder):
+    runs = [run for path in FILES if path.parent == DATA / folder for run in runs_in(path)]
+    for spans in runs:
+        whole = read_episode(spans)
+        if isinstance(whole, Unavailable):
+            continue
+        assert whole.missing.get("path") is not Unavailable.LOST_SPAN
+        for lost in spans if whole.calls is not None else ():
+            run = read_episode([span for span in spans if span is not lost])
+            found = difference(whole, with_stated_doubts(whole, run))
+            assert found is None or leaves_no_sign(lost, spans), f"without {lost.name}: {found}"
+
+
+def test_a_lost_span_is_refused_only_where_it_can_change_the_path():
+    spans = runs_in(DATA / "traces/openai_agents_openinference/traces.pb")[6]
+
+    def without(name):
+        return read_episode([span for span in spans if span.name != name])
+
+    assert without("triage_agent").calls == read_episode(spans).calls
+    run = without("ownership_agent")
+    assert (run.calls, run.missing["path"]) == (None, Unavailable.LOST_SPAN)
 
 
 def test_a_shorter_path_would_be_noticed():

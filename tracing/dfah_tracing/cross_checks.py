@@ -1,6 +1,7 @@
-"""Looks for signs that a path has more calls than were read."""
+"""Looks for signs that a run made other calls than those that were read."""
 
 import re
+from bisect import bisect_right
 from functools import lru_cache
 from typing import Any
 
@@ -8,8 +9,11 @@ from dfah_tracing.blocks import Runner
 from dfah_tracing.dialect import Dialect
 from dfah_tracing.dialects import DIALECTS, KEYS, overrides
 from dfah_tracing.model_spans import ModelSpan
-from dfah_tracing.path import ToolPath
-from dfah_tracing.values import HIDDEN, first_text, members
+from dfah_tracing.path import PathEntry, ToolPath
+from dfah_tracing.spans import Span, SpanKind
+from dfah_tracing.tree import Tree, is_agent_run
+from dfah_tracing.usage import reported_tokens
+from dfah_tracing.values import HIDDEN, as_traced, first_text, members
 
 _CALL = r"(?:tool|function)[_-]?(?:calls?|use)"
 _ENDS_IN_CALLS = re.compile(_CALL, re.IGNORECASE)
@@ -51,6 +55,92 @@ def hints_at_unseen_calls(turns: list[ModelSpan], path: ToolPath) -> bool:
     if turns and any(each.span.start_ns > turns[-1].span.start_ns for each in unasked):
         return True
     return sum(map(_ends_in_calls, turns)) > len(path.steps)
+
+
+def may_hold_nested_calls(
+    tree: Tree, turns: list[ModelSpan], steps: list[PathEntry], offered: tuple[str, ...]
+) -> bool:
+    """A sub-agent's calls pass for the run's own once a span that ties them to its tool is lost.
+
+    They then begin while that tool is at work, and either they hang from another place than it
+    does, or it lacks the span that they have.
+    """
+    starts = [step.asked_ns for step in steps]
+    askers = {turn.span.start_ns: turn.span for turn in turns}
+
+    def place(step: PathEntry) -> str | None:
+        own = step.execution.span if step.is_unasked and step.execution else None
+        return tree.absent_parent(own or askers[step.asked_ns])
+
+    for outer in steps:
+        until_ns = outer.told_ns or (outer.execution.span.end_ns if outer.execution else 0)
+        after = bisect_right(starts, outer.asked_ns)
+        for inner in steps[after : after + 64]:
+            if inner.asked_ns >= until_ns:
+                break
+            if place(inner) != place(outer):
+                return True
+            if outer.execution is None and inner.execution and not inner.is_unasked:
+                call = outer.call(offered)
+                # One that was refused never ran, and so has no span.
+                if call and not (call.failed or call.is_hosted):
+                    return True
+    return False
+
+
+def may_have_lost_hosted_calls(
+    tree: Tree, turns: list[ModelSpan], steps: list[PathEntry], answer: str | None
+) -> bool:
+    """A call that the provider ran has no span but that of the reply, so it is lost with it."""
+    if not (_lacks_asking_reply(turns, steps) or _lacks_last_reply(tree, turns, steps, answer)):
+        return False
+    has_hosted_call = any(step.request.runner is Runner.PROVIDER for step in steps)
+    return has_hosted_call or any(map(_offers_hosted_tool, turns))
+
+
+def _lacks_asking_reply(turns: list[ModelSpan], steps: list[PathEntry]) -> bool:
+    """A model was given the result of a call that no reply asked for."""
+    unasked = {step.request.call_id for step in steps if step.is_unasked} - {None}
+    return bool(unasked) and any(
+        each.call_id in unasked for turn in turns for each in turn.latest_responses
+    )
+
+
+def _lacks_last_reply(
+    tree: Tree, turns: list[ModelSpan], steps: list[PathEntry], answer: str | None
+) -> bool:
+    """The last reply asks for tools, which ran, and the agent is seen to have gone on."""
+    if not turns or not (requests := turns[-1].open_requests):
+        return False
+    last, asked = turns[-1], [step for step in steps if step.request in requests]
+    ran = [step.execution for step in asked if step.execution]
+    if not ran or len(ran) < len(asked):
+        return False
+    around = list(tree.ancestors(last.span))
+    done_ns = max(each.span.end_ns for each in ran)
+    # The step that calls the model ran once more, with no reply in it.
+    if around and any(s.name == around[0].name and s.start_ns >= done_ns for s in tree.spans):
+        return True
+    if (agent := next(filter(is_agent_run, around), None)) is None:
+        return False
+    if _input_tokens(agent) > sum(map(_input_tokens, tree.of_kind(SpanKind.MODEL))) > 0:
+        return True
+    # An agent may stop at a tool, and then answers with its result or with what the model said.
+    if not answer or answer.strip() == (last.text or "").strip():
+        return False
+    return all(each.result != as_traced(answer) for each in ran)
+
+
+def _input_tokens(span: Span) -> int:
+    tokens = reported_tokens(span.attributes)
+    return tokens.input if tokens else 0
+
+
+def lacks_tool_span(tree: Tree, turns: list[ModelSpan]) -> bool:
+    """With no reply in sight, only the way in which a framework lays out its spans can tell."""
+    if any(turn.made for turn in turns):
+        return False
+    return any(says(tree.spans) for says in overrides(Dialect.lacks_tool_span))
 
 
 def may_hide_hosted_calls(turns: list[ModelSpan]) -> bool:

@@ -100,6 +100,10 @@ class Dialect:
         """Take off the dialect's wrappings, or fill in what `keys` did not find."""
         return found
 
+    def lacks_tool_span(self, spans: Sequence[Span]) -> bool:
+        """Whether the spans, in the order they started, leave a gap where a tool must have run."""
+        return False
+
     def is_paused(self, span: Span) -> bool:
         """Whether the span ended to wait for a person. Its work is done again on resuming."""
         return False

@@ -130,13 +130,16 @@ class _Dialogue:
         self._latest: list[PathEntry] = []
         self._told_ids: set[str | None] = {None}
         self._now_ns = 0
+        # How many messages the last model call was given.
+        self._shown = 0
         # Of the results that answer no call that was seen.
         self.stray_ids: set[str | None] = set()
 
     def follow(self, turn: ModelSpan) -> None:
         self._now_ns = turn.span.start_ns
         # The newest responses first, since a provider may use one id in every turn.
-        self._answer(turn.latest_responses, self._latest)
+        self._answer(self._responses_to_latest(turn), self._latest)
+        self._shown = len(turn.given)
         self._recall(turn)
         self._answer(turn.responses, [])
         self._latest, self._now_ns = [], turn.span.end_ns
@@ -151,6 +154,20 @@ class _Dialogue:
         # A framework may give a call another id in the history than it had in the reply.
         told -= {each.call_id for message in turn.since_user for each in message.requests}
         self.stray_ids |= {each for each in told - self._told_ids if each not in self._waiting}
+
+    def _responses_to_latest(self, turn: ModelSpan) -> list[ToolResponse]:
+        """If a model's span was lost, the newest answer its calls, and only ids would show that."""
+        requests: list[ToolRequest] = []
+        responses: list[ToolResponse] = []
+        for message in turn.given[self._shown :]:
+            if responses and message.role == "assistant":  # A later reply.
+                asked = [by_arguments(step.request) for step in self._latest]
+                if list(map(by_arguments, requests)) == asked:
+                    return responses
+                break
+            requests += message.requests
+            responses += message.responses
+        return turn.latest_responses
 
     def _recall(self, turn: ModelSpan) -> None:
         """Add the calls in the turn's history whose own model span is not in the trace."""

@@ -159,6 +159,8 @@ class _Trace:
         missing = self._path_gaps(
             path, calls, unfinished if any(s.is_unanswered for s in steps) else None
         )
+        if "path" not in missing and self._has_lost_span(steps, offered, output, failed=failed):
+            missing = hidden_path(Unavailable.LOST_SPAN)
         if not said or ends.is_not_text(said[-1]):
             missing["input"] = Unavailable.NOT_TEXT if said else self._absence(self.first)
         if output is None:
@@ -184,6 +186,18 @@ class _Trace:
             request_parts=request_parts(self.turns),
             unknown=cross_checks.unknown_blocks(self.turns),
             nested_tools=self._nested_tools(),
+        )
+
+    def _has_lost_span(
+        self, steps: list[PathEntry], offered: tuple[str, ...], output: str | None, *, failed: bool
+    ) -> bool:
+        """Only a loss that can change the path counts. Most are made up for by other spans."""
+        tree, turns = self.tree, self.turns
+        return (
+            cross_checks.may_hold_nested_calls(tree, turns, steps, offered)
+            or cross_checks.lacks_tool_span(tree, turns)
+            # A model call that failed leaves the same gap as one that was lost.
+            or (not failed and cross_checks.may_have_lost_hosted_calls(tree, turns, steps, output))
         )
 
     def _nested_tools(self) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ class Unavailable(StrEnum):
     UNKNOWN_CONTENT = "unknown_content"
     UNSEEN_CALLS = "unseen_calls"
     UNSEEN_HOSTED_CALLS = "unseen_hosted_calls"
+    LOST_SPAN = "lost_span"
     USAGE_MISMATCH = "usage_mismatch"
     UNSEEN_USAGE = "unseen_usage"
     NO_REQUESTS = "no_requests"
@@ -104,6 +105,11 @@ _REMEDIES = {
         "instrumentation may leave out such calls or their arguments. Use one that records the "
         "provider's whole reply, as OpenInference does for the OpenAI, Anthropic and Google "
         "clients."
+    ),
+    Unavailable.LOST_SPAN: (
+        "A span is missing, and without it a tool call may be left out or a sub-agent's call "
+        "counted as the agent's own. Export every span of a trace, and let no sampler, processor "
+        "or Collector drop single spans."
     ),
     Unavailable.USAGE_MISMATCH: (
         "A model call's token counts do not add up to its total. Check what the gateway or the "

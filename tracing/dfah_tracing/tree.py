@@ -74,6 +74,10 @@ class Tree:
             yield parent
             span = parent
 
+    def absent_parent(self, span: Span) -> str | None:
+        """The id at which its ancestors break off. None if they reach a root."""
+        return [span, *self.ancestors(span)][-1].parent_id
+
     def is_nested(self, span: Span) -> bool:
         """Whether it happened inside a tool call, as a sub-agent's work does."""
         return not self._nesting.isdisjoint(map(id, self.ancestors(span)))

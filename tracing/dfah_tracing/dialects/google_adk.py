@@ -1,5 +1,6 @@
 """Google's Agent Development Kit, in its own spans and under OpenInference."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from dfah_tracing.blocks import ToolResponse, is_gemini_error
@@ -8,6 +9,7 @@ from dfah_tracing.messages import Message, read_message
 from dfah_tracing.spans import Span, SpanKind
 from dfah_tracing.values import first, first_text, items, members, whole
 
+_SCOPE = "gcp.vertex.agent"
 _REQUEST, _RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
 _ARGUMENTS, _RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_response"
 
@@ -17,10 +19,7 @@ class GoogleADK(Dialect):
     keys = Keys(tool_arguments=(_ARGUMENTS,), tool_result=(_RESULT,))
 
     def corrected_kind(self, span: Span, found: SpanKind) -> SpanKind:
-        # After parallel calls it adds a span for the one event that holds all of their results.
-        name = span.attributes.get("gen_ai.tool.name")
-        is_merged = span.name == "execute_tool (merged)" or name == "(merged tools)"
-        return SpanKind.OTHER if is_merged else found
+        return SpanKind.OTHER if _is_merged(span) else found
 
     def implied_kind(self, span: Span) -> SpanKind | None:
         attributes = span.attributes
@@ -69,11 +68,36 @@ class GoogleADK(Dialect):
             return found.without_content()  # It writes these when content capture is off.
         return found._replace(failed=found.failed or is_gemini_error(found.result))
 
+    def lacks_tool_span(self, spans: Sequence[Span]) -> bool:
+        """An agent calls its model again only after a tool, and merges only several results."""
+        # By the span of each agent, since its model's last reply.
+        tools_run: dict[str, int] = {}
+        for span in spans:
+            if span.scope != _SCOPE or span.parent_id is None:
+                continue
+            operation = span.attributes.get("gen_ai.operation.name")
+            count = tools_run.get(span.parent_id)
+            if operation == "generate_content" and not span.failed:
+                if count == 0:
+                    return True
+                tools_run[span.parent_id] = 0
+            elif operation == "execute_tool" and count is not None:
+                if _is_merged(span) and count < 2:
+                    return True
+                tools_run[span.parent_id] = count + 1
+        return False
+
     def run_input(self, root: Span) -> list[Message]:
         message = members(members(root.attributes.get("input.value")).get("new_message"))
         return [read_message(message)] if message else []
 
 
+def _is_merged(span: Span) -> bool:
+    """After parallel calls it adds a span for the one event that holds all of their results."""
+    name = span.attributes.get("gen_ai.tool.name")
+    return span.name == "execute_tool (merged)" or name == "(merged tools)"
+
+
 def _is_googles(span: Span) -> bool:
     """OpenTelemetry's instrumentation of google-genai writes messages as the ADK does."""
-    return span.scope in ("gcp.vertex.agent", "opentelemetry.instrumentation.google_genai")
+    return span.scope in (_SCOPE, "opentelemetry.instrumentation.google_genai")
