@@ -83,6 +83,12 @@ class ToolRequest(NamedTuple):
     runner: Runner = Runner.AGENT
 
 
+def may_be_same(one: ToolRequest, other: ToolRequest) -> bool:
+    if one.call_id and other.call_id:
+        return (one.name, one.call_id) == (other.name, other.call_id)
+    return (one.name, one.arguments) == (other.name, other.arguments)
+
+
 class ToolResponse(NamedTuple):
     """What the model was told of a tool call. `result` is UNSET when it is not shown."""
 

@@ -16,6 +16,7 @@ from dfah_tracing.blocks import (
     is_aside,
     is_block,
     is_call_block,
+    may_be_same,
     read_block,
     read_request,
     read_response,
@@ -171,7 +172,7 @@ def _add_listed_calls(message: Message, raw: Mapping[str, Any]) -> None:
     in_content = dict(enumerate(message.requests))
     for request in map(read_request, listed):
         if isinstance(request, ToolRequest):
-            same = (at for at, each in in_content.items() if _is_same(each, request))
+            same = (at for at, each in in_content.items() if may_be_same(each, request))
             if (at := next(same, None)) is not None:
                 block = in_content.pop(at)
                 if request.arguments or block.arguments is None:
@@ -179,12 +180,6 @@ def _add_listed_calls(message: Message, raw: Mapping[str, Any]) -> None:
                 message.requests[at] = block._replace(call_id=block.call_id or request.call_id)
                 continue
         message.add([request])
-
-
-def _is_same(one: ToolRequest, other: ToolRequest) -> bool:
-    if one.call_id and other.call_id:
-        return (one.name, one.call_id) == (other.name, other.call_id)
-    return (one.name, one.arguments) == (other.name, other.arguments)
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -112,8 +112,7 @@ def read_path(turns: list[ModelSpan], executions: list[ToolSpan]) -> ToolPath:
         executions = _pair(steps, executions, key)
     # What is left was called by the program itself, or asked for in a message that is not shown.
     for each in executions:
-        request = ToolRequest(each.name, each.call_id, each.arguments)
-        steps.append(PathEntry(request, each.span.start_ns, execution=each, is_unasked=True))
+        steps.append(PathEntry(each.request, each.span.start_ns, execution=each, is_unasked=True))
     strays = dialogue.stray_ids - {each.call_id for each in executions}
     unnumbered = sum(each.call_id is None for each in executions)
     return ToolPath(sorted(steps, key=lambda step: step.asked_ns), len(strays) > unnumbered)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from dfah_tracing.blocks import reports_error, unwrap_blocks
+from dfah_tracing.blocks import ToolRequest, may_be_same, reports_error, unwrap_blocks
 from dfah_tracing.dialect import Dialect, ToolFields
 from dfah_tracing.dialects import KEYS, overrides
 from dfah_tracing.mcp_requests import failed_mcp_calls, is_among
@@ -26,6 +26,10 @@ class ToolSpan(NamedTuple):
     is_named: bool
     # A framework wrapped the arguments, so the span is not one that the user wrote and named.
     is_wrapped: bool
+
+    @property
+    def request(self) -> ToolRequest:
+        return ToolRequest(self.name, self.call_id, self.arguments)
 
     @property
     def error(self) -> tuple[str | None, str | None]:
@@ -63,7 +67,7 @@ def _without_paused(tree: Tree, executions: list[ToolSpan]) -> list[ToolSpan]:
     def runs_again(at: int, call: ToolSpan) -> bool:
         step = next((each for each in tree.ancestors(call.span) if id(each) in paused), None)
         return step is not None and any(
-            later.span.start_ns >= step.end_ns and _may_be_same(call, later)
+            later.span.start_ns >= step.end_ns and may_be_same(call.request, later.request)
             for later in executions[at + 1 : at + 257]
         )
 
@@ -72,12 +76,6 @@ def _without_paused(tree: Tree, executions: list[ToolSpan]) -> list[ToolSpan]:
         for at, call in enumerate(executions)
         if id(call.span) not in paused and not runs_again(at, call)
     ]
-
-
-def _may_be_same(one: ToolSpan, other: ToolSpan) -> bool:
-    if one.call_id and other.call_id:
-        return (one.name, one.call_id) == (other.name, other.call_id)
-    return (one.name, one.arguments) == (other.name, other.arguments)
 
 
 def _is_same_call(outer: ToolSpan, inner: ToolSpan) -> bool:

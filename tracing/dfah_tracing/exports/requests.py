@@ -5,18 +5,18 @@ from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import Any
 
+from dfah_protocol.waiting import EPOCH
 from dfah_tracing.spans import Span
 
 # On any span of a trace whose export says that it left something out.
 PARTIAL = "dfah.partial"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SCALARS = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}
 
 
 def nanoseconds(text: str) -> int:
     """Of an ISO 8601 time. One with no zone is in UTC."""
     moment = datetime.fromisoformat(text)
-    since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH
     return since // timedelta(microseconds=1) * 1000
 
 
