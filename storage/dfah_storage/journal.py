@@ -32,15 +32,18 @@ def _encode_record(record: JournalRecord) -> bytes:
     return canonical_json({**fields, "sha256": content_hash(fields)}) + b"\n"
 
 
+def _is_intact(stored: bytes) -> bool:
+    fields = msgspec.json.decode(stored, type=dict)
+    # Compared in place, since the seal of a large run takes many megabytes.
+    is_canonical = stored.endswith(b"\n") and canonical_json(fields) == memoryview(stored)[:-1]
+    return is_canonical and fields.pop("sha256", None) == content_hash(fields)
+
+
 def decode_record(number: int, stored: bytes) -> JournalRecord:
     key = keys.journal_entry(number)
     try:
-        record = None
         require_format(key, stored, JOURNAL_FORMAT)
-        fields = msgspec.json.decode(stored, type=dict)
-        is_canonical = canonical_json(fields) + b"\n" == stored
-        if is_canonical and fields.pop("sha256", None) == content_hash(fields):
-            record = _decode(stored)
+        record = _decode(stored) if _is_intact(stored) else None
     except ValueError as error:
         raise ArtifactError(f"{key} is damaged: {error}") from None
     if record is None or record.number != number:

@@ -8,6 +8,7 @@ from dfah_protocol.formats.plan import Attempt
 PLAN = "plan.json"
 JOURNAL = "journal"
 PACKS = "packs"
+PACK_SUFFIX = ".zst"
 REPORTS = "reports"
 EVIDENCE_FOLDERS = (JOURNAL, PACKS, REPORTS)
 
@@ -65,7 +66,7 @@ def pack_block(block: int) -> str:
 
 
 def pack(block: int, sha256: str) -> str:
-    return f"{pack_block(block)}/{sha256}.zst"
+    return f"{pack_block(block)}/{sha256}{PACK_SUFFIX}"
 
 
 def report(report_id: str) -> str:

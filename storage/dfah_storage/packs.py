@@ -39,7 +39,7 @@ def build_pack(run_id: str, block: int, encoded_outcomes: Sequence[bytes]) -> Pa
 
 
 def pack_hash(key: str) -> str:
-    return key.rpartition("/")[2].removesuffix(".zst")
+    return key.rpartition("/")[2].removesuffix(keys.PACK_SUFFIX)
 
 
 def open_pack(key: str, stored: bytes | None, run_id: str) -> list[Outcome]:

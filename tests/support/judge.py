@@ -5,7 +5,7 @@ from collections import Counter
 from decimal import Decimal
 from typing import NamedTuple
 
-from dfah_coordinator.evidence.reading import read_run, sealed_packs
+from dfah_coordinator.evidence.reading import read_run
 from dfah_coordinator.runs.sealing import unwritten_reports
 from dfah_coordinator.runs.view import RunView
 from dfah_storage import keys
@@ -53,7 +53,8 @@ def judge(run, calls, committed=frozenset()):
     for (case_id, replay), count in Counter(call[:2] for call in log).items():
         episode = view.plan.case_ids.index(case_id) * replays + replay
         assert count <= 1 + written_off[episode], f"{case_id} ran again, though nothing was lost"
-    assert committed <= {key for block in sealed_packs(history.seal) for key in block}
+    sealed = enumerate(history.seal.packs)
+    assert committed <= {keys.pack(block, each) for block, hashes in sealed for each in hashes}
     paid = len(log) * COST_USD
     assert paid <= round(Decimal(report.total_cost_usd), 6), "a call was never charged"
     assert round(report.total_cost_usd * 1e6) <= history.controls.budget_micros

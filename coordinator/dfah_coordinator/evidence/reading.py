@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 
 from dfah_coordinator.evidence import reports
 from dfah_coordinator.evidence.history import History
-from dfah_coordinator.evidence.walk import PacksByBlock, block_count, list_packs, walk_groups
+from dfah_coordinator.evidence.walk import (
+    PacksByBlock,
+    block_count,
+    list_packs,
+    pack_keys,
+    walk_groups,
+)
 from dfah_coordinator.measures.groups import Group
 from dfah_coordinator.measures.tally import Tally
 from dfah_protocol.canonical import differing_fields
@@ -16,7 +22,7 @@ from dfah_protocol.plan import Plan
 from dfah_protocol.records.report import ReportRecord, mark_verified
 from dfah_storage import keys
 from dfah_storage.journal import Head, Journal
-from dfah_storage.packs import pack_hash, read_packs
+from dfah_storage.packs import read_packs
 from dfah_storage.plans import HashedPlan, read_plan
 from dfah_storage.store import Store
 
@@ -79,18 +85,10 @@ def history_of(plan: Plan, records: Sequence[JournalRecord]) -> History:
     return history
 
 
-def sealed_packs(seal: Seal) -> list[list[str]]:
-    return [[keys.pack(block, each) for each in hashes] for block, hashes in enumerate(seal.packs)]
-
-
 def seal_root(record: JournalRecord, seal: Seal) -> str:
     return reports.root_hash(
         Head(record.number, record.previous), record.at_us, seal.stop, seal.packs
     )
-
-
-def pack_hashes(packs: PacksByBlock) -> tuple[tuple[str, ...], ...]:
-    return tuple(tuple(map(pack_hash, block)) for block in packs)
 
 
 def walk_of(
@@ -129,7 +127,7 @@ async def regenerate(
     if not isinstance(seal, Seal) or len(seal.packs) != block_count(plan):
         raise ArtifactError(f"{key} is not a seal of this plan")
     history = history_of(plan, journal.records[: record.number])
-    walk = walk_of(run, journal.opening.run_id, plan, history, sealed_packs(seal), seal.stop)
+    walk = walk_of(run, journal.opening.run_id, plan, history, seal.packs, seal.stop)
     root = seal_root(record, seal)
     if known and known.report.episode_artifact_root_sha256 == root and not observers:
         tally = known.tally
@@ -196,7 +194,7 @@ def _refuse_additions(
         if key not in known:
             raise ArtifactError(f"{key} was added, or {next_entry} is missing")
     for key in stray_packs:
-        raise ArtifactError(f"{key} was added: it is in no block of the plan")
+        raise ArtifactError(f"{key} was added: it is no pack of this plan")
     for key in sorted(set(report_files) - set(map(keys.report, seals))):
         raise ArtifactError(f"{key} was added, or its seal {next_entry} is missing")
 
@@ -211,7 +209,7 @@ async def _read_unfinished(
     history, at_us = history_of(stored.plan, journal.records), journal.records[-1].at_us
     walk = walk_of(run, journal.opening.run_id, stored.plan, history, packs, None)
     tally = await tally_of(stored.plan, walk, observers)
-    root = reports.root_hash(journal.head, at_us, None, pack_hashes(packs))
+    root = reports.root_hash(journal.head, at_us, None, packs)
     report = reports.build_report(stored, history, tally, None, root, at_us)
     return Reading(report, stored.plan, history.controls, None, tally, walk)
 
@@ -232,10 +230,10 @@ async def count_late_results(run: Store, plan: Plan, journal: Journal, packs: Pa
         return 0
     late: set[Attempt] = set()
     run_id, interrupted = journal.opening.run_id, history_of(plan, journal.records).interrupted
-    for block, (listed, sealed) in enumerate(zip(packs, sealed_packs(seal), strict=True)):
-        if not (unsealed := sorted(set(listed) - set(sealed))):
+    for block, (listed, sealed) in enumerate(zip(packs, seal.packs, strict=True)):
+        if not (unsealed := pack_keys(block, sorted(set(listed) - set(sealed)))):
             continue
-        counted = (await read_packs(run, run_id, sealed)).values()
+        counted = (await read_packs(run, run_id, pack_keys(block, sealed))).values()
         unanswered = {each for each in interrupted if each.episode // plan.block_episodes == block}
         unanswered -= {outcome.attempt for outcomes in counted for outcome in outcomes}
         for key, outcomes in (await read_packs(run, run_id, unsealed)).items():
@@ -264,7 +262,7 @@ async def read_group(
             records = journal.records[: record.number + 1]
     last = records[-1].entry
     if isinstance(last, Seal):
-        packs = sealed_packs(last)
+        packs: PacksByBlock = last.packs
     else:
         packs, _ = await list_packs(run, plan)
         await journal.catch_up()

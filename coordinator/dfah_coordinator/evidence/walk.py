@@ -1,7 +1,7 @@
 """Walks a run's stored results, one block at a time, so that memory does not grow with them."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from dfah_coordinator.evidence.history import History
 from dfah_coordinator.measures.groups import Group, measure_group
@@ -12,9 +12,10 @@ from dfah_protocol.money import to_usd
 from dfah_protocol.plan import Plan
 from dfah_protocol.states import EpisodeStatus
 from dfah_storage import keys
-from dfah_storage.packs import read_packs
+from dfah_storage.packs import pack_hash, read_packs
 from dfah_storage.store import Store
 
+# Their hashes, as a seal has them. A large run has too many packs to hold their keys as well.
 PacksByBlock = Sequence[Sequence[str]]
 
 
@@ -23,12 +24,22 @@ def block_count(plan: Plan) -> int:
 
 
 async def list_packs(run: Store, plan: Plan) -> tuple[list[list[str]], list[str]]:
-    """The keys under `packs/` by block, and those that are in no block of this plan."""
+    """The packs in the store, and the keys under `packs/` that name no pack of this plan."""
     by_folder: dict[str, list[str]] = {keys.pack_block(n): [] for n in range(block_count(plan))}
     strays: list[str] = []
-    for key in await run.keys(keys.PACKS):
-        by_folder.get(key.rpartition("/")[0], strays).append(key)
+    listed = (await run.keys(keys.PACKS))[::-1]
+    while listed:
+        key = listed.pop()  # So that each key is freed as its hash is kept.
+        folder, sha256 = key.rpartition("/")[0], pack_hash(key)
+        if folder in by_folder and key.endswith(keys.PACK_SUFFIX):
+            by_folder[folder].append(sha256)
+        else:
+            strays.append(key)
     return list(by_folder.values()), strays
+
+
+def pack_keys(block: int, hashes: Iterable[str]) -> list[str]:
+    return [keys.pack(block, each) for each in hashes]
 
 
 def interrupted_outcome(history: History, attempt: Attempt) -> Outcome:
@@ -103,7 +114,8 @@ async def walk_groups(
     for block in range(block_count(plan)) if blocks is None else blocks:
         start = block * plan.block_episodes
         episodes = range(start, min(start + plan.block_episodes, plan.episodes))
-        merged = _merge(await read_packs(run, run_id, packs[block]), episodes, history)
+        stored = await read_packs(run, run_id, pack_keys(block, packs[block]))
+        merged = _merge(stored, episodes, history)
         for attempt in interrupted[block]:
             # A real result beats `interrupted`.
             merged.setdefault(attempt, interrupted_outcome(history, attempt))

@@ -4,7 +4,6 @@ from dfah_coordinator.evidence import reports
 from dfah_coordinator.evidence.reading import (
     Reading,
     history_of,
-    pack_hashes,
     regenerate,
     seal_root,
     tally_of,
@@ -31,7 +30,7 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     history = history_of(view.plan, view.journal.records)
     walk = walk_of(view.run, view.journal.opening.run_id, view.plan, history, packs, stop)
     tally = await tally_of(view.plan, walk)
-    hashes = pack_hashes(packs)
+    hashes = tuple(map(tuple, packs))
     root = reports.root_hash(head, at_us, stop, hashes)
     report = reports.build_report(view.stored, view.history, tally, stop, root, at_us)
     controls = view.history.controls
