@@ -32,6 +32,7 @@ OTHERS = (
     peers.bare_jetstream,
     fleet_runs.minio,
     fleet_runs.many_workers,
+    fleet_runs.two_coordinators,
 )
 # Each takes minutes, so it has one round.
 LONG = (

@@ -1,4 +1,4 @@
-"""Submitted runs: on MinIO, and with 32 worker processes."""
+"""Submitted runs: on MinIO, with 32 worker processes, and with two coordinators."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,3 +79,23 @@ def many_workers(scratch: Path) -> Figures:
             "coordinator_mb": memory_mb(coordinator.pid, "VmHWM"),
             "share": steady_rate(folder / "store" / "run") / (workers * slots / episode_s),
         }
+
+
+def _busiest_cpu_ms(scratch: Path, coordinators: int) -> float:
+    folder, runs, episodes = workplace(scratch, f"coordinators-{coordinators}"), 20, 3000
+    with _fleet(folder, str(folder / "store"), work(episodes)) as (fleet, _):
+        names = [fleet.submit("--name", f"run-{n}", agent=AGENT[1]) for n in range(runs)]
+        pids = [fleet.coordinator().pid for _ in range(coordinators)]
+        fleet.ready(*fleet.processes)
+        before = list(map(cpu_s, pids))
+        fleet.worker("--concurrency", 512, agent=AGENT[1])
+        for name in names:
+            if (status := fleet.report(name)["status"]) != "complete":
+                raise SystemExit(f"{name} ended as {status}")
+        used_s = max(cpu_s(pid) - then for pid, then in zip(pids, before, strict=True))
+    return 1000 * used_s / (runs * episodes)
+
+
+def two_coordinators(scratch: Path) -> Figures:
+    """Two cores cannot fill a coordinator, so its capacity is read from its CPU for an episode."""
+    return {"alone_ms": _busiest_cpu_ms(scratch, 1), "shared_ms": _busiest_cpu_ms(scratch, 2)}

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.commands import cpu_s, workplace
+from benchmarks.commands import workplace
 from benchmarks.counting_relay import CountingRelay
 from benchmarks.fleet_runs import _fleet
 from benchmarks.peers import Figures
@@ -53,8 +53,6 @@ agent = make_agent(play)
 class _Measured(NamedTuple):
     share: float
     requests: float
-    # Of the busiest coordinator.
-    coordinator_cpu_ms: float
 
 
 async def _submit(store: Store, runs: int) -> None:
@@ -95,18 +93,18 @@ def _measure(
             return process
 
         fleet.ready(start("worker", "--agent", AGENT, "--concurrency", SLOTS))
-        pids = [start("coordinator").pid for _ in range(coordinators)]
+        for _ in range(coordinators):
+            start("coordinator")
         eventually(lambda: _episodes(folder), "the first episode")
         time.sleep(SETTLING_S)
-        first, before, cpu_before = time.time(), requests(), list(map(cpu_s, pids))
+        first, before = time.time(), requests()
         time.sleep(SPAN_S)
         last, made = time.time(), (requests() - before).total()
-        cpu = max(cpu_s(pid) - then for pid, then in zip(pids, cpu_before, strict=True))
         time.sleep(1.5 * EPISODE_S + 0.5)  # For those that were under way to be logged.
     episodes = _episodes(folder)
     busy_s = sum(max(0.0, min(end, last) - max(began, first)) for began, end in episodes)
     ended = sum(first <= end < last for _, end in episodes)
-    return _Measured(busy_s / SLOTS / (last - first), made / ended, 1000 * cpu / ended)
+    return _Measured(busy_s / SLOTS / (last - first), made / ended)
 
 
 def _on_directory(scratch: Path, runs: int, coordinators: int = 1) -> _Measured:
@@ -145,6 +143,4 @@ def open_runs(scratch: Path) -> Figures:
         "requests_30": few_on_minio.requests,
         "requests_200": many_on_minio.requests,
         "shared_200": shared.share,
-        "alone_cpu_ms": many.coordinator_cpu_ms,
-        "shared_cpu_ms": shared.coordinator_cpu_ms,
     }

@@ -73,10 +73,7 @@ def _open_runs(results: Results) -> Iterator[_Row]:
         yield "The same on MinIO", f"{run[f'minio_{runs}']:.1%}", "", None
     requests = run["requests_200"]
     yield "Bucket requests for an episode, 200 open runs", f"{requests:.2f}", "4", requests <= 4
-    measured = (
-        f"{run['shared_200']:.1%} of the slots busy; the busier takes "
-        f"{run['shared_cpu_ms']:.2f} ms CPU an episode, and one alone {run['alone_cpu_ms']:.2f}"
-    )
+    measured = f"{run['shared_200']:.1%} of the slots busy"
     yield "Two coordinators, 200 open runs", measured, "", None
 
 
@@ -143,6 +140,12 @@ def _many_workers(results: Results) -> Iterator[_Row]:
     yield "An episode of that run", measured, "", None
 
 
+def _two_coordinators(results: Results) -> Iterator[_Row]:
+    alone, shared = (results["two_coordinators"][f"{kind}_ms"] for kind in ("alone", "shared"))
+    measured = f"{shared:.3f} ms, against {alone:.3f} ms for one alone"
+    yield "CPU of the busier of two coordinators, for an episode", measured, "", None
+
+
 _SECTIONS: tuple[Callable[[Results], Iterator[_Row]], ...] = (
     _ready_agent,
     _model_slots,
@@ -157,6 +160,7 @@ _SECTIONS: tuple[Callable[[Results], Iterator[_Row]], ...] = (
     _resume,
     _minio,
     _many_workers,
+    _two_coordinators,
 )
 
 

@@ -75,7 +75,13 @@ def test_every_piece_is_covered(run, change):
 
 @pytest.mark.parametrize(
     "key",
-    ["journal/00000099.json", "packs/00000/new.zst", "packs/00007/new.zst", "reports/new.json"],
+    [
+        "journal/00000099.json",
+        "packs/00000/new.zst",
+        "packs/00000/.DS_Store",
+        "packs/00007/new.zst",
+        "reports/new.json",
+    ],
 )
 def test_an_added_file_is_named(run, key):
     (run / key).parent.mkdir(exist_ok=True)
