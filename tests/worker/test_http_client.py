@@ -345,8 +345,14 @@ async def test_what_fails_before_a_socks_tunnel_stands_is_a_failure_to_connect(
     assert not server.heads
 
 
-@pytest.mark.parametrize("proxy", ["socks4://me:word@127.0.0.1:1", "socks5://me:word@127.0.0.1:x"])
-async def test_a_socks_url_that_cannot_be_used_is_refused_before_any_request(proxy, monkeypatch):
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        f"{scheme}://me:word@127.0.0.1:{port}"
+        for scheme, port in (("socks4", 1), ("socks5", "x"), ("ftp", 1), ("http", "x"))
+    ],
+)
+async def test_a_proxy_url_that_cannot_be_used_is_refused_before_any_request(proxy, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", proxy)
     with pytest.raises(ConfigurationError, match="socks5://HOST:PORT") as refused:
         ChatClient("https://model.test/v1", KEY).hold()

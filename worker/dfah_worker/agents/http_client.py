@@ -5,6 +5,7 @@ import os
 import ssl
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import certifi
 from aiohttp.connector import Connection
+from yarl import URL
 
 from dfah_protocol.errors import ConfigurationError
 from dfah_worker.agents.proxies import proxy_for
@@ -70,6 +72,8 @@ def open_session(url: str, silence_s: float | None = None, **options: Any) -> ai
         from dfah_worker.agents.socks import SocksConnector
 
         connector, proxy = partial(SocksConnector, proxy), None
+    elif proxy:
+        _require_http(proxy)
     return aiohttp.ClientSession(
         connector=connector(
             limit=0,
@@ -108,6 +112,18 @@ class SharedSession:
         self._holders -= Counter([loop := asyncio.get_running_loop()])
         if loop not in self._holders and (session := self._sessions.pop(loop, None)):
             await session.close()
+
+
+def _require_http(proxy: str) -> None:
+    """Otherwise each episode would fail by itself, as if the agent were at fault."""
+    with suppress(ValueError):
+        if (url := URL(proxy)).scheme in ("http", "https") and url.host:
+            return
+    # The URL may hold a login, so it is not quoted.
+    raise ConfigurationError(
+        "a proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY must be http://HOST:PORT, "
+        "https://HOST:PORT or socks5://HOST:PORT; write signs in its login as %XX"
+    )
 
 
 def _certificates() -> ssl.SSLContext:
