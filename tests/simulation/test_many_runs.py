@@ -1,11 +1,13 @@
 """A crowd of runs that take turns, and coordinators that share them, in virtual time."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
 from dfah_coordinator.runs import lifecycle
-from dfah_coordinator.runs.status import RunState
+from dfah_coordinator.runs.listing import RunListing
+from dfah_coordinator.runs.status import Detail, RunState, status_of
 from dfah_protocol.messages import Topic
 from dfah_protocol.obstacles import WaitReason
 from simulation.faults import FaultyStore, Weather
@@ -82,6 +84,29 @@ def test_a_run_that_waits_for_its_turn_says_so_and_can_be_cancelled_or_deleted()
         await world.delete(resting[1])
         await asyncio.sleep(3)
         assert resting[1] not in coordinator.drivers
+
+    simulate(story)
+
+
+def test_a_listing_stops_promising_turns_once_no_run_advances():
+    async def story(world):
+        async def reasons():
+            return {each.reason for each in await listing.statuses(pytest.fail)}
+
+        sources = world.sources()
+        listing = RunListing(world.truth, Detail.SEAL, partial(status_of, sources=sources), sources)
+        world.behave = lasting(20)
+        coordinator = world.coordinator()
+        world.worker(4)
+        await submit_many(world, 20, 4)
+        await asyncio.sleep(150)
+        assert await reasons() == {WaitReason.TURN, None}
+        coordinator.kill()
+        await asyncio.sleep(200)
+        assert await reasons() == {WaitReason.NO_COORDINATOR}
+        world.coordinator()
+        await asyncio.sleep(10)
+        assert await reasons() == {WaitReason.TURN, None}
 
     simulate(story)
 

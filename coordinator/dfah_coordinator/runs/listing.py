@@ -19,9 +19,11 @@ from dfah_coordinator.runs.status import (
     Detail,
     RunState,
     Status,
+    held_up,
     is_told_by,
     names_of,
     sealed_progress,
+    standstill,
 )
 from dfah_coordinator.runs.summary import summary_of
 from dfah_coordinator.runs.view import RunView
@@ -29,7 +31,8 @@ from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.errors import ArtifactError, DFAHError, StoreError
 from dfah_protocol.formats.journal import JournalRecord, NextRound, Open, Resume, Seal
 from dfah_protocol.formats.plan import NEWEST_PLAN_FORMAT, Controls
-from dfah_protocol.waiting import moment
+from dfah_protocol.obstacles import Obstacle, WaitReason
+from dfah_protocol.waiting import Sources, moment
 from dfah_storage import keys
 from dfah_storage.journal import skim_record
 from dfah_storage.run_folder import RunGoneError
@@ -189,9 +192,16 @@ class RunListing:
     """It remembers what it has read, so a second listing costs little. None is ever out of date."""
 
     def __init__(
-        self, store: Store, detail: Detail, status_of: Callable[[RunView], Awaitable[Status]]
+        self,
+        store: Store,
+        detail: Detail,
+        status_of: Callable[[RunView], Awaitable[Status]],
+        sources: Sources,
     ) -> None:
         self._store, self._detail, self._status_of = store, detail, status_of
+        self._sources = sources
+        # As of the latest listing, since it takes every open run to tell.
+        self._standstill: Obstacle | None = None
         self._sealed: dict[str, tuple[int, Status]] = {}
         # Of open runs, so that only their new results are read.
         self._views: dict[str, RunView] = {}
@@ -213,7 +223,7 @@ class RunListing:
 
         async def read_in_full(name: str) -> None:
             try:
-                found[name] = await self.status(name)
+                found[name] = await self._read_in_full(name)
             except (NoRunError, RunGoneError):
                 pass
             except DFAHError as error:
@@ -225,10 +235,18 @@ class RunListing:
         for name, stamp in stamps.items():
             if (status := found.get(name)) and status.state is RunState.SEALED:
                 self._sealed[name] = stamp, status
-        return sorted(filter(None, map(found.get, names)), key=lambda status: status.opened_at)
+        self._standstill = standstill(self._views.values(), self._sources.wall_clock())
+        listed = map(self._unless_stopped, filter(None, map(found.get, names)))
+        return sorted(listed, key=lambda status: status.opened_at)
 
     async def status(self, name: str) -> Status:
         """Of one run, read in full."""
+        return self._unless_stopped(await self._read_in_full(name))
+
+    def _unless_stopped(self, status: Status) -> Status:
+        return held_up(status, self._standstill) if status.reason is WaitReason.TURN else status
+
+    async def _read_in_full(self, name: str) -> Status:
         # Taken out while it is in use, and not put back if it fails.
         view = self._views.pop(name, None)
         try:

@@ -7,14 +7,12 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
-
 from dfah_coordinator.planning.settings import with_limits
 from dfah_coordinator.runs import deletion, lifecycle
 from dfah_coordinator.runs.listing import RunListing
 from dfah_coordinator.runs.local import local_driver
 from dfah_coordinator.runs.roll_call import fleet_obstacle, workers_hold_inputs
-from dfah_coordinator.runs.status import Detail, RunState, Status, status_of
+from dfah_coordinator.runs.status import Detail, RunState, Status, held_up, status_of
 from dfah_coordinator.runs.view import RunView
 from dfah_protocol.errors import ConfigurationError, QueueError, StoreError
 from dfah_protocol.formats.plan import Controls
@@ -132,15 +130,15 @@ class RunService:
         spare = None if view.journal.opening.local else spare_notes(*split_run(view.run.url))
         status = await status_of(view, self._sources, spare, detail)
         if isinstance(view.run, DirectoryStore) and await view.run.is_full():
-            return _held_up(status, _DISK_FULL)  # Nobody could leave a note that says so.
+            return held_up(status, _DISK_FULL)  # Nobody could leave a note that says so.
         if view.journal.opening.local:
             is_running = isinstance(view.run, DirectoryStore) and is_held(view.run)
-            return _held_up(status, None if is_running else _NO_PROCESS)
+            return held_up(status, None if is_running else _NO_PROCESS)
         if not ask_fleet or self._connect is None or status.state is RunState.SEALED:
             return status
         obstacle = await self._ask_the_fleet(view)
         # It may have been sealed meanwhile, which also ends a coordinator's service of it.
-        return _held_up(await status_of(view, self._sources, spare), obstacle)
+        return held_up(await status_of(view, self._sources, spare), obstacle)
 
     async def statuses(
         self, store: Store, warn: Callable[[str], None], detail: Detail = Detail.FAILURES
@@ -151,7 +149,7 @@ class RunService:
     def listing(self, store: Store, detail: Detail = Detail.FAILURES) -> RunListing:
         if (key := (store.url, detail)) not in self._listings:
             status = partial(self.status, ask_fleet=False, detail=detail)
-            self._listings[key] = RunListing(store, detail, status)
+            self._listings[key] = RunListing(store, detail, status, self._sources)
         return self._listings[key]
 
     async def follow(
@@ -167,7 +165,7 @@ class RunService:
                 status = await self.status(view, ask_fleet=False)
                 if status.progress != progress:
                     progress, obstacle, ask_at = status.progress, None, time.monotonic() + _STALL_S
-                on_status(status := _held_up(status, obstacle))
+                on_status(status := held_up(status, obstacle))
                 if inputs is not None and status.reason is WaitReason.LACKS_INPUTS:
                     await write_inputs(view.run, inputs)
             except StoreError as error:
@@ -205,11 +203,3 @@ class RunService:
                 await queue.broadcast(Topic.WAKE, name.encode())
         except QueueError as error:
             log.warning("coordinator_not_woken", cause=str(error))
-
-
-def _held_up(status: Status, obstacle: Obstacle | None) -> Status:
-    if obstacle is None or status.state is RunState.SEALED:
-        return status
-    return replace(
-        status, state=RunState.WAITING, waiting_for=obstacle.text, reason=obstacle.reason
-    )

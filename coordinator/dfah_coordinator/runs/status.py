@@ -1,11 +1,13 @@
 """Where a run stands, and what it waits for."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 from math import ceil
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dfah_coordinator.runs.decide import decide
 from dfah_coordinator.runs.ledger import AttemptState
@@ -112,13 +114,32 @@ def _obstacle(view: RunView, noted: Obstacle | None, now_s: float) -> Obstacle |
         text = "a coordinator; if none serves this store, start `dfah coordinator`"
         return Obstacle(WaitReason.NO_COORDINATOR, text)
     if _is_silent(view, now_s):
-        since = moment(view.journal.records[-1].at_us)
-        return Obstacle(
-            WaitReason.NO_COORDINATOR,
-            f"a coordinator or a free worker: nothing was released since {since:%F %T} UTC; "
-            "check that `dfah coordinator` is running",
-        )
+        return _silence_since(view.journal.records[-1].at_us)
     return None
+
+
+def _silence_since(at_us: int) -> Obstacle:
+    return Obstacle(
+        WaitReason.NO_COORDINATOR,
+        f"a coordinator or a free worker: nothing was released since {moment(at_us):%F %T} UTC; "
+        "check that `dfah coordinator` is running",
+    )
+
+
+def standstill(open_runs: Iterable[RunView], now_s: float) -> Obstacle | None:
+    """The note that a run waits for its turn outlasts its coordinator. The other runs show that."""
+    submitted = [view for view in open_runs if not view.journal.opening.local]
+    if submitted and all(_is_silent(view, now_s) for view in submitted):
+        return _silence_since(max(view.journal.records[-1].at_us for view in submitted))
+    return None
+
+
+def held_up(status: Status, obstacle: Obstacle | None) -> Status:
+    if obstacle is None or status.state is RunState.SEALED:
+        return status
+    return replace(
+        status, state=RunState.WAITING, waiting_for=obstacle.text, reason=obstacle.reason
+    )
 
 
 def sealed_progress(seal: Seal, controls: Controls) -> Progress:
