@@ -1,4 +1,4 @@
-"""The `dfah` command, with each request to a directory store DELAY_S late."""
+"""The `dfah` command, with each call to a directory store DELAY_S late. A batch is one call."""
 
 import os
 import runpy

@@ -27,7 +27,10 @@ def make_many(folder: Path) -> None:
 
 
 def _list(folder: Path, store: str, runs: int, env: Mapping[str, object]) -> Ended:
-    return Command([DFAH, "runs", "--store", store], folder, env).wait(expect=f"run-{runs - 1:04}")
+    ended = Command([DFAH, "runs", "--store", store], folder, env).wait()
+    if sum("1.000" in line for line in ended.output.splitlines()) != runs:
+        raise SystemExit(f"not every run was listed with its measures:\n{ended.output[-2000:]}")
+    return ended
 
 
 async def _upload(run: Path, url: str) -> None:

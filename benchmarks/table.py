@@ -23,7 +23,7 @@ def _model_slots(results: Results) -> Iterator[_Row]:
     for slots, delay_s in ((512, 0.5), (2048, 2)):
         if run := results.get(f"model_{slots}_slots"):
             label = f"Ready agent, a {delay_s} s model at {slots:,} slots"
-            measured = f"{run['share']:.0%} of the ideal rate, {run['rate']:,.0f} episodes/s"
+            measured = f"{run['share']:.1%} of the ideal rate, {run['rate']:,.0f} episodes/s"
             yield label, f"{measured}, {run['peak_mb']:.0f} MB", "90%", run["share"] >= 0.9
 
 
@@ -49,7 +49,7 @@ def _throughput(results: Results) -> Iterator[_Row]:
     ):
         ours = results[name]
         times = ours["rate"] / results["dfah_bench"]["rate"]
-        measured = f"{ours['rate']:,.0f} episodes/s, {times:.0f}×, {ours['cpu_ms']:.2f} ms CPU each"
+        measured = f"{ours['rate']:,.0f} episodes/s, {times:.1f}×, {ours['cpu_ms']:.2f} ms CPU each"
         yield label, measured, f"{target}×", times >= target
     for flag in ("version", "help"):
         ours_s, theirs_s = results["one_process"][f"{flag}_s"], results["dfah_bench"][f"{flag}_s"]
@@ -61,7 +61,7 @@ def _slow_agent(results: Results) -> Iterator[_Row]:
     for slots, target in ((64, 0.9), (512, 0.88)):
         share = results["slow_agent"][f"share_{slots}"]
         label = f"A 200 ms agent at {slots} slots"
-        yield label, f"{share:.0%} of the ideal rate", f"{target:.0%}", share >= target
+        yield label, f"{share:.1%} of the ideal rate", f"{target:.0%}", share >= target
 
 
 def _open_runs(results: Results) -> Iterator[_Row]:
