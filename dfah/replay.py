@@ -163,7 +163,7 @@ class Replay:
         if (sealed := await run_locally(prepared, served, self._options, stop)) is None:
             return None
         run = DirectoryStore(folder)
-        reading = await read_run(run, known=sealed.reading)
+        reading = await read_run(run, known=sealed.tally)
         applied = await apply_own_policy(run, reading)
         return _Played(public_report(reading, str(folder), sealed.reuse), applied, str(named))
 

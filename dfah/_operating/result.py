@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from dfah._pages.sections import extra_sections
 from dfah.report._record import Report, public_report
-from dfah_coordinator.evidence.reading import Reading, read_run
+from dfah_coordinator.evidence.reading import SealedTally, read_run
 from dfah_coordinator.evidence.warnings import warnings_of
 from dfah_coordinator.gates.records import AppliedGate, apply_own_policy
 from dfah_protocol.formats.journal import Stop
@@ -42,7 +42,7 @@ class RunResult(Struct, frozen=True):
         return None if self.gate is None else AppliedGate(self.gate.record, self.gate.key)
 
 
-async def read_result(run: Store, known: Reading | None = None) -> RunResult:
+async def read_result(run: Store, known: SealedTally | None = None) -> RunResult:
     reading = await read_run(run, known=known)
     applied = None if reading.stop is None else await apply_own_policy(run, reading)
     lost = reading.tally.refillable_groups

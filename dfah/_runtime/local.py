@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dfah._runtime.earlier_runs import set_aside
 from dfah._runtime.last_command import remember_command
 from dfah._runtime.workers import LOCAL_STORE_RETRY_S, LocalWorkers, child_command, run_folders
-from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.evidence.reading import SealedTally
 from dfah_coordinator.planning.names import default_folders
 from dfah_coordinator.runs.local import (
     local_driver,
@@ -115,7 +115,7 @@ class SealedRun(NamedTuple):
     # The warning that nothing was played, if so.
     reuse: str | None
     # None if an earlier command sealed it.
-    reading: Reading | None
+    tally: SealedTally | None
 
 
 async def run_locally(
@@ -149,4 +149,4 @@ async def run_locally(
                 return None
             remedy = "--fresh (fresh=True in Python) plays it again"
             reuse = await reuse_warning(view, opened_at, remedy=remedy)
-            return SealedRun(reuse, view.sealed_reading)
+            return SealedRun(reuse, view.sealed_tally)

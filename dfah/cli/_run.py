@@ -1,6 +1,7 @@
 """`dfah run`."""
 
 import asyncio
+import gc
 import os
 import shlex
 import sys
@@ -69,6 +70,7 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
         raise click.exceptions.Exit(EXIT_INTERRUPTED)
     again = ["dfah", *(word for word in sys.argv[1:] if word != "--fresh")]
     reuse, known = sealed
+    gc.collect()  # The driver's plan and journal, before the verification reads its own.
     conclude(
         str(folder), as_json=as_json, again=again, shown_as=str(named), reuse=reuse, known=known
     )

@@ -9,7 +9,7 @@ from dfah._operating.result import RunResult, read_result
 from dfah._pages.text import coverage_line, metrics_line
 from dfah.cli._exit_codes import EXIT_NO_USABLE_GROUP
 from dfah.cli._output import print_json, printable, say, warn
-from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.evidence.reading import SealedTally
 from dfah_coordinator.gates.records import AppliedGate
 from dfah_protocol.errors import ConfigurationError
 from dfah_protocol.formats.journal import Stop
@@ -46,7 +46,7 @@ def conclude(
     again: list[str] | None = None,
     shown_as: str | None = None,
     reuse: str | None = None,
-    known: Reading | None = None,
+    known: SealedTally | None = None,
 ) -> None:
     """Verify and gate the run, print its measures, and exit.
 

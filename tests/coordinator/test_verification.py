@@ -7,7 +7,7 @@ import pytest
 
 import dfah
 from dfah._loops import run_blocking
-from dfah_coordinator.evidence.reading import open_run, read_run
+from dfah_coordinator.evidence.reading import SealedTally, open_run, read_run
 from dfah_storage.directory import DirectoryStore
 from dfah_storage.packs import build_pack, encode_outcome
 from support.processes import dfah as command
@@ -128,16 +128,20 @@ def test_an_earlier_report_still_verifies_but_an_altered_copy_does_not(run):
         altered.verify_artifacts(run)
 
 
-def test_a_known_reading_stands_in_only_for_the_episodes_of_its_own_seal(run):
+def tally_of(reading):
+    return SealedTally(reading.report.episode_artifact_root_sha256, reading.tally)
+
+
+def test_a_known_tally_stands_in_only_for_the_episodes_of_its_own_seal(run):
     store = DirectoryStore(run)
     readings = [run_blocking(read_run(store, report_id=p.stem)) for p in run.glob("reports/*")]
     earlier, latest = sorted(readings, key=lambda each: each.report.observed_groups)
 
-    assert run_blocking(read_run(store, known=latest)).tally is latest.tally
-    assert run_blocking(read_run(store, known=earlier)).report == latest.report
+    assert run_blocking(read_run(store, known=tally_of(latest))).tally is latest.tally
+    assert run_blocking(read_run(store, known=tally_of(earlier))).report == latest.report
     added = add_pack(run, [msgspec.structs.replace(outcomes_of(run)[0], decision="no")])
     with pytest.raises(dfah.ArtifactError, match=added):
-        run_blocking(read_run(store, known=latest))
+        run_blocking(read_run(store, known=tally_of(latest)))
 
 
 def test_verify_holds_a_run_to_its_anchored_hashes(run):

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from dfah_coordinator.evidence import reports
 from dfah_coordinator.evidence.history import History
@@ -56,6 +57,13 @@ class Reading:
     def whole(self) -> "Reading":
         """With every call, as it was sealed."""
         return self.unfiltered or self
+
+
+class SealedTally(NamedTuple):
+    """The sum of the packs that the seal with this root counts."""
+
+    root_sha256: str
+    tally: Tally
 
 
 async def open_run(run: Store) -> tuple[HashedPlan, Journal]:
@@ -120,7 +128,7 @@ async def regenerate(
     journal: Journal,
     record: JournalRecord,
     observers: Sequence[Observer] = (),
-    known: Reading | None = None,
+    known: SealedTally | None = None,
 ) -> Reading:
     """The report of one seal, checked against the measures in that seal."""
     seal, plan, key = record.entry, stored.plan, keys.journal_entry(record.number)
@@ -129,7 +137,7 @@ async def regenerate(
     history = history_of(plan, journal.records[: record.number])
     walk = walk_of(run, journal.opening.run_id, plan, history, seal.packs, seal.stop)
     root = seal_root(record, seal)
-    if known and known.report.episode_artifact_root_sha256 == root and not observers:
+    if known and known.root_sha256 == root and not observers:
         tally = known.tally
     else:
         tally = await tally_of(plan, walk, observers)
@@ -144,13 +152,13 @@ async def read_run(
     observers: Sequence[Observer] = (),
     *,
     report_id: str | None = None,
-    known: Reading | None = None,
+    known: SealedTally | None = None,
 ) -> Reading:
     """Regenerate the latest report, or the sealed one with this id.
 
     Observers see every group in plan order. ArtifactError names the first piece of a sealed run's
     evidence that was changed, added or removed. A process that has just read and checked the packs
-    to seal them gives that reading as `known`, and is spared reading them again.
+    to seal them gives their tally as `known`, and is spared reading them again.
     """
     # Listed before the journal is read, so that a live run's newer pieces do not look added.
     entries, report_files = await run.keys(keys.JOURNAL), await run.keys(keys.REPORTS)

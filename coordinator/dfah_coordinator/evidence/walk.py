@@ -27,7 +27,8 @@ async def list_packs(run: Store, plan: Plan) -> tuple[list[list[str]], list[str]
     """The packs in the store, and the keys under `packs/` that name no pack of this plan."""
     by_folder: dict[str, list[str]] = {keys.pack_block(n): [] for n in range(block_count(plan))}
     strays: list[str] = []
-    listed = (await run.keys(keys.PACKS))[::-1]
+    listed = await run.keys(keys.PACKS)
+    listed.reverse()
     while listed:
         key = listed.pop()  # So that each key is freed as its hash is kept.
         folder, sha256 = key.rpartition("/")[0], pack_hash(key)

@@ -3,6 +3,7 @@
 from dfah_coordinator.evidence import reports
 from dfah_coordinator.evidence.reading import (
     Reading,
+    SealedTally,
     history_of,
     regenerate,
     seal_root,
@@ -41,7 +42,7 @@ async def seal(view: RunView, stop: Stop, at_us: int) -> bool:
     entry = Seal(stop, hashes, measures, failed, history.controls_entry, warnings, *costs)
     if not await view.append(entry, at_us):
         return False
-    view.sealed_reading = reading
+    view.sealed_tally = SealedTally(root, tally)
     # After the seal, so that a coordinator that loses the race leaves no report behind.
     await _store(view.folder, reading)
     return True

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Self
 
-from dfah_coordinator.evidence.reading import Reading, open_run
+from dfah_coordinator.evidence.reading import SealedTally, open_run
 from dfah_coordinator.runs.ledger import Ledger
 from dfah_protocol.errors import ArtifactError
 from dfah_protocol.formats.journal import Entry
@@ -35,7 +35,7 @@ class RunView:
         # Told of each result once, as it is counted.
         self.on_result: Callable[[Outcome], None] = lambda _outcome: None
         # What was read to seal the run, if it was sealed through this view.
-        self.sealed_reading: Reading | None = None
+        self.sealed_tally: SealedTally | None = None
         self._seen_packs: defaultdict[int, set[str]] = defaultdict(set)
         # Blocks where a result may have arrived for an attempt that was written off.
         self._blocks_to_recheck: set[int] = set()
