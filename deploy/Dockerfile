@@ -12,7 +12,7 @@ COPY tracing tracing
 COPY worker worker
 COPY coordinator coordinator
 COPY dfah dfah
-RUN /opt/dfah/bin/python -m pip install --no-cache-dir -c constraints.txt .
+RUN /opt/dfah/bin/python -m pip install --no-cache-dir -c constraints.txt '.[openai]'
 
 FROM ${BASE}
 COPY --from=build /opt/dfah /opt/dfah
