@@ -65,10 +65,16 @@ class Window:
 
     @property
     def gathering_s(self) -> float:
-        """How long to let results gather. In a crowd, other runs fill the slots meanwhile."""
-        if not (self.is_in_crowd and self._ledger.open_count):
+        """How long to let results gather, while other runs or its own queue fill the slots."""
+        if self._limiter.is_active or not self._ledger.open_count:
             return 0.0
-        return min(self._episode_s / 3, _LONGEST_GATHERING_S)
+        if self.is_in_crowd:
+            return min(self._episode_s / 3, _LONGEST_GATHERING_S)
+        if not self._ledger.episodes_by_state[AttemptState.UNRELEASED]:
+            return 0.0  # It would only end later.
+        queued = self._ledger.open_count - self._workers.slots(self._route)
+        # Half of the lookahead lasts several times as long as the wait.
+        return LOOKAHEAD_S / 10 if 2 * queued >= self._lookahead() > 0 else 0.0
 
     def observe(self, outcome: Outcome) -> None:
         self._results += 1
