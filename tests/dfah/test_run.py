@@ -246,7 +246,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
             while chunk := output.read(4096):
                 shown += chunk
 
-    assert b"/12 done, 0 failed, $0." in shown
+    assert b"/12 done, 0 failed, cost $0." in shown
     assert shown.startswith(b"run=")
 
 
