@@ -64,5 +64,7 @@ bytecode: .venv/.development
 	@touch $@
 
 .venv/.development: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) -e '.[dev,frameworks]'
+	$(INSTALL) --no-compile -e '.[dev,frameworks]'
+	@# On every core, where pip would use one. Some packages hold files that are not meant to compile.
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true
 	@touch $@ .venv/.product

@@ -59,9 +59,26 @@ def nats_url(nats_server):
 _SERVERS = {"nats_server", "minio", "bucket", "azure", "jetstream"}
 
 
+def _system_tests_first(items, workers):
+    """Each worker gets an equal stretch of the list. One that ends with long tests ends alone."""
+    shares, others, files = [[] for _ in range(workers)], [], {}
+    for item in items:
+        if TESTS / "system" in item.path.parents:
+            shares[files.setdefault(item.path, len(files) % workers)].append(item)
+        else:
+            others.append(item)
+    for share in shares:
+        room = max(0, len(items) // workers - len(share))
+        share += others[:room]
+        del others[:room]
+    return [item for share in shares for item in share] + others
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         parameters = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
         if TESTS / "system" in item.path.parents or _SERVERS & {*item.fixturenames, *parameters}:
             item.add_marker(pytest.mark.slow)
+    if workers := getattr(config, "workerinput", {}).get("workercount"):
+        items[:] = _system_tests_first(items, workers)

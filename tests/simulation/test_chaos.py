@@ -101,6 +101,10 @@ def without_looking_for_the_run(monkeypatch):
     monkeypatch.setattr(RunFolder, "_is_there", always)
 
 
+# Tried first, to save time. A change of timing may move the catch to another seed.
+RARE_CATCHES = {without_setting_a_run_aside: [197]}
+
+
 @pytest.mark.parametrize(
     ("mutate", "symptom"),
     [
@@ -116,7 +120,7 @@ def test_it_fails_without_a_safeguard(monkeypatch, mutate, symptom):
     mutate(monkeypatch)
 
     with pytest.raises((AssertionError, DFAHError), match=symptom):
-        run_seeds(range(SEEDS))
+        run_seeds([*RARE_CATCHES.get(mutate, ()), *range(SEEDS)])
 
 
 def test_a_wrong_key_does_not_use_up_the_refills_of_the_last_episodes():
