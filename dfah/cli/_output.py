@@ -21,7 +21,7 @@ _ESCAPES |= {0xDC00 + byte: f"\\x{byte:02x}" for byte in range(128, 256)}
 
 def printable(text: str) -> str:
     """Users' text, with the characters that a terminal would obey made visible."""
-    return text.translate(_ESCAPES)
+    return text if text.isprintable() else text.translate(_ESCAPES)
 
 
 def say(line: str) -> None:
@@ -58,5 +58,4 @@ def print_json(value: Any) -> None:
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     lines = [list(map(printable, row)) for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))

@@ -23,6 +23,7 @@ _STAGING_PREFIX = ".staging-"
 _ABANDONED_AFTER_S = 600
 # Below the link limit of every common file system.
 _LINKS_PER_FILE = 1000
+_SMALL_VALUE_BYTES = 65_536
 # Agents may fill anyio's default limiter with calls that block, so the store has its own.
 _THREADS = 40
 _limiter: RunVar[anyio.CapacityLimiter] = RunVar("dfah_store_threads")
@@ -136,8 +137,7 @@ class DirectoryStore(Store):
 
     def _read(self, key: str) -> bytes | None:
         try:
-            with open(f"{self._root}/{key}", "rb", buffering=0) as file:
-                return file.readall()
+            return _read_whole(f"{self._root}/{key}")
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
 
@@ -170,8 +170,21 @@ async def remove_abandoned_writes(store: Store) -> None:
         await store._in_thread(remove, store.path)
 
 
+# These two avoid `open`, which makes more system calls. After each, a thread waits for the GIL.
+def _read_whole(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        value = os.read(descriptor, _SMALL_VALUE_BYTES)
+        if not os.read(descriptor, 1):
+            return value
+        with open(descriptor, "rb", buffering=0, closefd=False) as large:
+            large.seek(0)
+            return large.readall()
+    finally:
+        os.close(descriptor)
+
+
 def _write_synced(path: str, value: bytes) -> None:
-    # Not with `open`, which makes three more system calls. After each, a thread waits for the GIL.
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         left = memoryview(value)
