@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import socket
@@ -12,6 +13,9 @@ from support.minio_server import bucket, minio  # noqa: F401 (fixtures)
 from support.nats_server import NatsServer
 from support.processes import TESTS
 from support.user_modules import forget_modules_of_the_test  # noqa: F401
+
+# The frameworks that the tests import are large, and the collector would walk them again and again.
+gc.set_threshold(20_000, 20, 20)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -59,11 +63,15 @@ def nats_url(nats_server):
 _SERVERS = {"nats_server", "minio", "bucket", "azure", "jetstream"}
 
 
-def _system_tests_first(items, workers):
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def _slow_tests_first(items, workers):
     """Each worker gets an equal stretch of the list. One that ends with long tests ends alone."""
     shares, others, files = [[] for _ in range(workers)], [], {}
     for item in items:
-        if TESTS / "system" in item.path.parents:
+        if item.get_closest_marker("slow"):
             shares[files.setdefault(item.path, len(files) % workers)].append(item)
         else:
             others.append(item)
@@ -81,4 +89,4 @@ def pytest_collection_modifyitems(config, items):
         if TESTS / "system" in item.path.parents or _SERVERS & {*item.fixturenames, *parameters}:
             item.add_marker(pytest.mark.slow)
     if workers := getattr(config, "workerinput", {}).get("workercount"):
-        items[:] = _system_tests_first(items, workers)
+        items[:] = _slow_tests_first(items, workers)
