@@ -108,7 +108,8 @@ def test_so_does_a_fleet_on_which_only_the_worker_has_the_key(fleet, server, com
 
 @pytest.mark.parametrize("isolation", ["none", "process"])
 def test_no_program_outlives_a_worker_that_is_killed(tmp_path, isolation):
-    command = ["sh", "-c", "sleep 99 & echo $$ $! >> pids; wait"]
+    # Its input comes only once the worker has tied the program's life to its own.
+    command = ["sh", "-c", "cat > /dev/null; sleep 99 & echo $$ $! >> pids; wait"]
     write_agent_file(tmp_path, "http://127.0.0.1:1/v1", [{"input": "x"}], command=command)
     (pids := tmp_path / "pids").touch()
     arguments = ("run", "--agent", "agent.yaml", "--replays", 2, "--isolation", isolation)
