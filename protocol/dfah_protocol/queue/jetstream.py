@@ -11,6 +11,10 @@ from contextlib import asynccontextmanager, contextmanager
 from math import inf
 
 import anyio.lowlevel
+
+import dfah_protocol.queue.nats_import  # noqa: F401
+
+# isort: split
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
