@@ -9,9 +9,21 @@ _OPEN_FILES = (65_536, 10_240)
 
 
 def tune_process() -> None:
+    collect_less_often()
+    _allow_more_open_files()
+
+
+def collect_less_often() -> None:
     # At the default of 700, the collector walks every open episode and every case again and again.
     gc.set_threshold(20_000, 20, 20)
-    _allow_more_open_files()
+
+
+def keep_imports() -> None:
+    """Spare the collector our modules. Collecting them at the exit takes a tenth of a second.
+
+    Call it before a user's code is imported, whose objects may have files to close at the exit.
+    """
+    gc.freeze()
 
 
 def _allow_more_open_files() -> None:

@@ -6,6 +6,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from dfah._tuning import collect_less_often
 from support.azurite_server import azure, azurite  # noqa: F401 (fixtures)
 from support.fixtures import *  # noqa: F403
 from support.fleet import Fleet
@@ -15,7 +16,7 @@ from support.processes import TESTS
 from support.user_modules import forget_modules_of_the_test  # noqa: F401
 
 # The frameworks that the tests import are large, and the collector would walk them again and again.
-gc.set_threshold(20_000, 20, 20)
+collect_less_often()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import click
 
-from dfah._tuning import tune_process
+from dfah._tuning import keep_imports, tune_process
 from dfah.cli._container import obey_sigterm_as_process_1, read_options_from_environment
 from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah_protocol import __version__
@@ -77,15 +78,18 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="%(version)s")
-def cli() -> None:
+@click.pass_obj
+def cli(before_command: Callable[[], None] | None) -> None:
     """Replay tool-using agents, and measure whether they repeat their decisions and tool paths."""
+    if before_command is not None:  # By now the command's module has been imported.
+        before_command()
 
 
 def main() -> None:
     obey_sigterm_as_process_1()
     tune_process()
     try:
-        cli(prog_name="dfah")
+        cli(prog_name="dfah", obj=keep_imports)
     except SystemExit as done:
         if telemetry := sys.modules.get("dfah_tracing.telemetry"):
             telemetry.flush()

@@ -70,7 +70,8 @@ def run_command(*, as_json: bool, **flags: Any) -> None:
         raise click.exceptions.Exit(EXIT_INTERRUPTED)
     again = ["dfah", *(word for word in sys.argv[1:] if word != "--fresh")]
     reuse, known = sealed
-    gc.collect()  # The driver's plan and journal, before the verification reads its own.
+    # Cycles hold the driver's plan and journal, and the verification is about to read its own.
+    gc.collect()
     conclude(
         str(folder), as_json=as_json, again=again, shown_as=str(named), reuse=reuse, known=known
     )

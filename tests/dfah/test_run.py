@@ -308,3 +308,22 @@ def test_a_run_outlives_a_log_that_cannot_be_written(tmp_path):
     os.close(log)
 
     assert dfah_json("verify", tmp_path)["episodes"] == 12
+
+
+KEEPS_A_FILE_OPEN = """
+import atexit, os, sys
+from dfah.demo import triage_agent
+
+class Log:
+    def __init__(self):
+        self.itself, self.file = self, open(f"exit-{os.getpid()}", "w")
+
+log = Log()
+atexit.register(lambda: log.file.write(f"aiohttp: {'aiohttp' in sys.modules}"))
+"""
+
+
+def test_an_agents_unclosed_file_is_written_at_the_exit_and_aiohttp_is_never_imported(tmp_path):
+    (tmp_path / "logging_agent.py").write_text(KEEPS_A_FILE_OPEN)
+    dfah("run", "--agent", "logging_agent:triage_agent", "--workers", 1, cwd=tmp_path)
+    assert [file.read_text() for file in tmp_path.glob("exit-*")] == ["aiohttp: False"] * 2
