@@ -10,6 +10,7 @@ from typing import TypeVar
 from obstore.exceptions import AlreadyExistsError
 
 from dfah_protocol.errors import StoreError
+from dfah_protocol.waiting import task_group
 from dfah_storage.bucket_clients import Client, make_client
 from dfah_storage.bucket_errors import explain, is_hang_up, is_missing_key, is_throttled
 from dfah_storage.store import Store
@@ -83,10 +84,11 @@ class BucketStore(Store):
 
     async def folders(self, folder: str = "") -> list[str]:
         start = self._start_of(folder)
-        # This listing cannot be paged, so a quick request first shows that the service answers.
-        await self.get(".absent")
-        listing = self._client.list_with_delimiter_async(start or None)
-        found = await self._answer(listing, _LONG_LISTING_S)
+        # This listing cannot be paged, so a quick request beside it shows that the service answers.
+        async with task_group() as tasks:
+            tasks.start_soon(self.get, ".absent")
+            listing = self._client.list_with_delimiter_async(start or None)
+            found = await self._answer(listing, _LONG_LISTING_S)
         return sorted(path.removeprefix(start) for path in found["common_prefixes"])
 
     async def delete(self, key: str) -> None:

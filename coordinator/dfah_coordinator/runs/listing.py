@@ -4,6 +4,7 @@ A sealed run is read from its plan, its first and last entries and its gate reco
 share each round of requests. A run that is open, or not just as expected, is read in full.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -32,13 +33,15 @@ from dfah_protocol.errors import ArtifactError, DFAHError, StoreError
 from dfah_protocol.formats.journal import JournalRecord, NextRound, Open, Resume, Seal
 from dfah_protocol.formats.plan import NEWEST_PLAN_FORMAT, Controls
 from dfah_protocol.obstacles import Obstacle, WaitReason
-from dfah_protocol.waiting import Sources, moment
+from dfah_protocol.waiting import Sources, Wakeup, moment, task_group
 from dfah_storage import keys
 from dfah_storage.journal import skim_record
 from dfah_storage.run_folder import RunGoneError
 from dfah_storage.store import Store, for_each_key
 
 _RUNS_IN_A_ROUND, _ROUNDS_AT_ONCE = 16, 4
+# Rounds overlap only if the store is slow. On a local disk their threads would fight for the GIL.
+_HEAD_START_S = 0.015
 # Each holds its plan in memory while it is read.
 _FULL_READINGS_AT_ONCE = 8
 _EPISODES_IN_A_ROUND = 1_000_000
@@ -212,14 +215,13 @@ class RunListing:
         self._views = {name: self._views[name] for name in self._views.keys() & names}
         found: dict[str, Status | None] = {}
         stamps: dict[str, int] = {}
-        starting = {
-            names[at]: names[at : at + _RUNS_IN_A_ROUND]
-            for at in range(0, len(names), _RUNS_IN_A_ROUND)
-        }
+        free_rounds = asyncio.Semaphore(_ROUNDS_AT_ONCE)
 
-        async def read_sealed(first: str) -> None:
+        async def read_sealed(some: list[str], ended: Wakeup) -> None:
             with suppress(StoreError):  # One run's folder may be at fault, so each is tried alone.
-                await self._read_sealed(starting[first], found, stamps)
+                await self._read_sealed(some, found, stamps)
+            free_rounds.release()
+            ended.set()
 
         async def read_in_full(name: str) -> None:
             try:
@@ -229,7 +231,11 @@ class RunListing:
             except DFAHError as error:
                 warn(f"{name}: {error}")
 
-        await for_each_key(list(starting), read_sealed, _ROUNDS_AT_ONCE)
+        async with task_group() as rounds:
+            for at in range(0, len(names), _RUNS_IN_A_ROUND):
+                await free_rounds.acquire()
+                rounds.start_soon(read_sealed, names[at : at + _RUNS_IN_A_ROUND], ended := Wakeup())
+                await ended.wait(_HEAD_START_S)
         rest = [name for name in names if found.get(name) is None]
         await for_each_key(rest, read_in_full, _FULL_READINGS_AT_ONCE)
         for name, stamp in stamps.items():
