@@ -34,11 +34,11 @@ from dfah_worker.service.watch import Watch
 _REFUSAL_S = 0.9
 _WATCH_S = 1.0
 _PAUSE_WORTH_TELLING_S = 5.0
-# A result waits for others to share its write, for this part of the time that it took to get.
-_GATHERING = 0.1
-_LONGEST_GATHERING_S = 1.0
-# A local write costs only some CPU, which is not worth losing more to a crash.
-_LOCAL_GATHERING_S = 0.05
+# A result waits for others to share its write: for a part of the time that it took to get, and
+# for some seconds at most.
+_GATHERING = (0.1, 1.0)
+# A local write costs only some CPU, which matters for quick episodes alone.
+_LOCAL_GATHERING = (0.25, 0.05)
 MISSING = Obstacle(
     WaitReason.WRONG_STORE, "the run is not in its store; give it the coordinator's --store"
 )
@@ -233,8 +233,8 @@ class ServedRun:
 
     def _finish(self, block_episodes: int, slowdowns: int, _job: Job, outcome: Outcome) -> None:
         self.committer.add(outcome.episode // block_episodes, outcome)
-        longest_s = _LONGEST_GATHERING_S if self._shared.is_service else _LOCAL_GATHERING_S
-        wait_s = min(_GATHERING * outcome.latency_us / 1e6, longest_s)
+        part, longest_s = _GATHERING if self._shared.is_service else _LOCAL_GATHERING
+        wait_s = min(part * outcome.latency_us / 1e6, longest_s)
         self._write_by = min(self._write_by, self._now() + wait_s)
         self._has_results.set()
         self._unfinished -= 1
