@@ -32,6 +32,12 @@ class FrozenDict(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"FrozenDict({self._members!r})"
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._members
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._members.get(key, default)
+
     def keys(self) -> KeysView[str]:
         return self._members.keys()
 

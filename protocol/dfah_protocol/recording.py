@@ -35,7 +35,7 @@ def without_recording(case: Case) -> Case:
 
 def recording_of(case: Case) -> Recording | None:
     """A fresh copy each time, so that one replay cannot change the results of the next."""
-    if not case.metadata or RECORDING_KEY not in case.metadata:
+    if RECORDING_KEY not in case.metadata:
         return None
     try:
         return msgspec.convert(to_plain(case.metadata[RECORDING_KEY]), Recording)

@@ -86,12 +86,12 @@ def given_to_agent(case: Case) -> Any:
 
 def is_free_text(case: Case) -> bool:
     """Whether its answer holds no decision, so that only paths and scores are measured."""
-    return bool(case.metadata) and case.metadata.get(ANSWER_TYPE) == FREE_TEXT
+    return case.metadata.get(ANSWER_TYPE) == FREE_TEXT
 
 
 def value_type(case: Case) -> str | None:
     """The kind of value that answers a case. None if a label or free text does."""
-    kind = case.metadata.get(ANSWER_TYPE) if case.metadata else None
+    kind = case.metadata.get(ANSWER_TYPE)
     return kind if kind in VALUE_TYPES else None
 
 

@@ -1,5 +1,8 @@
 """Puts any object with the public interface behind the worker's own."""
 
+from collections.abc import Coroutine
+from typing import Any
+
 from msgspec.structs import replace
 
 from dfah_protocol.agent_kinds import Abilities
@@ -42,8 +45,9 @@ class AdapterAgent(BaseAgent):
     def display_name(self) -> str:
         return getattr(self._function, "__qualname__", super().display_name)
 
-    async def arun(self, case: Case, context: RunContext) -> AgentResult:
-        return await self._adapter.arun(case, context, **self._parameters.keywords(context))
+    def arun(self, case: Case, context: RunContext) -> Coroutine[Any, Any, AgentResult]:
+        # Not `async`, since each wait of the agent would pass through one more coroutine.
+        return self._adapter.arun(case, context, **self._parameters.keywords(context))
 
 
 def require_agent(candidate: object) -> Agent:
