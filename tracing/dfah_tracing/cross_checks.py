@@ -15,6 +15,8 @@ from dfah_tracing.tree import Tree, is_agent_run
 from dfah_tracing.usage import reported_tokens
 from dfah_tracing.values import HIDDEN, as_traced, first_text, members
 
+# Of the calls that begin while one tool is at work. It bounds the time that a long trace takes.
+_MOST_CALLS_MEANWHILE = 64
 _CALL = r"(?:tool|function)[_-]?(?:calls?|use)"
 _ENDS_IN_CALLS = re.compile(_CALL, re.IGNORECASE)
 _CALL_KEY = re.compile(rf"(?:^|\.){_CALL}(?:\.|$)", re.IGNORECASE)
@@ -75,7 +77,7 @@ def may_hold_nested_calls(
     for outer in steps:
         until_ns = outer.told_ns or (outer.execution.span.end_ns if outer.execution else 0)
         after = bisect_right(starts, outer.asked_ns)
-        for inner in steps[after : after + 64]:
+        for inner in steps[after : after + _MOST_CALLS_MEANWHILE]:
             if inner.asked_ns >= until_ns:
                 break
             if place(inner) != place(outer):
