@@ -31,7 +31,7 @@ lint: .venv/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: tools
+bench: tools bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
 
 simulate: .venv/.development
@@ -50,7 +50,7 @@ $(INSTALLERS):
 	@bash $@ "$(TOOLS)"
 
 # The tests start hundreds of processes. Where Python may not write bytecode, each would compile
-# the whole package again.
+# the whole package again. A benchmark would count that in its first command.
 bytecode: .venv/.development
 	@$(BIN)/python -m compileall -q -j 0 dfah coordinator worker storage tracing protocol \
 		benchmarks tests/support tests/simulation

@@ -1,4 +1,3 @@
-import compileall
 import json
 import os
 import platform
@@ -13,7 +12,6 @@ import click
 from benchmarks import fleet_runs, listing, local_runs, model_runs, open_runs, peers, ten_million
 from benchmarks.peers import Figures
 from benchmarks.table import table
-from support.processes import REPOSITORY
 
 # A part measures once, in an empty folder. These run unless others are named.
 HEADLINE = (
@@ -61,9 +59,6 @@ def _measure(part: Callable[[Path], Figures]) -> Figures:
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 def main(names: tuple[str, ...], rounds: int) -> None:
     """Measure these parts, or the headline ones. It needs Linux and an idle machine."""
-    # Else the first command would pay for it, and some figures take one command off another.
-    for package in (REPOSITORY / "dfah", *REPOSITORY.glob("*/dfah_*/")):
-        compileall.compile_dir(package, quiet=1)
     named = (GROUPS.get(name) or [PARTS[name]] for name in names or ["headline"])
     measured: dict[Callable[[Path], Figures], list[Figures]] = {
         part: [] for parts in named for part in parts
