@@ -351,3 +351,13 @@ def test_the_address_of_an_object_gives_way_to_what_the_model_was_told():
     asked, ran = chat(ASK), tool("screen", "[<agent_framework._types.Content object at 0x7f3a>]")
 
     assert steps(read(asked, ran, chat(DONE, history=history))) == [("screen", {}, "", False)]
+
+
+@pytest.mark.parametrize("calls_meanwhile", [0, 1, 200])
+def test_a_call_from_a_lost_span_is_noticed_however_long_a_tool_is_at_work(calls_meanwhile):
+    own = [chat(DONE), tool("delegate", end_ns=2**61)]
+    own += [tool("poll") for _ in range(calls_meanwhile)]
+    assert len(read(*own).calls) == 1 + calls_meanwhile
+
+    run = read(*own, tool("screen", parent_id="lost"))
+    assert (run.calls, run.missing.get("path")) == (None, Unavailable.LOST_SPAN)

@@ -1,8 +1,9 @@
 """Looks for signs that a run made other calls than those that were read."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 from dfah_tracing.blocks import Runner
@@ -15,8 +16,6 @@ from dfah_tracing.tree import Tree, is_agent_run
 from dfah_tracing.usage import reported_tokens
 from dfah_tracing.values import HIDDEN, as_traced, first_text, members
 
-# Of the calls that begin while one tool is at work. It bounds the time that a long trace takes.
-_MOST_CALLS_MEANWHILE = 64
 _CALL = r"(?:tool|function)[_-]?(?:calls?|use)"
 _ENDS_IN_CALLS = re.compile(_CALL, re.IGNORECASE)
 _CALL_KEY = re.compile(rf"(?:^|\.){_CALL}(?:\.|$)", re.IGNORECASE)
@@ -67,27 +66,39 @@ def may_hold_nested_calls(
     They then begin while that tool is at work, and either they hang from another place than it
     does, or it lacks the span that they have.
     """
-    starts = [step.asked_ns for step in steps]
+    if not (overlaps := _calls_meanwhile(steps)):
+        return False
     askers = {turn.span.start_ns: turn.span for turn in turns}
 
     def place(step: PathEntry) -> str | None:
         own = step.execution.span if step.is_unasked and step.execution else None
         return tree.absent_parent(own or askers[step.asked_ns])
 
-    for outer in steps:
-        until_ns = outer.told_ns or (outer.execution.span.end_ns if outer.execution else 0)
-        after = bisect_right(starts, outer.asked_ns)
-        for inner in steps[after : after + _MOST_CALLS_MEANWHILE]:
-            if inner.asked_ns >= until_ns:
-                break
-            if place(inner) != place(outer):
+    places = list(map(place, steps))
+    # Running totals, so that a stretch of any length is checked at once.
+    moves = [0, *accumulate(one != other for one, other in pairwise(places))]
+    executed = [0, *accumulate(bool(step.execution) and not step.is_unasked for step in steps)]
+    for at, (first, end) in overlaps.items():
+        if places[first] != places[at] or moves[end - 1] > moves[first]:
+            return True
+        if steps[at].execution is None and executed[end] > executed[first]:
+            call = steps[at].call(offered)
+            # One that was refused never ran, and so has no span.
+            if call and not (call.failed or call.is_hosted):
                 return True
-            if outer.execution is None and inner.execution and not inner.is_unasked:
-                call = outer.call(offered)
-                # One that was refused never ran, and so has no span.
-                if call and not (call.failed or call.is_hosted):
-                    return True
     return False
+
+
+def _calls_meanwhile(steps: list[PathEntry]) -> dict[int, tuple[int, int]]:
+    """By the position of a step, the slice of those that begin while its tool is at work."""
+    starts = [step.asked_ns for step in steps]
+    overlaps = {}
+    for at, step in enumerate(steps):
+        until_ns = step.told_ns or (step.execution.span.end_ns if step.execution else 0)
+        first, end = bisect_right(starts, step.asked_ns), bisect_left(starts, until_ns)
+        if first < end:
+            overlaps[at] = first, end
+    return overlaps
 
 
 def may_have_lost_hosted_calls(
