@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +12,8 @@ from dfah.cli._container import obey_sigterm_as_process_1, read_options_from_env
 from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah_protocol import __version__
 
+# The context's object under `main`. A program that embeds `cli` has its own, or none.
+_OWN_PROCESS = object()
 # Command: its module in this package, and its line in the help.
 _COMMANDS = {
     "init": ("_init", "Write an agent, a suite and a policy to start from."),
@@ -79,17 +80,17 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="%(version)s")
 @click.pass_obj
-def cli(before_command: Callable[[], None] | None) -> None:
+def cli(host: object) -> None:
     """Replay tool-using agents, and measure whether they repeat their decisions and tool paths."""
-    if before_command is not None:  # By now the command's module has been imported.
-        before_command()
+    if host is _OWN_PROCESS:
+        keep_imports()  # By now the command's module has been imported.
 
 
 def main() -> None:
     obey_sigterm_as_process_1()
     tune_process()
     try:
-        cli(prog_name="dfah", obj=keep_imports)
+        cli(prog_name="dfah", obj=_OWN_PROCESS)
     except SystemExit as done:
         if telemetry := sys.modules.get("dfah_tracing.telemetry"):
             telemetry.flush()

@@ -9,6 +9,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -327,3 +328,25 @@ def test_an_agents_unclosed_file_is_written_at_the_exit_and_aiohttp_is_never_imp
     (tmp_path / "logging_agent.py").write_text(KEEPS_A_FILE_OPEN)
     dfah("run", "--agent", "logging_agent:triage_agent", "--workers", 1, cwd=tmp_path)
     assert [file.read_text() for file in tmp_path.glob("exit-*")] == ["aiohttp: False"] * 2
+
+
+SCORER_WITH_A_LOG = """
+log = open("scored", "w")
+
+def logged(answer):
+    log.write("x")
+    return 1.0
+"""
+
+
+def test_a_scorers_unclosed_file_is_written_at_the_exit(tmp_path):
+    (tmp_path / "scoring.py").write_text(SCORER_WITH_A_LOG)
+    dfah("run", "--agent", "dfah.demo:toy_agent", "--scorer", "scoring:logged", cwd=tmp_path)
+    assert (tmp_path / "scored").read_text() == "x" * 6
+
+
+@pytest.mark.parametrize("settings", [None, {"verbose": True}, lambda: pytest.fail("called")])
+def test_the_commands_work_inside_another_click_program(settings):
+    host = click.Group(commands={"dfah": cli})
+    done = CliRunner().invoke(host, ["dfah", "suites", "--help"], obj=settings)
+    assert (done.exit_code, done.exception) == (0, None)
