@@ -1,4 +1,4 @@
-from dfah.cli import main
+from dfah.cli import _script
 
 if __name__ == "__main__":
-    main()
+    _script()

@@ -12,7 +12,7 @@ from dfah.cli._container import obey_sigterm_as_process_1, read_options_from_env
 from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah_protocol import __version__
 
-# The context's object under `main`. A program that embeds `cli` has its own, or none.
+# The context's object under `_script`. A program that embeds `cli` has its own, or none.
 _OWN_PROCESS = object()
 # Command: its module in this package, and its line in the help.
 _COMMANDS = {
@@ -87,10 +87,20 @@ def cli(host: object) -> None:
 
 
 def main() -> None:
+    """For a user's own script, whose globals must be collected at the exit."""
+    _run_and_exit(None)
+
+
+def _script() -> None:
+    """The installed command, and `python -m dfah`."""
+    _run_and_exit(_OWN_PROCESS)
+
+
+def _run_and_exit(host: object) -> None:
     obey_sigterm_as_process_1()
     tune_process()
     try:
-        cli(prog_name="dfah", obj=_OWN_PROCESS)
+        cli(prog_name="dfah", obj=host)
     except SystemExit as done:
         if telemetry := sys.modules.get("dfah_tracing.telemetry"):
             telemetry.flush()

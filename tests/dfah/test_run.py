@@ -6,6 +6,7 @@ import pty
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -350,3 +351,12 @@ def test_the_commands_work_inside_another_click_program(settings):
     host = click.Group(commands={"dfah": cli})
     done = CliRunner().invoke(host, ["dfah", "suites", "--help"], obj=settings)
     assert (done.exit_code, done.exception) == (0, None)
+
+
+def test_a_script_that_calls_main_has_its_unclosed_file_written(tmp_path):
+    script = (
+        "import dfah.cli; log = open('log', 'w'); log.write('x'); f = lambda: 0; dfah.cli.main()"
+    )
+    command = [sys.executable, "-c", script, "suites", "--help"]
+    subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, check=True)
+    assert (tmp_path / "log").read_text() == "x"
