@@ -12,7 +12,7 @@ from dfah._loading.agents import serve_agent
 from dfah._loading.scorers import load_scorers
 from dfah._loops import run_until_stopped
 from dfah._runtime.workers import LOCAL_STORE_RETRY_S, child_command, run_folders
-from dfah._tuning import keep_imports, tune_process
+from dfah._tuning import tune_process
 from dfah_protocol.errors import ConfigurationError, DFAHError, StoreError
 from dfah_protocol.log import log
 from dfah_protocol.queue.jetstream import open_jetstream
@@ -80,7 +80,6 @@ def _serve(config: WorkerConfig) -> None:
 
 def main() -> None:
     tune_process()
-    keep_imports()
     config = msgspec.json.decode(sys.stdin.buffer.readline(), type=WorkerConfig)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
