@@ -9,6 +9,7 @@ import pytest
 from dfah._loops import run_blocking
 from dfah_coordinator.runs.service import RunService
 from dfah_storage.directory import DirectoryStore
+from support.processes import TESTS
 from support.runs import replay, snapshot
 from support.scripted import answer, make_agent
 
@@ -141,12 +142,27 @@ def test_delete_removes_the_run_and_nothing_else(command, store):
 def test_delete_refuses_what_is_not_a_run(command, store):
     (store / "project").mkdir()
     (store / "project/plan.json").write_text('{"format": 1, "mine": true}')
+    shutil.copytree(TESTS / "data/dfah-bench-runs/varying", store / "bench")
     before = snapshot(store)
 
-    for target in (store, store / "project", store / "absent"):
+    for target in (store, store / "project", store / "bench", store / "absent"):
         assert "nothing was deleted" in command("delete", target, expect=2).stderr
 
     assert snapshot(store) == before and not (store / "absent").exists()
+
+
+def test_delete_clears_a_report_that_came_late(command, run, wavering_agent):
+    (report,) = (run / "reports").iterdir()
+    stored = report.read_bytes()
+    command("delete", run)
+    report.parent.mkdir(parents=True)
+    report.write_bytes(stored)
+
+    with pytest.raises(Exception, match="clear it with `dfah delete`"):
+        replay(wavering_agent, run, replays=2)
+    command("delete", run)
+
+    assert replay(wavering_agent, run, replays=2).status == "complete"
 
 
 def test_an_interrupted_deletion_keeps_the_name_until_it_is_finished(command, run, wavering_agent):

@@ -132,14 +132,17 @@ class _Chaos:
         is_replaced = random.random() < 0.6
         self.deletions.append(promises.Deletion(name, seed, world.now(), is_replaced))
         world.weather.seen["run replaced" if is_replaced else "run deleted"] += 1
-        while is_replaced:
+        if not is_replaced:
+            await self.submit()
+            return
+        for _ in range(100):
             await self.outwait_late_writes()
             try:
                 await self.submit(name)
                 return
             except (ConfigurationError, ArtifactError):  # It says to clear the folder first.
                 await world.delete(name, wait_s=0)
-        await self.submit()
+        raise AssertionError(f"no deletion clears {name} for a new run")
 
     async def remove_orphaned_entries(self):
         """As the manual says to, if a process ended before it could take a late entry back."""

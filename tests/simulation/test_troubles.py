@@ -278,3 +278,24 @@ def test_a_refusal_by_a_worker_of_an_earlier_release_still_reaches_status():
         assert (await world.status(name)).waiting_for.endswith("old cannot: no")
 
     simulate(story)
+
+
+def test_a_report_that_lands_just_after_a_deletion_is_taken_back(monkeypatch):
+    create = FaultyStore.create
+
+    async def story(world):
+        async def create_late(store, key, value):
+            if key.startswith(keys.REPORTS):
+                world.remove(name)
+            return await create(store, key, value)
+
+        monkeypatch.setattr(FaultyStore, "create", create_late)
+        world.coordinator()
+        world.worker(4)
+        name = await world.submit(2)
+        await asyncio.sleep(30)
+
+        assert any(key.startswith(f"{name}/{keys.REPORTS}") for key in world.weather.writers)
+        assert not [key for key in world.values if key.startswith(f"{name}/")]
+
+    simulate(story)

@@ -266,6 +266,7 @@ class Coordinator:
             except StoreError as error:
                 self._note_store_error(name, error, is_first=not notes.waits_for(WaitReason.STORE))
                 await asyncio.sleep(_STORE_RETRY_S)
+        self._tasks.start_soon(_see_writes_through, view.folder)
         self.endings.add(name, summary, is_logged=self._settings.is_gone is None)
         log.info("run_sealed", run=name)
         # Before the run's markers go, so that a coordinator that dies here leaves it to the next.
@@ -275,7 +276,7 @@ class Coordinator:
 
 
 async def _see_writes_through(folder: RunFolder) -> None:
-    """For a run that was handed over: a deletion may have overtaken our last writes to it."""
+    """For a run that was sealed or handed over: a deletion may have overtaken our last writes."""
     while folder.has_unconfirmed_writes:
         try:
             await folder.confirm()

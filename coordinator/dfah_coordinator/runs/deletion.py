@@ -71,14 +71,14 @@ async def _holds_remains(run: Store) -> bool:
     with suppress(ArtifactError):
         if await read_record(run, 0) is not None:
             return True
-    if await run.get(keys.PLAN) is not None:
+    if await run.get_each([keys.PLAN, keys.BENCH_PLAN]) != [None, None]:
         return False
     for key in filter(keys.is_run_key, await run.keys(keys.JOURNAL)):
         with suppress(ArtifactError):
             if await read_record(run, int(key.partition("/")[2].removesuffix(".json"))):
                 return True
-    late = [key for folder in (keys.PACKS, keys.CLAIMS) for key in await run.keys(folder)]
-    return any(map(keys.is_run_key, late))
+    late = await run.keys_each([keys.PACKS, keys.CLAIMS, keys.REPORTS])
+    return any(keys.is_run_key(key) for found in late for key in found)
 
 
 async def _stop(
