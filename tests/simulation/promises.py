@@ -45,14 +45,15 @@ def stays_deleted(world, deletion, deletions):
         assert f"{deletion.name}/{keys.journal_entry(0)}" not in left, "a deleted run came back"
         # Only a process that ended too soon leaves a late write behind.
         if deletion.name in world.failed_deletions:
-            left = [key for key in left if not _is_withdrawal(key, world.values[key])]
+            left = [key for key in left if not _is_by_deletion(key, world.values[key])]
         ended = [each for each in world.processes if each.is_dead or each.task.done()]
         replaced = [each for each in deletions if each.name == deletion.name and each.is_replaced]
         assert not left or ended or replaced, f"a late write to a deleted run stayed: {left}"
 
 
-def _is_withdrawal(key, stored):
-    return f"/{keys.CLAIMS}/" in key and decode_claim(stored).owner == WITHDRAWN
+def _is_by_deletion(key, stored):
+    is_withdrawal = f"/{keys.CLAIMS}/" in key and decode_claim(stored).owner == WITHDRAWN
+    return is_withdrawal or key.endswith(f"/{keys.DELETING}")
 
 
 async def ends_or_says_why(world, name):
