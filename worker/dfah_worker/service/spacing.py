@@ -13,7 +13,7 @@ _LONGEST_GAP_S = 0.002
 _SHORTEST_GAP_S = 1e-6
 _RECENT_EPISODES = 8
 # A batch shares one claim, so smaller or more frequent ones would cost more than they save.
-_BATCH_S = 0.005
+_BATCH_S = 0.014
 _SMALLEST_BATCH = 24
 _LARGEST_BATCH = 128
 
