@@ -1,4 +1,4 @@
-from dfah.cli import _script
+from dfah.cli import main
 
 if __name__ == "__main__":
-    _script()
+    main()

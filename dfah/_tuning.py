@@ -1,6 +1,5 @@
 """Settings for processes that are ours. A user's own program is left as it is."""
 
-import atexit
 import gc
 import resource
 from contextlib import suppress
@@ -17,21 +16,6 @@ def tune_process() -> None:
 def collect_less_often() -> None:
     # At the default of 700, the collector walks every open episode and every case again and again.
     gc.set_threshold(20_000, 20, 20)
-
-
-def keep_imports() -> None:
-    """Spare the collector our modules. Collecting them at the exit takes a tenth of a second."""
-    gc.freeze()
-
-
-def collect_all_at_exit() -> None:
-    """Undo `keep_imports` at the exit, for the sake of files that a user's code leaves open.
-
-    A kept module holds on to what it was given, such as a scorer or a log's formatter. Through
-    that it holds the user's globals, and their files would never be flushed.
-    """
-    atexit.unregister(gc.unfreeze)
-    atexit.register(gc.unfreeze)
 
 
 def _allow_more_open_files() -> None:

@@ -5,7 +5,6 @@ import sys
 import traceback
 from importlib import import_module
 
-from dfah._tuning import collect_all_at_exit
 from dfah_protocol.errors import ConfigurationError, DFAHError
 from dfah_protocol.log import log
 from dfah_worker.mcp_tools.clients import watch_import
@@ -27,7 +26,6 @@ def import_object(reference: str) -> object:
         raise AgentImportError(f"{reference!r} must look like module:name")
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
     find_modules_in(".")
-    collect_all_at_exit()
     try:
         if module_name not in sys.modules:
             watch_import(module_name)

@@ -7,13 +7,11 @@ from typing import Any
 
 import click
 
-from dfah._tuning import keep_imports, tune_process
+from dfah._tuning import tune_process
 from dfah.cli._container import obey_sigterm_as_process_1, read_options_from_environment
 from dfah.cli._exit_codes import EXIT_INTERRUPTED
 from dfah_protocol import __version__
 
-# The context's object under `_script`. A program that embeds `cli` has its own, or none.
-_OWN_PROCESS = object()
 # Command: its module in this package, and its line in the help.
 _COMMANDS = {
     "init": ("_init", "Write an agent, a suite and a policy to start from."),
@@ -79,28 +77,15 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="%(version)s")
-@click.pass_obj
-def cli(host: object) -> None:
+def cli() -> None:
     """Replay tool-using agents, and measure whether they repeat their decisions and tool paths."""
-    if host is _OWN_PROCESS:
-        keep_imports()  # By now the command's module has been imported.
 
 
 def main() -> None:
-    """For a user's own script, whose globals must be collected at the exit."""
-    _run_and_exit(None)
-
-
-def _script() -> None:
-    """The installed command, and `python -m dfah`."""
-    _run_and_exit(_OWN_PROCESS)
-
-
-def _run_and_exit(host: object) -> None:
     obey_sigterm_as_process_1()
     tune_process()
     try:
-        cli(prog_name="dfah", obj=host)
+        cli(prog_name="dfah")
     except SystemExit as done:
         if telemetry := sys.modules.get("dfah_tracing.telemetry"):
             telemetry.flush()
