@@ -126,8 +126,6 @@ async def run_locally(
     on_open: Callable[[RunView], None] = lambda _view: None,
 ) -> SealedRun | None:
     """Start or resume the run, until it is sealed. None if `stop` ended it early."""
-    if options.workers:  # It is quick only until the store has started a thread.
-        import dfah_protocol.queue.nats_import  # noqa: F401
     plan = prepared.plan
     run = DirectoryStore(expanded(folder_for(options, plan.manifest, plan.design)))
     await require_usable_folder(run)
