@@ -6,9 +6,8 @@ import msgspec
 import zstandard
 
 from dfah_protocol.canonical import bytes_hash, encode_plain
-from dfah_protocol.errors import ArtifactError, ConfigurationError
+from dfah_protocol.errors import ArtifactError
 from dfah_protocol.formats.base import as_stored, json_line, plain_fields, require_format
-from dfah_protocol.formats.claim import decode_claim
 from dfah_protocol.formats.plan import NEWEST_PLAN_FORMAT, StoredPlan
 from dfah_protocol.formats.suite import StoredSuite
 from dfah_protocol.plan import Plan
@@ -32,30 +31,6 @@ def decode_plan(stored: bytes) -> HashedPlan:
         return HashedPlan(msgspec.json.decode(stored, type=Plan), bytes_hash(stored))
     except ValueError as error:
         raise ArtifactError(f"{keys.PLAN} is damaged: {error}") from None
-
-
-async def refuse_foreign_files(run: Store) -> None:
-    """Files that lie where a new run puts its evidence would spoil it after it was paid for."""
-    if await run.get(keys.DELETING) is not None:
-        raise ConfigurationError(
-            f"{run.url} is being deleted; wait for that, or finish it with `dfah delete`"
-        )
-    if await run.get(keys.PLAN) is not None:
-        return
-    # Late packs and claims for a deleted run do no harm, as long as they say whose they are.
-    found = [key for folder in keys.EVIDENCE_FOLDERS for key in await run.keys(folder)]
-    found = [key for key in found if not (key.startswith(keys.PACKS) and keys.is_run_key(key))]
-    claims = list(filter(keys.is_run_key, await run.keys(keys.CLAIMS)))
-    for key, mark in zip(claims, await run.get_each(claims), strict=True):
-        if mark is not None and not decode_claim(mark).run_id:
-            found.append(key)
-    # Read again: a run that someone else is opening writes its plan first.
-    if found and await run.get(keys.PLAN) is None:
-        remedy = ", or clear it with `dfah delete`" if all(map(keys.is_run_key, found)) else ""
-        raise ConfigurationError(
-            f"{run.url} holds {found[0]} but no {keys.PLAN}, so a run cannot start there; "
-            f"choose an empty folder{remedy}"
-        )
 
 
 async def read_plan(run: Store) -> HashedPlan | None:

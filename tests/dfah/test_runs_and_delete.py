@@ -151,6 +151,15 @@ def test_delete_refuses_what_is_not_a_run(command, store):
     assert snapshot(store) == before and not (store / "absent").exists()
 
 
+def test_delete_is_not_offered_for_a_file_that_it_would_refuse(command, store, wavering_agent):
+    (store / "diary/journal").mkdir(parents=True)
+    (store / "diary/journal/20260101.json").write_text('{"weather": "fine"}')
+
+    with pytest.raises(Exception, match=r"20260101.json .* choose an empty folder$"):
+        replay(wavering_agent, store / "diary", replays=2)
+    assert "nothing was deleted" in command("delete", store / "diary", expect=2).stderr
+
+
 def test_delete_clears_a_report_that_came_late(command, run, wavering_agent):
     (report,) = (run / "reports").iterdir()
     stored = report.read_bytes()

@@ -25,7 +25,7 @@ from dfah_protocol.records.suite import suite_fields
 from dfah_protocol.waiting import Sources
 from dfah_storage.notes import spare_notes
 from dfah_storage.open_runs import mark_open
-from dfah_storage.plans import refuse_foreign_files
+from dfah_storage.remains import refuse_foreign_files
 from dfah_worker.agents.served import ServedAgent
 from dfah_worker.deadlines import Stalls
 from dfah_worker.execution.episodes import InProcessRunner

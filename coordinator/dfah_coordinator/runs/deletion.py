@@ -13,11 +13,10 @@ from dfah_protocol.errors import ArtifactError, ConfigurationError, StoreError
 from dfah_protocol.waiting import SYSTEM, Sources
 from dfah_storage import keys
 from dfah_storage.directory import DirectoryStore
-from dfah_storage.journal import read_record
 from dfah_storage.lock import is_held
 from dfah_storage.notes import Troubles, replace_note, spare_notes
 from dfah_storage.open_runs import list_open
-from dfah_storage.plans import read_plan
+from dfah_storage.remains import holds_remains
 from dfah_storage.run_folder import TRUST_S, RunGoneError
 from dfah_storage.store import Store, for_each_key
 from dfah_storage.unwritten import discard_unwritten
@@ -46,7 +45,7 @@ async def delete_run(
     try:
         view = await RunView.open(run)
     except (NoRunError, ArtifactError) as error:
-        if not await _holds_remains(run):
+        if not await holds_remains(run):
             raise NoRunError(f"nothing was deleted: {error}") from None
     else:
         with suppress(RunGoneError):
@@ -59,26 +58,6 @@ async def delete_run(
     if markers:
         await replace_note(spare_notes(store, name), Troubles(), 0)
     return kept
-
-
-async def _holds_remains(run: Store) -> bool:
-    """Whether this is a damaged or half-deleted run, and not some other folder."""
-    if await run.get(keys.DELETING) is not None:
-        return True
-    with suppress(ArtifactError):
-        if await read_plan(run) is not None:
-            return True
-    with suppress(ArtifactError):
-        if await read_record(run, 0) is not None:
-            return True
-    if await run.get_each([keys.PLAN, keys.BENCH_PLAN]) != [None, None]:
-        return False
-    for key in filter(keys.is_run_key, await run.keys(keys.JOURNAL)):
-        with suppress(ArtifactError):
-            if await read_record(run, int(key.partition("/")[2].removesuffix(".json"))):
-                return True
-    late = await run.keys_each([keys.PACKS, keys.CLAIMS, keys.REPORTS])
-    return any(keys.is_run_key(key) for found in late for key in found)
 
 
 async def _stop(

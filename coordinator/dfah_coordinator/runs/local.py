@@ -16,7 +16,8 @@ from dfah_protocol.plan import Plan
 from dfah_protocol.queue import Queue
 from dfah_storage import keys
 from dfah_storage.directory import DirectoryStore
-from dfah_storage.plans import read_plan, refuse_foreign_files
+from dfah_storage.plans import read_plan
+from dfah_storage.remains import refuse_foreign_files
 
 # A local run's folder may have any name, so its tickets use this one.
 LOCAL_RUN_NAME = "local"

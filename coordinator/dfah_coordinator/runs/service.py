@@ -29,7 +29,8 @@ from dfah_storage.locations import split_run
 from dfah_storage.lock import RunBusyError, hold_run, is_held
 from dfah_storage.notes import spare_notes
 from dfah_storage.open_runs import mark_open
-from dfah_storage.plans import refuse_foreign_files, write_inputs
+from dfah_storage.plans import write_inputs
+from dfah_storage.remains import refuse_foreign_files
 from dfah_storage.store import Store, probe
 from dfah_storage.unwritten import restore_unwritten
 
