@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 import signal
@@ -12,11 +13,13 @@ from support.fixtures import *  # noqa: F403
 from support.fleet import Fleet
 from support.minio_server import bucket, minio  # noqa: F401 (fixtures)
 from support.nats_server import NatsServer
-from support.processes import TESTS
+from support.processes import STARTUP, TESTS
 from support.user_modules import forget_modules_of_the_test  # noqa: F401
 
 # The frameworks that the tests import are large, and the collector would walk them again and again.
 collect_less_often()
+atexit.register(gc.freeze)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")]))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

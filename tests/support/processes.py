@@ -13,6 +13,9 @@ TESTS = Path(__file__).parent.parent
 DATA = TESTS / "data"
 REPOSITORY = TESTS.parent
 DFAH = [sys.executable, "-m", "dfah"]
+STARTUP = TESTS / "support" / "startup"
+# The first line of a script that is started without our PYTHONPATH.
+RUN_STARTUP = f"import runpy; runpy.run_path({str(STARTUP / 'sitecustomize.py')!r})\n"
 
 
 def shared(relative):

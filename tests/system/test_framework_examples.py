@@ -62,7 +62,7 @@ def test_a_skipped_tool_is_flagged(example, tmp_path):
             *("run", "--agent", f"{example}:triage", "--suite", "alerts.yaml"),
             *("--concurrency", 6, "--out", tmp_path / "run"),
             cwd=EXAMPLES,
-            env=only_reaching(model, outside),
+            env=only_reaching(model, outside) | {"WHOLE_EXIT": 1},
         )
     assert outside.requests == []
     report = Report.from_json(tmp_path / "run")

@@ -10,7 +10,7 @@ import yaml
 
 from dfah import Report
 from support.listeners import ProxyThatRefuses
-from support.processes import REPOSITORY, dfah, dfah_json, environment
+from support.processes import REPOSITORY, RUN_STARTUP, dfah, dfah_json, environment
 from support.runs import outcomes_of
 
 TRACED = "app:support"
@@ -21,6 +21,7 @@ STALLING = ("--suite", "stalling.yaml", "--episode-timeout-s", "1")
 def example(tmp_path):
     """A copy of the example in `tmp_path`, with its model running."""
     shutil.copytree(REPOSITORY / "examples" / "support_agent", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "shop.py").write_text(RUN_STARTUP + (tmp_path / "shop.py").read_text())
     (temporary := tmp_path / "temporary").mkdir()
     command, log = [sys.executable, "model.py", "0"], tmp_path / "shop.log"
     with (

@@ -20,12 +20,12 @@ from dfah_protocol.recording import with_recording
 from dfah_protocol.unrecorded import unrecorded_calls
 from support.chat_server import ChatServer, Reply
 from support.listeners import ProxyThatRefuses
-from support.processes import DFAH, TESTS, environment, eventually, is_running, start_dfah
+from support.processes import DFAH, STARTUP, TESTS, environment, eventually, is_running, start_dfah
 from support.processes import dfah as run_dfah
 from support.runs import outcomes_of, stored_text
 
 pytestmark = pytest.mark.slow
-COMMAND = [sys.executable, str(TESTS / "support" / "mcp_server.py")]
+COMMAND = ["env", f"PYTHONPATH={STARTUP}", sys.executable, str(TESTS / "support" / "mcp_server.py")]
 SMALL_SERVER = """
 import json, os, sys, time
 RESULTS = {
