@@ -1,7 +1,12 @@
 """Coordinator and worker processes around one broker and one store."""
 
+import json
+
+import pytest
+
 from support.processes import dfah, dfah_json, eventually, start_dfah
-from support.scripted import AGENT, read_calls
+from support.scripted import AGENT, agent_from_environment, read_calls
+from support.tabled import command
 
 
 class Fleet:
@@ -54,14 +59,29 @@ class Fleet:
     def json(self, *arguments, **options):
         return dfah_json(*arguments, cwd=self.folder, env=self.env, **options)
 
+    def ask(self, *arguments):
+        """Like `json`, but in this process, for commands that import no code of a user."""
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.folder)
+            for name, value in self.env.items():
+                patch.setenv(name, str(value))
+            return json.loads(command(*arguments, "--json").stdout)
+
     def submit(self, *arguments, agent=AGENT):
         """Submit without waiting, and return RUN."""
-        return self.json("submit", "--agent", agent, *arguments)["run"]
+        if agent != AGENT or "--scorer" in arguments:
+            return self.json("submit", "--agent", agent, *arguments)["run"]
+        # This fleet's SCRIPT_* settings must reach the agent, and no later test.
+        agent_from_environment.cache_clear()
+        try:
+            return self.ask("submit", "--agent", agent, *arguments)["run"]
+        finally:
+            agent_from_environment.cache_clear()
 
     def report(self, run):
         """Wait for the seal, and return the verified report."""
-        assert self.json("status", run, "--watch")["state"] == "sealed"
-        return self.json("analyze", run)
+        assert self.ask("status", run, "--watch")["state"] == "sealed"
+        return self.ask("analyze", run)
 
     def calls(self):
         return read_calls(self.env["SCRIPT_CALL_LOG"])

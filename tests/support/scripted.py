@@ -91,7 +91,7 @@ def make_agent(function, *, cases=2, lookup=_echo, screen=_echo, model="m"):
 
 
 @cache
-def _agent_from_environment():
+def agent_from_environment():
     setting = os.environ.get
     model = setting("SCRIPT_MODEL", "m")
 
@@ -112,5 +112,5 @@ def _agent_from_environment():
 
 def __getattr__(name):
     if name == "agent":
-        return _agent_from_environment()
+        return agent_from_environment()
     raise AttributeError(name)

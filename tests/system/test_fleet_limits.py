@@ -14,7 +14,7 @@ def test_two_coordinators_keep_one_in_flight_limit_and_isolated_workers_drain(fl
     fleet.ready(fleet.coordinator(), fleet.coordinator(), worker)
     run = fleet.submit("--max-in-flight", 2, "--max-rate", 50)
     eventually(lambda: len(fleet.calls()) >= 2)
-    assert fleet.json("status", run)["progress"]["done"] == 0
+    assert fleet.ask("status", run)["progress"]["done"] == 0
 
     # As a service manager does: to the worker and to its children.
     worker.terminate()

@@ -61,7 +61,7 @@ def windows_once(fleet, cases):
         return sum(window.cases for window in windows if window.state == "sealed") >= cases
 
     eventually(is_sealed, "the windows to be sealed")
-    return fleet.json("shadow", "report")
+    return fleet.ask("shadow", "report")
 
 
 def test_real_traffic_is_replayed_once_with_no_side_effects(fleet, tmp_path):
@@ -122,7 +122,7 @@ def test_real_traffic_is_replayed_once_with_no_side_effects(fleet, tmp_path):
         eventually(lambda: '"replay"' in receiver.log.read_text(), "those spans to be turned down")
 
     assert called_in_production == real_calls.read_text() == "get_profile\n" * 5
-    assert sum(window["cases"] for window in fleet.json("shadow", "report")) == 4
+    assert sum(window["cases"] for window in fleet.ask("shadow", "report")) == 4
     windows = [window for window in windows if window["run"]]
     assert sum(window["cases_measured"] for window in windows) == 4
     (flagged,) = [window for window in windows if window["flagged_cases"]]

@@ -19,9 +19,9 @@ def test_two_workers_share_a_run_and_its_inputs_stay_out_of_the_store(fleet):
     assert printed[1] == "DAR=1.000 TARseq=1.000 gap=0.000 flags/100=0.0 status=complete"
     assert set(Counter(call[:2] for call in fleet.calls()).values()) == {1}
     assert {call.pid for call in fleet.calls()} == {worker.pid for worker in workers}
-    assert fleet.json("verify", run)["episodes"] == 120
+    assert fleet.ask("verify", run)["episodes"] == 120
     assert not (Path(run) / "inputs").exists()
-    assert [listed["run"] for listed in fleet.json("runs")] == [run]
+    assert [listed["run"] for listed in fleet.ask("runs")] == [run]
 
 
 def test_a_cap_buys_one_group_across_a_coordinator_restart_and_a_higher_cap_continues(fleet):
@@ -78,15 +78,15 @@ def test_status_tells_when_the_coordinator_died_while_episodes_run(fleet, dead_p
     coordinator = fleet.coordinator()
     fleet.ready(coordinator, fleet.worker())
     run = fleet.submit()
-    eventually(lambda: len(fleet.calls()) == 12 and fleet.json("status", run)["state"] == "running")
+    eventually(lambda: len(fleet.calls()) == 12 and fleet.ask("status", run)["state"] == "running")
 
     coordinator.kill()
     coordinator.wait()
     watcher = fleet.start("status", run, "--watch")
 
-    assert fleet.json("status", run)["waiting_for"].startswith("a coordinator: none answers")
+    assert fleet.ask("status", run)["waiting_for"].startswith("a coordinator: none answers")
     fleet.ready(fleet.coordinator("--store", fleet.folder / "elsewhere"))
-    eventually(lambda: "with this --store" in fleet.json("status", run)["waiting_for"])
+    eventually(lambda: "with this --store" in fleet.ask("status", run)["waiting_for"])
     eventually(lambda: "a coordinator: none" in watcher.log.read_text())
     watcher.send_signal(signal.SIGINT)
     assert watcher.wait() == 130
