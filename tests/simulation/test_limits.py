@@ -53,6 +53,13 @@ def test_a_worker_spreads_its_starts_and_still_fills_every_slot():
     assert most_starts_within(calls, 0.1) <= 128
 
 
+@pytest.mark.parametrize(("episode_s", "is_spread"), [(0.3, True), (4.0, False)])
+def test_a_small_worker_spreads_only_episodes_that_a_wave_would_slow(episode_s, is_spread):
+    calls = played_by_one_worker(128, episode_s)
+
+    assert (most_starts_within(calls[-128:], 0.1) < 90) is is_spread
+
+
 def test_spreading_does_not_hold_back_short_episodes():
     calls = played_by_one_worker(256, episode_s=0.001)
 

@@ -11,6 +11,9 @@ _SHARE_OF_EVEN_GAP = 0.75
 # Enough for the CPU that an episode takes. Slow episodes gain nothing from more.
 _LONGEST_GAP_S = 0.002
 _SHORTEST_GAP_S = 1e-6
+# A wave that is over within this share of an episode does no harm, and its episodes share claims
+# and writes.
+_HARMLESS_WAVE = 0.1
 _RECENT_EPISODES = 8
 # A batch shares one claim, so smaller or more frequent ones would cost more than they save.
 _BATCH_S = 0.014
@@ -21,7 +24,8 @@ _LARGEST_BATCH = 128
 class Spacing:
     def __init__(self, slots: int) -> None:
         self._slots = slots
-        self._gap_s = _LONGEST_GAP_S
+        # Starts that are spread never gather again, so a small worker first sees if it needs that.
+        self._gap_s = _LONGEST_GAP_S if slots > _LARGEST_BATCH else 0.0
         # When the episodes taken so far would all have started, one gap apart.
         self._spread_until = 0.0
 
@@ -33,6 +37,8 @@ class Spacing:
 
     def note_latency(self, latency_s: float) -> None:
         gap_s = min(_SHARE_OF_EVEN_GAP * latency_s / self._slots, _LONGEST_GAP_S)
+        if self._slots * _LONGEST_GAP_S < _HARMLESS_WAVE * latency_s:
+            gap_s = 0.0
         self._gap_s += (gap_s - self._gap_s) / _RECENT_EPISODES
 
     async def wait_after(self, taken: int) -> None:
