@@ -1,5 +1,7 @@
 """The `dfah` command. A command's module is imported only when it runs, so help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -79,6 +81,15 @@ class _Commands(click.Group):
 @click.version_option(__version__, message="%(version)s")
 def cli() -> None:
     """Replay tool-using agents, and measure whether they repeat their decisions and tool paths."""
+
+
+def _script() -> None:
+    """The installed command. Unlike a program that calls `main`, it has no files of its own."""
+    # The last collection takes a seventh of a listing's time. Other commands may load a user's
+    # code, whose open files only that collection flushes.
+    if sys.argv[1:2] == ["runs"]:
+        atexit.register(gc.freeze)
+    main()
 
 
 def main() -> None:
