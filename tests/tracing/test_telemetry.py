@@ -60,10 +60,7 @@ def test_a_fleet_run_is_traced_from_submit_to_tool_and_leaks_nothing(fleet, coll
     services = [fleet.coordinator(), fleet.worker(agent=AGENT)]
     fleet.ready(*services)
     fleet.env["TRACEPARENT"] = CALLER
-    # In processes, since a command that exports its spans sets that up for its whole process.
-    run = fleet.json("submit", "--agent", AGENT, "--max-episode-cost-usd", 0.5)["run"]
-    assert fleet.json("status", run, "--watch")["state"] == "sealed"
-    fleet.json("analyze", run)
+    fleet.report(fleet.submit("--max-episode-cost-usd", 0.5, agent=AGENT))
     eventually(lambda: "run_sealed" in services[0].log.read_text(), "the coordinator to finish")
     for service in services:
         service.terminate()

@@ -112,7 +112,7 @@ class Trial:
     def run(self):
         self.start_fleet()
         limits = ["--episode-timeout-s", 10, "--refill", 3, *money_flags(EPISODES + SPARE_CALLS)]
-        run = self.fleet.json("submit", "--agent", AGENT, *limits)["run"]
+        run = self.fleet.submit(*limits)
         self.watch("all well", lambda calls, _: len(calls) >= 200)
 
         committed, cut_off = stored_packs(run), (self.stream_leader(), WORKERS[0])
