@@ -26,7 +26,8 @@ async def holds_remains(run: Store) -> bool:
         with suppress(ArtifactError):
             if await read_record(run, int(key.partition("/")[2].removesuffix(".json"))):
                 return True
-    late = await run.keys_each([keys.PACKS, keys.CLAIMS, keys.REPORTS])
+    # Not reports: other programs name files so too, and people keep copies of ours.
+    late = await run.keys_each([keys.PACKS, keys.CLAIMS])
     return any(keys.is_run_key(key) for found in late for key in found)
 
 
@@ -48,8 +49,8 @@ async def refuse_foreign_files(run: Store) -> None:
     # Read again: a run that someone else is opening writes its plan first.
     if found and await run.get(keys.PLAN) is None:
         can_be_cleared = all(map(keys.is_run_key, found)) and await holds_remains(run)
-        remedy = ", or clear it with `dfah delete`" if can_be_cleared else ""
+        remedy = "clear it with `dfah delete`" if can_be_cleared else "move that file away"
         raise ConfigurationError(
             f"{run.url} holds {found[0]} but no {keys.PLAN}, so a run cannot start there; "
-            f"choose an empty folder{remedy}"
+            f"choose an empty folder, or {remedy}"
         )

@@ -1,6 +1,7 @@
 """One seed's story: runs are submitted, everything goes wrong for a while, and then it stops."""
 
 import asyncio
+import re
 from collections import Counter
 from contextlib import suppress
 from unittest.mock import patch
@@ -140,8 +141,12 @@ class _Chaos:
             try:
                 await self.submit(name)
                 return
-            except (ConfigurationError, ArtifactError):  # It says to clear the folder first.
-                await world.delete(name, wait_s=0)
+            except (ConfigurationError, ArtifactError) as error:
+                if named := re.search(r" holds (\S+) .* move that file away", str(error)):
+                    self.remove_if_orphaned(f"{name}/{named[1]}")
+                    await asyncio.sleep(1)
+                else:  # It says to clear the folder first.
+                    await world.delete(name, wait_s=0)
         raise AssertionError(f"no deletion clears {name} for a new run")
 
     async def remove_orphaned_entries(self):
@@ -151,11 +156,13 @@ class _Chaos:
             try:
                 await world.view(name)
             except ArtifactError as error:
-                key = f"{name}/{str(error).split()[0]}"
-                writer = world.weather.writers.get(key)
-                if writer and (writer.is_dead or writer.task.done()):
-                    world.weather.seen["late entry removed by hand"] += 1
-                    del world.values[key]
+                self.remove_if_orphaned(f"{name}/{str(error).split()[0]}")
+
+    def remove_if_orphaned(self, key):
+        writer = self.world.weather.writers.get(key)
+        if writer and (writer.is_dead or writer.task.done()):
+            self.world.weather.seen["late entry removed by hand"] += 1
+            self.world.values.pop(key, None)
 
     async def disturb(self):
         world, random = self.world, self.random
