@@ -151,27 +151,53 @@ def test_delete_refuses_what_is_not_a_run(command, store):
     assert snapshot(store) == before and not (store / "absent").exists()
 
 
-def test_delete_is_not_offered_for_a_file_that_it_would_refuse(command, store, wavering_agent):
-    (store / "diary/journal").mkdir(parents=True)
-    (store / "diary/journal/20260101.json").write_text('{"weather": "fine"}')
+@pytest.mark.parametrize(
+    "key", ["journal/20260101.json", "reports/3f2b8c1e-9a4d-4e7b-8c2a-1d5e6f7a8b9c.json"]
+)
+def test_a_users_file_with_a_name_like_ours_is_left_to_them(command, store, wavering_agent, key):
+    (file := store / "mine" / key).parent.mkdir(parents=True)
+    file.write_text('{"customer": "acme"}')
 
-    with pytest.raises(Exception, match=r"20260101.json .* choose an empty folder$"):
-        replay(wavering_agent, store / "diary", replays=2)
-    assert "nothing was deleted" in command("delete", store / "diary", expect=2).stderr
+    with pytest.raises(Exception, match=rf"holds {key} .* move that file away$"):
+        replay(wavering_agent, store / "mine", replays=2)
+    assert "nothing was deleted" in command("delete", store / "mine", expect=2).stderr
+    file.rename(store / "kept.json")
+
+    assert replay(wavering_agent, store / "mine", replays=2).status == "complete"
 
 
-def test_delete_clears_a_report_that_came_late(command, run, wavering_agent):
-    (report,) = (run / "reports").iterdir()
-    stored = report.read_bytes()
+def test_delete_clears_a_journal_entry_that_came_late(command, run, wavering_agent):
+    stored = (entry := run / "journal/00000001.json").read_bytes()
     command("delete", run)
-    report.parent.mkdir(parents=True)
-    report.write_bytes(stored)
+    entry.parent.mkdir(parents=True)
+    entry.write_bytes(stored)
 
     with pytest.raises(Exception, match="clear it with `dfah delete`"):
         replay(wavering_agent, run, replays=2)
     command("delete", run)
 
     assert replay(wavering_agent, run, replays=2).status == "complete"
+
+
+def test_an_earlier_reports_verdict_is_shown_unless_its_run_was_deleted(
+    command, tmp_path, policy_file
+):
+    async def paid(case, context):
+        return answer(case, context, cost_usd=0.1)
+
+    run, agent = tmp_path / "run", make_agent(paid, cases=4)
+    limits = {"replays": 2, "estimated_max_episode_cost_usd": 0.1}
+    replay(agent, run, budget_usd=0.4, **limits)
+    command("gate", run, policy_file("min_dar: 0.5"), expect=1)
+    replay(agent, run, budget_usd=7, **limits)
+    assert "as recorded for" in command("analyze", run).stdout
+
+    (run / "gates").rename(tmp_path / "late")
+    command("delete", run)
+    replay(agent, run, budget_usd=7, **limits)
+    (tmp_path / "late").rename(run / "gates")
+
+    assert "as recorded for" not in command("analyze", run).stdout
 
 
 def test_an_interrupted_deletion_keeps_the_name_until_it_is_finished(command, run, wavering_agent):

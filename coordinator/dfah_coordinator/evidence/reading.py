@@ -99,6 +99,15 @@ def seal_root(record: JournalRecord, seal: Seal) -> str:
     )
 
 
+def seals_of(journal: Journal) -> dict[str, JournalRecord]:
+    """By the id of the report that each gives."""
+    return {
+        reports.report_id_of(seal_root(record, record.entry)): record
+        for record in journal.records
+        if isinstance(record.entry, Seal)
+    }
+
+
 def walk_of(
     run: Store, run_id: str, plan: Plan, history: History, packs: PacksByBlock, stop: Stop | None
 ) -> Walk:
@@ -165,11 +174,7 @@ async def read_run(
     stored, journal = await open_run(run)
     packs, strays = await list_packs(run, stored.plan)
     await journal.catch_up()
-    seals = {
-        reports.report_id_of(seal_root(record, record.entry)): record
-        for record in journal.records
-        if isinstance(record.entry, Seal)
-    }
+    seals = seals_of(journal)
     _refuse_additions(journal, entries, strays, report_files, seals)
     last = journal.records[-1]
     if report_id is not None and report_id not in seals:
@@ -204,7 +209,10 @@ def _refuse_additions(
     for key in stray_packs:
         raise ArtifactError(f"{key} was added: it is no pack of this plan")
     for key in sorted(set(report_files) - set(map(keys.report, seals))):
-        raise ArtifactError(f"{key} was added, or its seal {next_entry} is missing")
+        raise ArtifactError(
+            f"{key} was added, or its seal {next_entry} is missing; "
+            "if it is left from a deleted run, remove it"
+        )
 
 
 async def _read_unfinished(

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from dfah_coordinator.evidence.reading import Reading
+from dfah_coordinator.evidence.reading import Reading, seals_of
 from dfah_coordinator.gates.judging import judge
 from dfah_coordinator.gates.records import own_record, read_records
 from dfah_protocol.records.gate import GateRecord
+from dfah_protocol.waiting import moment
+from dfah_storage.journal import Journal
 from dfah_storage.store import Store
 
 
@@ -37,4 +39,18 @@ async def verdicts_of(run: Store, reading: Reading) -> Verdicts:
     if own is not None and not any(each.evaluated_at == own.evaluated_at for each in current):
         current.append(own)
     others = [each for each in records if each.report_id != report_id]
-    return Verdicts(current, others, damaged, own)
+    return Verdicts(current, await _of_this_run(run, others) if others else [], damaged, own)
+
+
+async def _of_this_run(run: Store, records: list[GateRecord]) -> list[GateRecord]:
+    """Without those of a deleted run of the same name, which may have landed late."""
+    await (journal := Journal(run)).catch_up()
+    if not journal.records:  # A run of dfah-bench.
+        return records
+    # An unfinished run can be gated too, and then only the date tells whose report that was.
+    seals, opened = seals_of(journal), moment(journal.records[0].at_us).timestamp()
+    return [
+        each
+        for each in records
+        if each.report_id in seals or each.evaluated_at.timestamp() >= opened
+    ]
