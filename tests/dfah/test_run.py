@@ -342,7 +342,9 @@ def logged(answer):
 
 def test_a_scorers_unclosed_file_is_written_at_the_exit(tmp_path):
     (tmp_path / "scoring.py").write_text(SCORER_WITH_A_LOG)
-    dfah("run", "--agent", "dfah.demo:toy_agent", "--scorer", "scoring:logged", cwd=tmp_path)
+    installed = Path(sys.executable).with_name("dfah")
+    command = [installed, "run", "--agent", "dfah.demo:toy_agent", "--scorer", "scoring:logged"]
+    subprocess.run(command, cwd=tmp_path, env=environment(), check=True)
     assert (tmp_path / "scored").read_text() == "x" * 6
 
 

@@ -61,6 +61,8 @@ class Fleet:
 
     def ask(self, *arguments):
         """Like `json`, but in this process, for commands that import no code of a user."""
+        if any(name.startswith("OTEL_") for name in self.env):  # It would trace pytest for good.
+            return self.json(*arguments)
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(self.folder)
             for name, value in self.env.items():

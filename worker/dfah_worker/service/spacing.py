@@ -14,6 +14,7 @@ _SHORTEST_GAP_S = 1e-6
 # A wave that is over within this share of an episode does no harm, and its episodes share claims
 # and writes.
 _HARMLESS_WAVE = 0.1
+_SMALL_WORKER_SLOTS = 128
 _RECENT_EPISODES = 8
 # A batch shares one claim, so smaller or more frequent ones would cost more than they save.
 _BATCH_S = 0.014
@@ -25,7 +26,7 @@ class Spacing:
     def __init__(self, slots: int) -> None:
         self._slots = slots
         # Starts that are spread never gather again, so a small worker first sees if it needs that.
-        self._gap_s = _LONGEST_GAP_S if slots > _LARGEST_BATCH else 0.0
+        self._gap_s = _LONGEST_GAP_S if slots > _SMALL_WORKER_SLOTS else 0.0
         # When the episodes taken so far would all have started, one gap apart.
         self._spread_until = 0.0
 
