@@ -1,10 +1,12 @@
 """Agents that call a stand-in model over HTTP: one tool call and two requests an episode."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.commands import DFAH, HERE, REPLAYS, Command, Ended
@@ -103,9 +105,12 @@ model_2048_slots = _full_slots(2048, 2, turns=10)
 
 
 def traced(scratch: Path) -> Figures:
-    figures = {}
-    for name, episodes in (("pydantic_ai", 450), ("langgraph", 300)):
-        alone = _cpu_ms(scratch / f"{name}-alone", [sys.executable, f"on_{name}.py"], episodes)
-        ours = _cpu_ms(scratch / name, _ours(f"on_{name}:agent", FEW_SLOTS), episodes)
-        figures |= {f"{name}_alone_ms": alone, f"{name}_added_ms": ours - alone}
+    """Both sides run at once on one core. In turn, a slow spell could outweigh their difference."""
+    figures, core = {}, {max(os.sched_getaffinity(0))}
+    with ThreadPoolExecutor(2, initializer=os.sched_setaffinity, initargs=(0, core)) as threads:
+        for name in ("pydantic_ai", "langgraph"):
+            sides = [sys.executable, f"on_{name}.py"], _ours(f"on_{name}:agent", FEW_SLOTS)
+            folders = scratch / f"{name}-alone", scratch / name
+            alone, ours = threads.map(_cpu_ms, folders, sides, [900] * 2)
+            figures |= {f"{name}_alone_ms": alone, f"{name}_added_ms": ours - alone}
     return figures
