@@ -79,7 +79,7 @@ def status_command(*, run: str, watches: bool, operator: Operator, as_json: bool
 def delete_command(*, run: str, wait_s: float | None, as_json: bool) -> None:
     """Cancel a run, wait for its running episodes, and remove it for good.
 
-    Files in its folder that dfah did not write are kept.
+    Files in its folder are kept unless they are named like dfah's own.
     """
 
     def tell(episodes: int, longest_s: float) -> None:

@@ -2,12 +2,16 @@
 
 from contextlib import suppress
 
+from dfah_protocol.canonical import bytes_hash
 from dfah_protocol.errors import ArtifactError, ConfigurationError
 from dfah_protocol.formats.claim import decode_claim
 from dfah_storage import keys
 from dfah_storage.journal import read_record
+from dfah_storage.packs import pack_hash
 from dfah_storage.plans import read_plan
 from dfah_storage.store import Store
+
+_FILES_AT_ONCE = 256
 
 
 async def holds_remains(run: Store) -> bool:
@@ -26,9 +30,23 @@ async def holds_remains(run: Store) -> bool:
         with suppress(ArtifactError):
             if await read_record(run, int(key.partition("/")[2].removesuffix(".json"))):
                 return True
-    # Not reports: other programs name files so too, and people keep copies of ours.
-    late = await run.keys_each([keys.PACKS, keys.CLAIMS])
-    return any(keys.is_run_key(key) for found in late for key in found)
+    # With no sign of a run, a name proves nothing: each file that would go must prove itself.
+    listed = await run.keys_each(keys.RUN_FOLDERS)
+    late = [key for found in listed for key in found if keys.is_run_key(key)]
+    for at in range(0, len(late), _FILES_AT_ONCE):
+        some = late[at : at + _FILES_AT_ONCE]
+        if not all(map(_is_pack_or_claim, some, await run.get_each(some))):
+            return False
+    return bool(late)
+
+
+def _is_pack_or_claim(key: str, stored: bytes | None) -> bool:
+    if stored is None:  # Its writer has just taken it back.
+        return True
+    if key.startswith(keys.PACKS):
+        return bytes_hash(stored) == pack_hash(key)
+    claim = decode_claim(stored)
+    return key.startswith(keys.CLAIMS) and bool(claim.nonce) and claim.encode() == stored
 
 
 async def refuse_foreign_files(run: Store) -> None:
@@ -48,9 +66,10 @@ async def refuse_foreign_files(run: Store) -> None:
             found.append(key)
     # Read again: a run that someone else is opening writes its plan first.
     if found and await run.get(keys.PLAN) is None:
-        can_be_cleared = all(map(keys.is_run_key, found)) and await holds_remains(run)
+        named = min(found, key=keys.is_run_key)  # Someone else's file first.
+        can_be_cleared = keys.is_run_key(named) and await holds_remains(run)
         remedy = "clear it with `dfah delete`" if can_be_cleared else "move that file away"
         raise ConfigurationError(
-            f"{run.url} holds {found[0]} but no {keys.PLAN}, so a run cannot start there; "
+            f"{run.url} holds {named} but no {keys.PLAN}, so a run cannot start there; "
             f"choose an empty folder, or {remedy}"
         )

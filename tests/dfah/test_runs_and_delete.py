@@ -151,9 +151,10 @@ def test_delete_refuses_what_is_not_a_run(command, store):
     assert snapshot(store) == before and not (store / "absent").exists()
 
 
-@pytest.mark.parametrize(
-    "key", ["journal/20260101.json", "reports/3f2b8c1e-9a4d-4e7b-8c2a-1d5e6f7a8b9c.json"]
-)
+USERS_REPORT = "reports/3f2b8c1e-9a4d-4e7b-8c2a-1d5e6f7a8b9c.json"
+
+
+@pytest.mark.parametrize("key", ["journal/20260101.json", "claims/20260101/1.2", USERS_REPORT])
 def test_a_users_file_with_a_name_like_ours_is_left_to_them(command, store, wavering_agent, key):
     (file := store / "mine" / key).parent.mkdir(parents=True)
     file.write_text('{"customer": "acme"}')
@@ -164,6 +165,31 @@ def test_a_users_file_with_a_name_like_ours_is_left_to_them(command, store, wave
     file.rename(store / "kept.json")
 
     assert replay(wavering_agent, store / "mine", replays=2).status == "complete"
+
+
+@pytest.mark.parametrize("key", [USERS_REPORT, f"packs/00001/{'0' * 64}.zst"])
+def test_late_packs_and_claims_are_cleared_only_if_no_other_file_would_go(command, run, key):
+    late = run.with_name("late")
+    for folder in ("packs", "claims"):
+        shutil.copytree(run / folder, late / folder)
+    (file := late / key).parent.mkdir()
+    file.write_text('{"customer": "acme"}')
+    before = snapshot(late)
+
+    command("delete", late, expect=2)
+    assert snapshot(late) == before
+    file.unlink()
+    command("delete", late)
+
+    assert not snapshot(late)
+
+
+def test_a_foreign_file_is_named_before_those_of_a_damaged_run(run, wavering_agent):
+    (run / "plan.json").unlink()
+    (run / "reports/notes.txt").write_text("mine")
+
+    with pytest.raises(Exception, match=r"holds reports/notes.txt .* move that file away$"):
+        replay(wavering_agent, run, replays=2)
 
 
 def test_delete_clears_a_journal_entry_that_came_late(command, run, wavering_agent):
@@ -192,10 +218,12 @@ def test_an_earlier_reports_verdict_is_shown_unless_its_run_was_deleted(
     replay(agent, run, budget_usd=7, **limits)
     assert "as recorded for" in command("analyze", run).stdout
 
-    (run / "gates").rename(tmp_path / "late")
+    # Another run takes the name, and the record that lands is dated after that run began.
+    replay(agent, tmp_path / "next", budget_usd=7, **limits)
+    command("gate", run, policy_file("min_dar: 0.6"))
+    (run / "gates").rename(tmp_path / "next/gates")
     command("delete", run)
-    replay(agent, run, budget_usd=7, **limits)
-    (tmp_path / "late").rename(run / "gates")
+    (tmp_path / "next").rename(run)
 
     assert "as recorded for" not in command("analyze", run).stdout
 

@@ -161,7 +161,7 @@ class _Chaos:
     def remove_if_orphaned(self, key):
         writer = self.world.weather.writers.get(key)
         if writer and (writer.is_dead or writer.task.done()):
-            self.world.weather.seen["late entry removed by hand"] += 1
+            self.world.weather.seen["late file removed by hand"] += 1
             self.world.values.pop(key, None)
 
     async def disturb(self):

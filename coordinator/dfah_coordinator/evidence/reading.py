@@ -211,7 +211,7 @@ def _refuse_additions(
     for key in sorted(set(report_files) - set(map(keys.report, seals))):
         raise ArtifactError(
             f"{key} was added, or its seal {next_entry} is missing; "
-            "if it is left from a deleted run, remove it"
+            "if it is not this run's, move it away"
         )
 
 

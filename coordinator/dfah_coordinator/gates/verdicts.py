@@ -6,7 +6,6 @@ from dfah_coordinator.evidence.reading import Reading, seals_of
 from dfah_coordinator.gates.judging import judge
 from dfah_coordinator.gates.records import own_record, read_records
 from dfah_protocol.records.gate import GateRecord
-from dfah_protocol.waiting import moment
 from dfah_storage.journal import Journal
 from dfah_storage.store import Store
 
@@ -47,10 +46,5 @@ async def _of_this_run(run: Store, records: list[GateRecord]) -> list[GateRecord
     await (journal := Journal(run)).catch_up()
     if not journal.records:  # A run of dfah-bench.
         return records
-    # An unfinished run can be gated too, and then only the date tells whose report that was.
-    seals, opened = seals_of(journal), moment(journal.records[0].at_us).timestamp()
-    return [
-        each
-        for each in records
-        if each.report_id in seals or each.evaluated_at.timestamp() >= opened
-    ]
+    seals = seals_of(journal)
+    return [each for each in records if each.report_id in seals]
