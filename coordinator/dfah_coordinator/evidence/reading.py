@@ -272,10 +272,8 @@ async def read_group(
     plan, records = stored.plan, journal.records
     if case_id not in plan.case_ids:
         raise ArtifactError(f"the run has no case {case_id!r}; its first is {min(plan.case_ids)!r}")
-    for record in journal.records if report_id else ():
-        entry = record.entry
-        if isinstance(entry, Seal) and reports.report_id_of(seal_root(record, entry)) == report_id:
-            records = journal.records[: record.number + 1]
+    if report_id and (sealed := seals_of(journal).get(report_id)) is not None:
+        records = journal.records[: sealed.number + 1]
     last = records[-1].entry
     if isinstance(last, Seal):
         packs: PacksByBlock = last.packs
